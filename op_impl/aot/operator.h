@@ -1,0 +1,78 @@
+// Turns a schema and a kernel into the symbols that ops.Custom(func_type="aot") looks up.
+// The cpu and emulator libraries export the same symbols.
+#pragma once
+
+#include <type_traits>
+
+#include "tiling/schema.h"
+
+#define MCO_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace mco {
+
+// One launch, already checked against the schema. Tensors are contiguous, and may be empty.
+struct Launch {
+  Shapes shapes;  // of the inputs
+  DTypes dtypes;  // of the inputs
+  Attrs attrs;
+  Shapes output_shapes;
+  DTypes output_dtypes;
+  void* const* inputs;
+  void* const* outputs;
+};
+
+// A kernel reports a failure by throwing a std::exception.
+using Kernel = void (*)(const Launch&);
+
+class AotExtra;
+
+// Instances are static, and list themselves for the C interface in c_api.cpp.
+class Operator {
+ public:
+  Operator(Schema schema, Kernel kernel);
+  static const Operator& Named(const std::string& name);
+  static const std::vector<const Operator*>& All();
+
+  const Schema& schema() const { return schema_; }
+
+  // Applies the schema's rules to the inputs of `launch`, and fills in the outputs' shapes and dtypes.
+  void Check(Launch& launch) const;
+  void Run(Launch& launch) const;
+
+  Shapes AotInferShape(const int* ndims, int64_t* const* shapes, AotExtra* extra) const;
+  int AotRun(int count, void** params, const int* ndims, int64_t* const* shapes, const char** dtypes,
+             AotExtra* extra) const;
+
+ private:
+  Schema schema_;
+  Kernel kernel_;
+};
+
+Shapes ReadShapes(size_t count, const int* ndims, int64_t* const* shapes);
+
+// Prints the first position outside the tables that a process meets, and no later one.
+void WarnOfBadPosition(int64_t position, int64_t table_rows);
+
+// MindSpore expects one shape from an operator with one output, else a list of shapes.
+template <int kOutputs>
+auto AotShapes(Shapes shapes) {
+  if constexpr (kOutputs == 1) {
+    return shapes[0];
+  } else {
+    return shapes;
+  }
+}
+
+}  // namespace mco
+
+// Exports Mco<Name> and Mco<Name>InferShape for mco::<Name>Schema(). Exported graphs store these names.
+#define MCO_OPERATOR(Name, outputs, kernel)                                                             \
+  static const ::mco::Operator k##Name##Operator(::mco::Name##Schema(), kernel);                        \
+  MCO_EXPORT std::conditional_t<outputs == 1, ::mco::Shape, ::mco::Shapes> Mco##Name##InferShape(       \
+      int* ndims, int64_t** shapes, ::mco::AotExtra* extra) {                                           \
+    return ::mco::AotShapes<outputs>(k##Name##Operator.AotInferShape(ndims, shapes, extra));            \
+  }                                                                                                     \
+  MCO_EXPORT int Mco##Name(int count, void** params, int* ndims, int64_t** shapes, const char** dtypes, \
+                           void* /*stream*/, ::mco::AotExtra* extra) {                                  \
+    return k##Name##Operator.AotRun(count, params, ndims, shapes, dtypes, extra);                       \
+  }

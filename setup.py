@@ -1,0 +1,127 @@
+"""Compiles the native libraries. Metadata is in pyproject.toml.
+
+They are plain shared libraries that MindSpore and ctypes load, not Python extensions.
+CXX picks the compiler, CXXFLAGS adds flags, and MS_CUSTOM_OPS_WERROR=1 makes warnings errors.
+"""
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, PlatformError
+
+COMMON_FLAGS = [
+    "-std=c++17", "-O2", "-fPIC", "-pthread", "-fvisibility=hidden", "-Wall", "-Wextra", "-I.",
+    "-ffp-contract=off",  # only the multiply-adds that we spell out are fused
+    "-D_GLIBCXX_USE_CXX11_ABI=0",  # as the MindSpore wheel
+]  # fmt: skip
+
+# Files in op_impl/cpu/simd are compiled once per instruction set. The baseline links first.
+ISA_FLAGS = {
+    "x86_64": {
+        "baseline": [],
+        "avx2": ["-mavx2", "-mfma", "-mf16c"],
+        "avx512": ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma", "-mf16c"],
+    },
+    "aarch64": {"baseline": [], "neon": []},
+}
+
+Unit = tuple[Path, list[str]]  # a source file and its own flags
+
+
+def units(folder: str, pattern: str = "*.cpp", flags: list[str] | None = None) -> list[Unit]:
+    return [(source, flags or []) for source in sorted(Path(folder).glob(pattern))]
+
+
+def cpu_units(machine: str) -> list[Unit]:
+    result = units("op_impl/aot") + units("op_impl/cpu")
+    for isa, flags in ISA_FLAGS.get(machine, {"baseline": []}).items():
+        defines = [f"-DMCO_ISA={isa}", f"-DMCO_ISA_{isa.upper()}"]
+        result += units("op_impl/cpu/simd", flags=["-O3", *defines, *flags])
+    return result
+
+
+def emulator_units(_machine: str) -> list[Unit]:
+    includes = ["-Iop_impl/emulator/include", "-Iop_impl/ascendc/op_kernel", "-Itiling"]
+    return units("op_impl/aot") + units("op_impl/emulator", "**/*.cpp", includes)
+
+
+LIBRARIES = {"libmco_cpu": cpu_units, "libmco_emulator": emulator_units}
+
+
+def is_fresh(target: Path) -> bool:
+    """Whether an object file is newer than every file that the compiler listed for it."""
+    try:
+        sources = target.with_suffix(".d").read_text().replace("\\\n", " ").split(": ", 1)[1].split()
+        return all(os.path.getmtime(source) <= target.stat().st_mtime for source in sources)
+    except OSError:
+        return False
+
+
+class BuildNative(build_ext):
+    def get_ext_filename(self, fullname: str) -> str:
+        return os.path.join(*fullname.split(".")) + ".so"
+
+    def run(self) -> None:
+        if sys.platform != "linux":
+            raise PlatformError(
+                f"ms_custom_ops needs Linux, as MindSpore's custom operators do; this is {platform.system()}. "
+                "Install it in a Linux container, a virtual machine or WSL."
+            )
+        compiler = shlex.split(os.environ.get("CXX") or "c++")
+        if shutil.which(compiler[0]) is None:
+            raise CompileError(
+                f"ms_custom_ops compiles its kernels at install time, and found no C++ compiler '{compiler[0]}'. "
+                "Install g++ 9 or later (apt install g++, dnf install gcc-c++), or set CXX to yours."
+            )
+        machine = subprocess.check_output([*compiler, "-dumpmachine"], text=True).split("-")[0]
+        command = [*compiler, *COMMON_FLAGS, *shlex.split(os.environ.get("CXXFLAGS", ""))]
+        if os.environ.get("MS_CUSTOM_OPS_WERROR") == "1":
+            command.append("-Werror")
+        self.inplace = self.inplace or self.editable_mode
+        for extension in self.extensions:
+            library = Path(self.get_ext_fullpath(extension.name))
+            self.link(command, LIBRARIES[library.stem](machine), library)
+        self.copy_ascend_sources(library.parent / "src")
+
+    def link(self, command: list[str], sources: list[Unit], library: Path) -> None:
+        with ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))) as pool:
+            objects = list(pool.map(lambda unit: self.compile(command, *unit), sources))
+        library.parent.mkdir(parents=True, exist_ok=True)
+        # Renamed into place, so that a process that has the old library mapped keeps running.
+        staged = library.with_suffix(".new")
+        self.call([*command, "-shared", *objects, "-ldl", "-Wl,-z,defs,-z,nodelete,-Bsymbolic", "-o", str(staged)])
+        staged.replace(library)
+
+    def compile(self, command: list[str], source: Path, flags: list[str]) -> str:
+        command = [*command, *flags, "-c", str(source)]
+        target = Path(self.build_temp, f"{source.stem}-{zlib.crc32(shlex.join(command).encode()):08x}.o")
+        if self.force or not is_fresh(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            self.call([*command, "-MMD", "-o", str(target)])
+        return str(target)
+
+    def call(self, command: list[str]) -> None:
+        if subprocess.run(command, check=False).returncode != 0:
+            raise CompileError(f"this command failed: {shlex.join(command)}")
+
+    def copy_ascend_sources(self, target: Path) -> None:
+        """Ship what `ms-custom-ops build-ascend` hands to CANN."""
+        shutil.rmtree(target, ignore_errors=True)
+        for folder in ("op_impl/ascendc", "tiling"):
+            if Path(folder).is_dir():
+                shutil.copytree(folder, target / folder)
+
+
+setup(
+    ext_modules=[Extension(f"ms_custom_ops._native.{name}", sources=[]) for name in LIBRARIES],
+    cmdclass={"build_ext": BuildNative},
+)

@@ -1,0 +1,225 @@
+"""`ms-custom-ops build-ascend`: compiles the Ascend C operators with CANN and installs them for this user."""
+
+import argparse
+import fcntl
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import TextIO
+
+from . import ascend_package as package
+
+CANN_VARIABLES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME")
+CANN_FOLDERS = (
+    "~/Ascend/cann",
+    "~/Ascend/ascend-toolkit/latest",
+    "/usr/local/Ascend/cann",
+    "/usr/local/Ascend/ascend-toolkit/latest",
+)
+# Inside CANN. Recent releases have CMake modules; CANN 8.1 has only a template to copy.
+CMAKE_MODULES = "compiler/tikcpp/ascendc_kernel_cmake/fwk_modules"
+TEMPLATES = "tools/op_project_templates/ascendc"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--soc",
+        nargs="+",
+        type=soc_family,
+        default=list(package.SOCS),
+        help=f"chips to build for, by family or as Ascend910B3 (default: {' '.join(package.SOCS)})",
+    )
+    parser.add_argument("--cann", type=Path, help="CANN's folder (default: $ASCEND_HOME_PATH, else searched)")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="only write the project and print the commands"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    home = package.home()
+    if not re.fullmatch(r"[\w/.@-]+", str(home), re.ASCII):
+        raise ValueError(
+            f"CANN's build scripts cannot work in '{home}', because they do not quote paths. "
+            "Set MS_CUSTOM_OPS_HOME to a path of letters, digits and _/.@- only."
+        )
+    home.mkdir(parents=True, exist_ok=True)
+    socs = list(dict.fromkeys(args.soc))
+    with open(home / "build.lock", "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise RuntimeError(f"another build-ascend is running in {home}") from None
+        if args.dry_run:
+            rehearse(args.cann, socs, home / "dry-run")
+        else:
+            build_with_log(args.cann, socs, home)
+    return 0
+
+
+def soc_family(name: str) -> str:
+    chip = "ascend" + name.lower().removeprefix("ascend")
+    for family in package.SOCS:
+        if chip.startswith(family):
+            return family
+    raise argparse.ArgumentTypeError(f"the kernels are for {' and '.join(package.SOCS)}, not {name}")
+
+
+def find_cann(chosen: Path | None) -> Path:
+    """A folder that the user names, by option or variable, is the only one tried."""
+    named = [str(folder) for folder in (chosen, *map(os.environ.get, CANN_VARIABLES)) if folder]
+    folders = [Path(os.path.expanduser(folder)).absolute() for folder in named[:1] or CANN_FOLDERS]
+    for folder in folders:
+        if (folder / CMAKE_MODULES).is_dir() or (folder / TEMPLATES / "customize").is_dir():
+            return folder
+    raise RuntimeError(
+        f"found no CANN toolkit in {', '.join(map(str, folders))}. "
+        "Install CANN 8.1 or later, then source its set_env.sh or pass --cann."
+    )
+
+
+def cann_environment(cann: Path, log: TextIO) -> dict[str, str]:
+    """Our environment as CANN's set_env.sh leaves it, which puts its compiler and Python tools in reach."""
+    environment = dict(os.environ)
+    script = next(
+        (file for file in (cann / "set_env.sh", cann.parent / "set_env.sh") if file.is_file()), None
+    )
+    if script:
+        command = ["bash", "-c", 'source "$0" >&2; env -0', str(script)]
+        entries = os.fsdecode(subprocess.run(command, stdout=subprocess.PIPE, stderr=log, check=False).stdout)
+        environment.update(entry.split("=", 1) for entry in entries.split("\0") if "=" in entry)
+    return environment | {"ASCEND_HOME_PATH": str(cann)}
+
+
+def copy_into(source: Path, target: Path, pattern: str = "**/*") -> None:
+    """Copies contents but not modes: the source may be read-only, and CANN executes files of the project."""
+    for file in source.glob(pattern):
+        if file.is_file():
+            copy = target / file.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+            copy.chmod(0o755)
+
+
+def write_project(project: Path, cann: Path | None) -> None:
+    if not (package.SOURCES / "op_impl/ascendc").is_dir():
+        raise RuntimeError(f"the Ascend C sources are missing from {package.SOURCES}: reinstall the library.")
+    if project.exists():
+        shutil.rmtree(project)
+    copy_into(package.SOURCES / "op_impl/ascendc", project)
+    copy_into(package.SOURCES / "tiling", project / "op_host", "*.h")
+    if cann and not (cann / CMAKE_MODULES).is_dir():
+        # The template puts op_kernel on op_host's include path, as our own CMakeLists.txt do.
+        copy_into(cann / TEMPLATES / "customize", project)
+        copy_into(cann / TEMPLATES / "common/util", project / "cmake/util")
+
+
+def build_commands(project: Path, cann: Path, socs: list[str]) -> dict[str, list[str]]:
+    """The steps, by name. The template's build.sh runs the same ones, but carries on after a failure."""
+    output = str(project / "build_out")
+    settings = {
+        "CMAKE_BUILD_TYPE": "Release",
+        "CMAKE_INSTALL_PREFIX": output,
+        "ASCEND_CANN_PACKAGE_PATH": cann,
+        "ASCEND_COMPUTE_UNIT": ";".join(socs),
+        "ASCEND_PYTHON_EXECUTABLE": sys.executable,
+        "ENABLE_BINARY_PACKAGE": True,
+        "ENABLE_SOURCE_PACKAGE": True,
+        "vendor_name": package.VENDOR,
+    }
+    options = [f"-D{name}={value}" for name, value in settings.items()]
+    make = ["cmake", "--build", output, "-j", str(len(os.sched_getaffinity(0))), "--target"]
+    return {
+        "configuring": ["cmake", "-G", "Unix Makefiles", "-S", str(project), "-B", output, *options],
+        "compiling the kernels": [*make, "binary"],
+        "packaging": [*make, "package"],
+    }
+
+
+def rehearse(chosen_cann: Path | None, socs: list[str], project: Path) -> None:
+    try:
+        cann = find_cann(chosen_cann)
+    except RuntimeError as error:
+        print(f"# Note: {error}\n# The project below is laid out for CANN 9.")
+        cann = None
+    write_project(project, cann)
+    print(f"# Wrote {project}. A build runs, in the environment of CANN's set_env.sh:")
+    for command in build_commands(project, cann or Path("/usr/local/Ascend/cann"), socs).values():
+        print(shlex.join(command))
+    print(f"bash {project}/build_out/custom_opp_*.run --install-path={package.home()}/packages/NEW")
+    print(f"# and then links {package.location()} to the new package.")
+
+
+def build_with_log(chosen_cann: Path | None, socs: list[str], home: Path) -> None:
+    with open(home / "build.log", "w", buffering=1) as log:
+        try:
+            build(find_cann(chosen_cann), socs, home, log)
+        except (RuntimeError, OSError) as error:
+            print(error, file=log)
+            raise RuntimeError(
+                f"{str(error).rstrip('.')}. Nothing was installed or removed. The log is {log.name}"
+            ) from error
+    print(f"Installed {package.location()} for {', '.join(socs)}. Importing ms_custom_ops now finds it.")
+
+
+def build(cann: Path, socs: list[str], home: Path, log: TextIO) -> None:
+    project = home / "project"
+    write_project(project, cann)
+    environment = cann_environment(cann, log)
+    print(f"Building with {cann}, logging to {log.name}")
+
+    def step(name: str, command: list[str]) -> None:
+        print(f"  {name} ...", flush=True)
+        print("$", shlex.join(command), file=log)
+        if shutil.which(command[0], path=environment.get("PATH")) is None:
+            raise RuntimeError(f"{name} needs {command[0]}, which is not on PATH")
+        status = subprocess.call(
+            command, cwd=project, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
+        if status != 0:
+            raise RuntimeError(f"{name} failed with status {status}")
+
+    for name, command in build_commands(project, cann, socs).items():
+        step(name, command)
+    installer = next(project.glob("build_out/*.run"), None)
+    if installer is None:
+        raise RuntimeError(f"packaging left no .run file in {project}/build_out")
+
+    (home / "packages").mkdir(exist_ok=True)
+    target = Path(tempfile.mkdtemp(dir=home / "packages", prefix=package.location().name + "-"))
+    try:
+        target.chmod(home.stat().st_mode)
+        step("installing", ["bash", str(installer), f"--install-path={target}"])
+        built = target / "vendors" / package.VENDOR
+        check_complete(built, socs, [kernel.stem for kernel in project.glob("op_kernel/mco_*.cpp")])
+    except BaseException:
+        shutil.rmtree(target, ignore_errors=True)
+        raise
+    activate(built, target)
+
+
+def check_complete(built: Path, socs: list[str], kernels: list[str]) -> None:
+    """Some of CANN's scripts report a failure only in their output, and leave a package with holes."""
+    needed = ["op_api/lib/libcust_opapi.so", *(f"op_api/include/aclnn_{kernel}.h" for kernel in kernels)]
+    for soc in socs:
+        needed.append(str(package.ops_info(Path(), soc)))
+        needed += [f"{package.TBE}/kernel/{soc}/{kernel}/*.o" for kernel in kernels]
+    missing = [pattern for pattern in needed if not any(built.glob(pattern))]
+    if missing:
+        raise RuntimeError(f"the built package lacks {len(missing)} of its files, such as {missing[0]}")
+
+
+def activate(built: Path, target: Path) -> None:
+    """Swaps the link in one step, then removes earlier builds of the same sources."""
+    link = package.location()
+    link.parent.mkdir(exist_ok=True)
+    staged = target / "link"
+    staged.symlink_to(os.path.relpath(built, link.parent))
+    staged.replace(link)
+    for earlier in target.parent.glob(link.name + "-*"):
+        if earlier != target:
+            shutil.rmtree(earlier, ignore_errors=True)

@@ -98,7 +98,9 @@ class BuildNative(build_ext):
         library.parent.mkdir(parents=True, exist_ok=True)
         # Renamed into place, so that a process that has the old library mapped keeps running.
         staged = library.with_suffix(".new")
-        self.call([*command, "-shared", *objects, "-ldl", "-Wl,-z,defs,-z,nodelete,-Bsymbolic", "-o", str(staged)])
+        self.call(
+            [*command, "-shared", *objects, "-ldl", "-Wl,-z,defs,-z,nodelete,-Bsymbolic", "-o", str(staged)]
+        )
         staged.replace(library)
 
     def compile(self, command: list[str], source: Path, flags: list[str]) -> str:

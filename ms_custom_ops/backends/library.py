@@ -81,7 +81,11 @@ class Library:
     def encode(self, name: str, shapes: Sequence[Shape], dtypes: Sequence[str], attrs: Attrs) -> list[Any]:
         """The leading arguments of mco_check and mco_run."""
         schema = self.schemas[name]
-        if (len(shapes), len(dtypes), len(attrs)) != (len(schema.inputs), len(schema.inputs), len(schema.attrs)):
+        if (len(shapes), len(dtypes), len(attrs)) != (
+            len(schema.inputs),
+            len(schema.inputs),
+            len(schema.attrs),
+        ):
             raise TypeError(f"{name} takes inputs {schema.inputs} and attributes {schema.attrs}")
         lengths = [(ctypes.c_int64 * len(shape))(*shape) for shape in shapes]
         return [

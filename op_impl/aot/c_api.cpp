@@ -8,24 +8,6 @@ enum Status { kOk, kBadShape, kBadDType, kFailed };
 
 thread_local std::string last_error;
 
-template <class Body>
-int Guarded(Body body) {
-  const auto fail = [](const std::exception& error, Status status) {
-    last_error = error.what();
-    return status;
-  };
-  try {
-    body();
-    return kOk;
-  } catch (const mco::ShapeError& error) {
-    return fail(error, kBadShape);
-  } catch (const mco::DTypeError& error) {
-    return fail(error, kBadDType);
-  } catch (const std::exception& error) {
-    return fail(error, kFailed);
-  }
-}
-
 mco::Launch ReadCall(const mco::Schema& schema, const int* ndims, int64_t* const* shapes, const char** dtypes,
                      const double* attrs) {
   mco::Launch launch{};
@@ -45,6 +27,23 @@ std::string JsonList(const Items& items, Format format) {
 std::string Quoted(const std::string& text) { return '"' + text + '"'; }
 
 }  // namespace
+
+int mco::ReportErrors(const std::function<void()>& body) {
+  const auto fail = [](const std::exception& error, Status status) {
+    last_error = error.what();
+    return status;
+  };
+  try {
+    body();
+    return kOk;
+  } catch (const mco::ShapeError& error) {
+    return fail(error, kBadShape);
+  } catch (const mco::DTypeError& error) {
+    return fail(error, kBadDType);
+  } catch (const std::exception& error) {
+    return fail(error, kFailed);
+  }
+}
 
 MCO_EXPORT const char* mco_last_error() { return last_error.c_str(); }
 
@@ -66,7 +65,7 @@ MCO_EXPORT const char* mco_schemas() {
 MCO_EXPORT int mco_check(const char* name, const int* ndims, int64_t* const* shapes, const char** dtypes,
                          const double* attrs, const char** outputs) {
   thread_local std::string json;
-  return Guarded([&] {
+  return mco::ReportErrors([&] {
     const mco::Operator& op = mco::Operator::Named(name);
     mco::Launch launch = ReadCall(op.schema(), ndims, shapes, dtypes, attrs);
     op.Check(launch);
@@ -81,7 +80,7 @@ MCO_EXPORT int mco_check(const char* name, const int* ndims, int64_t* const* sha
 // `data` holds the inputs' addresses, then the outputs'.
 MCO_EXPORT int mco_run(const char* name, const int* ndims, int64_t* const* shapes, const char** dtypes,
                        const double* attrs, void* const* data) {
-  return Guarded([&] {
+  return mco::ReportErrors([&] {
     const mco::Operator& op = mco::Operator::Named(name);
     mco::Launch launch = ReadCall(op.schema(), ndims, shapes, dtypes, attrs);
     launch.inputs = data;

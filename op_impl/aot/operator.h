@@ -2,6 +2,7 @@
 // The cpu and emulator libraries export the same symbols.
 #pragma once
 
+#include <functional>
 #include <type_traits>
 
 #include "tiling/schema.h"
@@ -49,6 +50,9 @@ class Operator {
 };
 
 Shapes ReadShapes(size_t count, const int* ndims, int64_t* const* shapes);
+
+// For functions of the C interface: returns 0, or a status whose message is in mco_last_error().
+int ReportErrors(const std::function<void()>& body);
 
 // Prints the first position outside the tables that a process meets, and no later one.
 void WarnOfBadPosition(int64_t position, int64_t table_rows);

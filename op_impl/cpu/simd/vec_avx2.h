@@ -1,0 +1,54 @@
+// AVX2's part of vec.h, with F16C and FMA.
+#pragma once
+
+#include <immintrin.h>
+
+#include "op_impl/cpu/simd/vec_copied_tails.h"
+
+namespace mco {
+namespace {
+
+constexpr bool kHasFma = true;
+constexpr bool kCanStream = true;
+
+MCO_INLINE Vec Fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
+MCO_INLINE Vec Min(Vec a, Vec b) { return _mm256_min_ps(a, b); }
+
+MCO_INLINE Vec FromHalf(Shorts s) { return _mm256_cvtph_ps(__m128i(s)); }
+MCO_INLINE Shorts ToHalf(Vec v) { return Shorts(_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)); }
+MCO_INLINE Vec FromUpperHalves(Shorts s) { return Vec(Bits(_mm256_cvtepu16_epi32(__m128i(s))) << 16); }
+
+MCO_INLINE Shorts UpperHalves(Bits b) {
+  const __m256i low = __m256i(b >> 16);
+  return Shorts(_mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
+}
+
+MCO_INLINE Bytes LowBytes(Bits b) {
+  const __m128i shorts = __m128i(UpperHalves((b & 0xffu) << 16));
+  return Bytes(_mm_cvtsi128_si64(_mm_packus_epi16(shorts, shorts)));
+}
+
+MCO_INLINE Vec SwapNeighbours(Vec v) { return _mm256_permute_ps(v, 0xb1); }
+
+// AVX2 shuffles within 128-bit halves; exchanging the middle quarters puts the lanes in order.
+MCO_INLINE Vec SwapMiddleQuarters(Vec v) { return Vec(_mm256_permute4x64_pd(__m256d(v), 0xd8)); }
+
+MCO_INLINE VecPair Unzip(Vec low, Vec high) {
+  return {SwapMiddleQuarters(_mm256_shuffle_ps(low, high, 0x88)),
+          SwapMiddleQuarters(_mm256_shuffle_ps(low, high, 0xdd))};
+}
+
+MCO_INLINE VecPair Zip(Vec a, Vec b) {
+  a = SwapMiddleQuarters(a);
+  b = SwapMiddleQuarters(b);
+  return {_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b)};
+}
+
+MCO_INLINE void WriteAroundCache(void* to, Vec v) { _mm256_stream_ps(static_cast<float*>(to), v); }
+MCO_INLINE void WriteAroundCache(void* to, Shorts s) {
+  _mm_stream_si128(static_cast<__m128i*>(to), __m128i(s));
+}
+MCO_INLINE void FinishStreaming() { _mm_sfence(); }
+
+}  // namespace
+}  // namespace mco

@@ -1,0 +1,1 @@
+"""Choosing a backend, loading its library, and building the Ascend package."""

@@ -91,7 +91,7 @@ def cann_environment(cann: Path, log: TextIO) -> dict[str, str]:
     if script:
         command = ["bash", "-c", 'source "$0" >&2; env -0', str(script)]
         entries = os.fsdecode(subprocess.run(command, stdout=subprocess.PIPE, stderr=log, check=False).stdout)
-        environment.update(entry.split("=", 1) for entry in entries.split("\0") if "=" in entry)
+        environment.update(re.findall(r"([^\0=]+)=([^\0]*)", entries))
     return environment | {"ASCEND_HOME_PATH": str(cann)}
 
 

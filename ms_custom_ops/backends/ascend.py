@@ -1,0 +1,97 @@
+"""The `ascend` backend: the installed operator package, called through ops.Custom and aclnn."""
+
+import contextlib
+import functools
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import mindspore as ms
+from mindspore._c_expression import MSContext
+
+from . import ascend_package as package
+from . import library
+from .primitive import Bprop, Primitive
+
+_SEARCH_PATH = "ASCEND_CUSTOM_OPP_PATH"
+_BUILD = "Run `ms-custom-ops build-ascend`, or pass backend='reference'."
+
+
+def announce_package() -> None:
+    """Puts the package on MindSpore's and CANN's search path, which they read when the device starts."""
+    if os.path.isdir(package.installed_dir()) and os.path.isdir(package.location()) and not _is_announced():
+        entries = [str(package.location()), os.environ.get(_SEARCH_PATH)]
+        os.environ[_SEARCH_PATH] = ":".join(filter(None, entries))
+
+
+def _is_announced() -> bool:
+    return str(package.location()) in os.environ.get(_SEARCH_PATH, "").split(":")
+
+
+def require() -> None:
+    """Raises a RuntimeError that says how to get the backend, unless it can run."""
+    if obstacle := _obstacle():
+        raise RuntimeError(f"the ascend backend {obstacle}")
+
+
+def _obstacle() -> str | None:
+    device = ms.get_context("device_target")
+    if device != "Ascend":
+        return (
+            f"needs an NPU, but MindSpore's device is {device}. On an NPU host, source CANN's set_env.sh and "
+            "run `ms-custom-ops build-ascend`. Elsewhere, backend='emulator' runs the same kernels."
+        )
+    if not os.environ.get("ASCEND_OPP_PATH"):
+        return "needs CANN's environment, but ASCEND_OPP_PATH is not set. Source CANN's set_env.sh."
+    soc = MSContext.get_instance().get_ascend_soc_version()
+    if soc not in package.SOCS:
+        return f"is for {' and '.join(package.SOCS)}, but this chip is {soc}. Pass backend='reference'."
+    if not package.location().is_dir():
+        if any(package.installed_dir().glob("*")):
+            return f"found only packages built from other sources in {package.installed_dir()}. {_BUILD}"
+        return f"needs its operator package, which is not installed in {package.home()}. {_BUILD}"
+    if not package.ops_info(package.location(), soc).is_file():
+        return f"was not built for this chip. Run `ms-custom-ops build-ascend --soc {soc}`."
+    if not _is_announced():
+        return "was installed after this process imported ms_custom_ops. Restart the process."
+    return None
+
+
+def make_primitive(
+    schema: library.Schema, attrs: Sequence[float], out_dtypes: Sequence[Any], bprop: Bprop | None
+) -> Primitive:
+    """The operator, to be called as `primitive(*tensors, *attrs)`. Call `require` first.
+
+    `bprop` gets the tensors, the attributes, out and dout.
+    """
+    # MindSpore takes shapes from <symbol>InferShape in this library, and launches aclnn<symbol>.
+    with _shim_folder():
+        primitive = Primitive(library.load("cpu").path, schema.symbol, schema, attrs, out_dtypes, bprop)
+    # The shape function sees no scalar arguments, and reads the attributes from the primitive.
+    # PyNative runs a twin, which copied only the attributes that ops.Custom itself had set.
+    for (name, _), value in zip(schema.attrs, attrs, strict=True):
+        primitive.custom_pyboost.add_prim_attr(name, value)
+    return primitive
+
+
+@functools.cache
+def _process_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="ms_custom_ops-")
+
+
+@contextlib.contextmanager
+def _shim_folder() -> Iterator[None]:
+    """ops.Custom compiles a shim per operator, into the working directory unless this variable is set.
+
+    The folder is this process's own, so that workers that start together do not overwrite each other's.
+    """
+    variable = "MS_COMPILER_CACHE_PATH"
+    if variable in os.environ:
+        yield
+        return
+    os.environ[variable] = _process_folder().name
+    try:
+        yield
+    finally:
+        del os.environ[variable]

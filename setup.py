@@ -73,13 +73,13 @@ class BuildNative(build_ext):
     def run(self) -> None:
         if sys.platform != "linux":
             raise PlatformError(
-                f"ms_custom_ops needs Linux, as MindSpore's custom operators do; this is {platform.system()}. "
+                f"ms_custom_ops needs Linux, as MindSpore's custom operators do, not {platform.system()}. "
                 "Install it in a Linux container, a virtual machine or WSL."
             )
         compiler = shlex.split(os.environ.get("CXX") or "c++")
         if shutil.which(compiler[0]) is None:
             raise CompileError(
-                f"ms_custom_ops compiles its kernels at install time, and found no C++ compiler '{compiler[0]}'. "
+                f"ms_custom_ops compiles its kernels, and found no C++ compiler '{compiler[0]}'. "
                 "Install g++ 9 or later (apt install g++, dnf install gcc-c++), or set CXX to yours."
             )
         machine = subprocess.check_output([*compiler, "-dumpmachine"], text=True).split("-")[0]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
+import mindspore  # noqa: F401  (teaches NumPy the name "bfloat16")
 import numpy as np
 
 NATIVE_DIR = Path(__file__).resolve().parent.parent / "_native"

@@ -1,0 +1,1 @@
+"""nn.Cell wrappers around the operators."""

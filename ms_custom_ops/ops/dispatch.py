@@ -1,0 +1,115 @@
+"""From a call to the kernel that serves it: one check, then a cached primitive."""
+
+import functools
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor
+
+from ..backends import ascend, choice, library, primitive
+from .ascend_bprop import with_attribute_arguments
+from .staging import Staged
+
+Attrs = tuple[Any, ...]
+Spec = tuple[tuple[int, ...], Any] | str  # a tensor's shape and dtype, or the type of anything else
+
+
+@dataclass(frozen=True)
+class Definition:
+    reference: Callable[..., Any]  # of the tensors, then the attributes; a graph refuses *args here
+    make_bprop: Callable[..., primitive.Bprop]  # of the backend, then the attributes
+
+
+_definitions: dict[str, Definition] = {}
+
+
+def define(name: str, reference: Callable[..., Any], make_bprop: Callable[..., primitive.Bprop]) -> None:
+    """Add the Python side of an operator whose schema is in tiling/. Gradient kernels need none."""
+    _definitions[name] = Definition(reference, make_bprop)
+
+
+def launch(name: str, backend: str | None, attrs: Attrs, *tensors: Any) -> Any:
+    """Check the arguments and run the operator, in any mode."""
+    kernel, extra = _select(name, backend, attrs, *tensors)
+    return kernel(*tensors, *extra)
+
+
+def _select_eagerly(name: str, backend: str | None, attrs: Attrs, *tensors: Any) -> tuple[Any, Attrs]:
+    specs = [(x.shape, x.dtype) if isinstance(x, Tensor) else type(x).__name__ for x in tensors]
+    return _find(name, backend, attrs, specs)
+
+
+def _select_in_graph(name: Any, backend: Any, attrs: Any, *tensors: Any) -> tuple[Any, Attrs]:
+    specs: list[Spec] = [
+        (tuple(x["shape"]), x["dtype"].element_type())
+        if isinstance(x["dtype"], ms.dtype.TensorType)
+        else type(x["value"]).__name__
+        for x in tensors
+    ]
+    return _find(name["value"], backend["value"], attrs["value"], specs)
+
+
+_select = Staged("select_kernel", _select_eagerly, _select_in_graph)
+
+
+def _find(name: str, backend: str | None, attrs: Attrs, specs: list[Spec]) -> tuple[Any, Attrs]:
+    key = (name, backend, choice.requested(backend), attrs, *specs)
+    try:
+        return _cached_kernel(*key)
+    except TypeError:
+        pass  # perhaps only that an argument cannot be hashed; the check names the real fault
+    return _kernel(*key)
+
+
+def _kernel(name: str, backend: str | None, _requested: str, attrs: Attrs, *specs: Spec) -> tuple[Any, Attrs]:
+    """What to call, and the arguments that follow the tensors."""
+    attrs, out_dtypes = _check(name, attrs, specs)
+    try:
+        backend = choice.resolve(backend)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+    if backend == "reference":
+        return _definitions[name].reference, attrs
+    return _primitive(name, backend, attrs, out_dtypes), attrs if backend == "ascend" else ()
+
+
+_cached_kernel = functools.lru_cache(maxsize=4096)(_kernel)
+
+
+def _check(name: str, attrs: Attrs, specs: tuple[Spec, ...]) -> tuple[Attrs, tuple[str, ...]]:
+    """Apply the operator's C++ rule. Returns the attributes as plain values, and the outputs' dtypes."""
+    rules = library.load("cpu")
+    schema = rules.schemas[name]
+    shapes, dtypes = [], []
+    for argument, spec in zip(schema.inputs, specs, strict=True):
+        if isinstance(spec, str):
+            raise TypeError(f"{name}: {argument} has type {spec}, but needs to be a mindspore.Tensor")
+        shapes.append(spec[0])
+        dtypes.append(str(spec[1]).lower())
+    values = tuple(_attribute(name, *attr, value) for attr, value in zip(schema.attrs, attrs, strict=True))
+    return values, tuple(rules.check(name, shapes, dtypes, values)[1])
+
+
+def _attribute(name: str, argument: str, kind: str, value: Any) -> bool | int | float:
+    if not isinstance(value, numbers.Real | np.bool_) or (kind == "bool" and value not in (True, False)):
+        raise TypeError(f"{name}: {argument} is {value!r}, but needs to be a constant {kind}")
+    converters: dict[str, Callable[[Any], bool | int | float]] = {"bool": bool, "int": int, "float": float}
+    return converters[kind](value)
+
+
+@functools.cache
+def _primitive(name: str, backend: str, attrs: Attrs, out_dtypes: tuple[str, ...]) -> Any:
+    schema = library.load("cpu").schemas[name]
+    dtypes = [
+        ms.dtype.TensorType(getattr(ms, dtype)) for dtype in out_dtypes
+    ]  # or 0-d outputs become scalars
+    bprop = _definitions[name].make_bprop(backend, *attrs) if name in _definitions else None
+    if backend != "ascend":
+        return primitive.make_primitive(backend, schema, attrs, dtypes, bprop)
+    if bprop is not None and attrs:
+        bprop = with_attribute_arguments(bprop, len(schema.inputs), attrs)
+    return ascend.make_primitive(schema, attrs, dtypes, bprop)

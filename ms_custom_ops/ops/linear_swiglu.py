@@ -1,0 +1,85 @@
+"""The gated projection of a LLaMA MLP in one operator."""
+
+from typing import Any
+
+import mindspore as ms
+from mindspore import Tensor, ops
+
+from ..backends.primitive import Bprop
+from . import swiglu
+from .dispatch import define, launch
+from .staging import is_empty, narrow, needs_grad, no_grad, placeholder, widen
+
+
+def linear_swiglu(
+    x: Tensor,
+    w_gate: Tensor,
+    w_up: Tensor,
+    b_gate: Tensor | None = None,
+    b_up: Tensor | None = None,
+    *,
+    backend: str | None = None,
+) -> Tensor:
+    """silu(x w_gate^T + b_gate) * (x w_up^T + b_up), with weights [F, H] as in nn.Dense.
+
+    The full gate and up tensors never exist in the forward pass; the backward pass computes them again.
+    """
+    absent = placeholder(getattr(x, "dtype", None))
+    biases = (absent if b_gate is None else b_gate, absent if b_up is None else b_up)
+    return launch("linear_swiglu", backend, (b_gate is not None, b_up is not None), x, w_gate, w_up, *biases)
+
+
+_times = ops.MatMul()
+_times_transposed = ops.MatMul(transpose_b=True)
+_transposed_times = ops.MatMul(transpose_a=True)
+
+
+def _project(rows: Tensor, weight: Tensor, bias: Tensor, has_bias: bool) -> Tensor:
+    product = _times_transposed(rows, narrow(weight, rows.dtype))
+    return product + narrow(bias, rows.dtype) if has_bias else product
+
+
+def _zeros_like(x: Tensor) -> Tensor:
+    return narrow(ops.zeros_like(widen(x)), x.dtype)
+
+
+def _make_bprop(backend: str, gate_bias: bool, up_bias: bool) -> Bprop:
+    def bprop(
+        x: Tensor, w_gate: Tensor, w_up: Tensor, b_gate: Tensor, b_up: Tensor, _y: Tensor, dy: Tensor
+    ) -> Any:
+        if is_empty(dy):
+            return (
+                _zeros_like(x),
+                _zeros_like(w_gate),
+                _zeros_like(w_up),
+                _zeros_like(b_gate),
+                _zeros_like(b_up),
+            )
+        dtype = x.dtype if backend == "ascend" else ms.float32  # a CPU has no faster matmul than float32's
+        dy = narrow(dy, dtype).reshape(-1, w_gate.shape[0])
+        rows = narrow(x, dtype).reshape(dy.shape[0], w_gate.shape[1])
+        gate, up = _project(rows, w_gate, b_gate, gate_bias), _project(rows, w_up, b_up, up_bias)
+        dgate, dup = launch("swiglu_grad", backend, (), dy, gate, up)
+
+        dx = None
+        if needs_grad(x):
+            dx = _times(dgate, narrow(w_gate, dtype)) + _times(dup, narrow(w_up, dtype))
+            dx = narrow(dx.reshape(x.shape), x.dtype)
+        dw_gate = narrow(_transposed_times(dgate, rows), x.dtype) if needs_grad(w_gate) else None
+        dw_up = narrow(_transposed_times(dup, rows), x.dtype) if needs_grad(w_up) else None
+        db_gate = narrow(widen(dgate).sum(0), x.dtype) if gate_bias else no_grad(b_gate)
+        db_up = narrow(widen(dup).sum(0), x.dtype) if up_bias else no_grad(b_up)
+        return dx, dw_gate, dw_up, db_gate, db_up
+
+    return bprop
+
+
+def _unfused(
+    x: Tensor, w_gate: Tensor, w_up: Tensor, b_gate: Tensor, b_up: Tensor, gate_bias: bool, up_bias: bool
+) -> Tensor:
+    rows = widen(x).reshape(-1, x.shape[-1])
+    y = swiglu.unfused(_project(rows, w_gate, b_gate, gate_bias), _project(rows, w_up, b_up, up_bias))
+    return narrow(y.reshape(x.shape[:-1] + w_gate.shape[:1]), x.dtype)
+
+
+define("linear_swiglu", _unfused, _make_bprop)

@@ -1,0 +1,194 @@
+"""Rotary position embedding: y = x * cos + rotate(x) * sin on the first R channels of each head."""
+
+from typing import Any
+
+import mindspore as ms
+from mindspore import Tensor, ops
+
+from ..backends.primitive import Bprop
+from .dispatch import define, launch
+from .staging import is_empty, narrow, needs_grad, no_grad, placeholder, widen
+
+LAYOUTS = ("BSHD", "BHSD", "SBHD", "THD")  # in the order of RopeLayout in tiling/rope_shape.h
+
+
+def rope(
+    x: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    positions: Tensor | None = None,
+    *,
+    layout: str = "BSHD",
+    interleaved: bool = False,
+    backend: str | None = None,
+) -> Tensor:
+    """Rotate each head of x.
+
+    The tables' last axis is R, any even number up to the head size. Without `positions` they hold a row
+    per token: [S, R], [1 or B, S, R], or x's layout with a head axis of 1. With `positions`, which is [S]
+    or [1 or B, S], they are [P, R], and a position outside 0..P-1 makes its token NaN.
+    """
+    attrs = (layout_code("rope", layout), interleaved, positions is not None, False)
+    return launch(
+        "rope", backend, attrs, x, cos, sin, placeholder(ms.int32) if positions is None else positions
+    )
+
+
+def rope_qk(
+    q: Tensor,
+    k: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    positions: Tensor | None = None,
+    *,
+    layout: str = "BSHD",
+    interleaved: bool = False,
+    backend: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`rope` of q and k in one launch. They may differ in head count."""
+    attrs = (layout_code("rope_qk", layout), interleaved, positions is not None, False)
+    rows = placeholder(ms.int32) if positions is None else positions
+    return launch("rope_qk", backend, attrs, q, k, cos, sin, rows)
+
+
+@ops.constexpr(reuse_result=False)
+def layout_code(caller: str, layout: str) -> int:
+    if layout not in LAYOUTS:
+        raise ValueError(f"{caller}: layout is {layout!r}, but needs one of: {', '.join(LAYOUTS)}")
+    return LAYOUTS.index(layout)
+
+
+def _make_bprop(backend: str, layout: int, interleaved: bool, lookup: bool, backward: bool) -> Bprop:
+    attrs = (layout, interleaved, lookup, backward)
+    transposed = (layout, interleaved, lookup, not backward)
+
+    def bprop(x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor, _y: Tensor, dy: Tensor) -> Any:
+        dx = launch("rope", backend, transposed, dy, cos, sin, positions)
+        dcos, dsin = _table_grads((x,), (dy,), cos, sin, positions, attrs)
+        return dx, dcos, dsin, no_grad(positions)
+
+    return bprop
+
+
+def _make_qk_bprop(backend: str, layout: int, interleaved: bool, lookup: bool, backward: bool) -> Bprop:
+    attrs = (layout, interleaved, lookup, backward)
+    transposed = (layout, interleaved, lookup, not backward)
+
+    def bprop(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, positions: Tensor, _y: Any, dy: Any) -> Any:
+        dq, dk = launch("rope_qk", backend, transposed, dy[0], dy[1], cos, sin, positions)
+        dcos, dsin = _table_grads((q, k), dy, cos, sin, positions, attrs)
+        return dq, dk, dcos, dsin, no_grad(positions)
+
+    return bprop
+
+
+def _table_grads(xs: Any, dys: Any, cos: Tensor, sin: Tensor, positions: Tensor, attrs: Any) -> Any:
+    """Unfused, since few models learn their tables. Sums in float32 over all heads and tokens that used a row."""
+    if not (needs_grad(cos) or needs_grad(sin)):
+        return None, None
+    layout, interleaved, lookup, backward = LAYOUTS[attrs[0]], attrs[1], attrs[2], attrs[3]
+    dcos = dsin = ops.zeros_like(widen(cos))
+    for x, dy in zip(xs, dys):  # noqa: B905  (a graph's zip has no `strict`)
+        if not (is_empty(x) or is_empty(cos)):
+            width = ops.shape(dcos)[-1]
+            count = ops.shape(dcos.reshape(-1, width))[0]
+            x, dy = _leading_channels(widen(x), width, layout), _leading_channels(widen(dy), width, layout)
+            rows = ops.cast(positions, ms.int64) if lookup else ops.range(0, count, 1)
+            rows = _per_token(rows.reshape(-1, 1), x, layout, None if lookup else cos)
+            crossed = x * _rotate(dy, interleaved) if backward else dy * _rotate(x, interleaved)
+            dcos = dcos + _sum_into_rows(dy * x, rows, count, layout).reshape(dcos.shape)
+            dsin = dsin + _sum_into_rows(crossed, rows, count, layout).reshape(dcos.shape)
+    return narrow(dcos, cos.dtype), narrow(dsin, sin.dtype)
+
+
+def _leading_channels(x: Tensor, width: int, layout: str) -> Tensor:
+    """x[..., :width], also where a graph knows x's rank only from the layout."""
+    shape = ops.shape(x)
+    return x.reshape([shape[axis] for axis in range(len(layout))])[..., :width]
+
+
+def _sum_into_rows(terms: Tensor, rows: Tensor, count: int, layout: str) -> Tensor:
+    sums = terms.sum(_axis(layout, "H"), keepdims=True)
+    rows = (rows + ops.zeros_like(sums[..., :1], dtype=ms.int64)).reshape(-1)
+    sums, valid = sums.reshape(-1, sums.shape[-1]), _in_range(rows, count)
+    sums = ops.masked_fill(sums, ops.logical_not(valid).reshape(-1, 1), 0.0)
+    return ops.unsorted_segment_sum(
+        sums, ops.select(valid, rows, ops.zeros_like(rows)), ops.scalar_to_tensor(count, ms.int64)
+    )
+
+
+@ops.constexpr
+def _axis(layout: str, letter: str) -> int:
+    return layout.replace("T", "S").index(letter)
+
+
+def _in_range(rows: Tensor, count: int) -> Tensor:
+    return ops.logical_and(rows >= 0, rows < count)
+
+
+def _per_token(values: Tensor, x: Tensor, layout: str, table: Tensor | None) -> Tensor:
+    """Arrange rows of values, ordered as in `table` or else as [1 or B, S], to broadcast against x."""
+    seq, width = x.shape[_axis(layout, "S")], values.shape[-1]
+    if layout == "THD":
+        return values.reshape(seq, 1, width)
+    if layout == "BSHD":
+        return values.reshape(-1, seq, 1, width)
+    if layout == "BHSD":
+        return values.reshape(-1, 1, seq, width)
+    if table is not None and table.ndim == 4:
+        return values.reshape(seq, -1, 1, width)
+    return values.reshape(-1, seq, 1, width).transpose(1, 0, 2, 3)
+
+
+def _rotate(x: Tensor, interleaved: bool) -> Tensor:
+    if interleaved:
+        return ops.stack((-x[..., 1::2], x[..., 0::2]), -1).reshape(x.shape)
+    first, second = ops.Split(-1, 2)(x)
+    return ops.concat((-second, first), -1)
+
+
+def _unfused(
+    x: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    positions: Tensor,
+    code: int,
+    interleaved: bool,
+    lookup: bool,
+    _backward: bool,
+) -> Tensor:
+    layout, wide, width = LAYOUTS[code], widen(x), cos.shape[-1]
+    cos, sin, table, scale = widen(cos), widen(sin), cos, 1.0
+    if lookup:
+        rows = positions.reshape(-1)
+        valid = _in_range(rows, cos.shape[0])
+        rows = ops.select(valid, rows, ops.zeros_like(rows))
+        scale = ops.masked_fill(ops.ones_like(rows, dtype=ms.float32), ops.logical_not(valid), float("nan"))
+        scale = scale.reshape(-1, 1)
+        cos, sin, table = ops.gather(cos, rows, 0) + (scale - 1), ops.gather(sin, rows, 0), None
+    cos, sin = _per_token(cos, wide, layout, table), _per_token(sin, wide, layout, table)
+    if width == x.shape[-1]:
+        return narrow(wide * cos + _rotate(wide, interleaved) * sin, x.dtype)
+    turned, rest = wide[..., :width], wide[..., width:]
+    if lookup:
+        rest = rest * _per_token(scale, wide, layout, None)
+    return narrow(ops.concat((turned * cos + _rotate(turned, interleaved) * sin, rest), -1), x.dtype)
+
+
+def _unfused_qk(
+    q: Tensor,
+    k: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    positions: Tensor,
+    code: int,
+    interleaved: bool,
+    lookup: bool,
+    backward: bool,
+) -> tuple[Tensor, Tensor]:
+    rest = (cos, sin, positions, code, interleaved, lookup, backward)
+    return _unfused(q, *rest), _unfused(k, *rest)
+
+
+define("rope", _unfused, _make_bprop)
+define("rope_qk", _unfused_qk, _make_qk_bprop)

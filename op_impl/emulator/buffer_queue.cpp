@@ -1,0 +1,73 @@
+#include "op_impl/emulator/buffer_queue.h"
+
+namespace mco::emulator {
+
+using State = UnifiedBuffer::State;
+
+// Each queue buffer takes one of the eight event IDs between two pipes.
+constexpr int kMostBuffersPerPosition = 8;
+
+void BufferQueue::Reserve(int count, int64_t bytes, Site site) {
+  Core& core = Core::Current();
+  if (!buffers_.empty()) Fail(site, Rule::kQueue, "this queue already has its buffers");
+  RequireRange(site, "the buffer count", count, 1, UINT8_MAX);
+  if ((core.registers().queue_buffers[producer_] += count) > kMostBuffersPerPosition) {
+    Fail(site, Rule::kQueue, "a position has at most ", kMostBuffersPerPosition, " queue buffers");
+  }
+  for (int i = 0; i < count; ++i) buffers_.push_back(core.ub().Reserve(bytes, true, site));
+}
+
+LocalAddress BufferQueue::Alloc(Site site) {
+  Core& core = Core::Current();
+  for (size_t tried = 0; tried < buffers_.size(); ++tried) {
+    const int32_t index = buffers_[next_++ % buffers_.size()];
+    UnifiedBuffer::Buffer& buffer = core.ub().buffer(index);
+    if (buffer.state != State::kFree) continue;
+    ++buffer.loan;
+    if (!core.tracing()) core.ub().Forget(buffer);
+    return Acquire(index, producer_, site);
+  }
+  Fail(site, Rule::kQueue, "AllocTensor finds none of the queue's ", buffers_.size(), " buffers free");
+}
+
+void BufferQueue::Enqueue(LocalAddress tensor, Site site) {
+  if (queued_.size() == depth_) Fail(site, Rule::kQueue, "EnQue exceeds the queue's depth of ", depth_);
+  Release("EnQue", tensor, State::kQueued, producer_, site);
+  queued_.push_back(tensor.buffer);
+}
+
+LocalAddress BufferQueue::Dequeue(Site site) {
+  if (queued_.empty()) Fail(site, Rule::kQueue, "DeQue finds the queue empty");
+  const int32_t index = queued_.front();
+  queued_.erase(queued_.begin());
+  return Acquire(index, consumer_, site);
+}
+
+void BufferQueue::Free(LocalAddress tensor, Site site) {
+  Release("FreeTensor", tensor, State::kFree, consumer_, site);
+}
+
+void BufferQueue::Release(const char* call, LocalAddress tensor, State state, Pipe pipe, Site site) {
+  Core& core = Core::Current();
+  if (std::find(buffers_.begin(), buffers_.end(), tensor.buffer) == buffers_.end()) {
+    Fail(site, Rule::kQueue, call, " gets a tensor that is not from this queue");
+  }
+  UnifiedBuffer::Buffer& buffer = core.ub().buffer(tensor.buffer);
+  if (buffer.state != State::kHeld || buffer.loan != tensor.loan) {
+    Fail(site, Rule::kQueue, call, " gets a tensor that is already freed or enqueued");
+  }
+  buffer.state = state;
+  buffer.site = site;
+  buffer.signal = core.ordering().Signal(pipe);
+}
+
+LocalAddress BufferQueue::Acquire(int32_t index, Pipe pipe, Site site) {
+  Core& core = Core::Current();
+  UnifiedBuffer::Buffer& buffer = core.ub().buffer(index);
+  buffer.state = State::kHeld;
+  buffer.site = site;
+  core.ordering().Await(pipe, buffer.signal);
+  return {buffer.begin, index, buffer.loan};
+}
+
+}  // namespace mco::emulator

@@ -1,0 +1,33 @@
+// What a TQue does: lends buffers out, and orders the pipe that fills them against the one that drains them.
+#pragma once
+
+#include <vector>
+
+#include "op_impl/emulator/core.h"
+
+namespace mco::emulator {
+
+class BufferQueue {
+ public:
+  BufferQueue(Pipe producer, Pipe consumer, size_t depth)
+      : producer_(producer), consumer_(consumer), depth_(depth) {}
+
+  void Reserve(int count, int64_t bytes, Site site);
+  LocalAddress Alloc(Site site);
+  void Enqueue(LocalAddress tensor, Site site);
+  LocalAddress Dequeue(Site site);
+  void Free(LocalAddress tensor, Site site);
+
+ private:
+  void Release(const char* call, LocalAddress tensor, UnifiedBuffer::State state, Pipe pipe, Site site);
+  static LocalAddress Acquire(int32_t index, Pipe pipe, Site site);
+
+  Pipe producer_;
+  Pipe consumer_;
+  size_t depth_;
+  std::vector<int32_t> buffers_;
+  size_t next_ = 0;  // buffers are lent in turn
+  std::vector<int32_t> queued_;
+};
+
+}  // namespace mco::emulator

@@ -1,0 +1,83 @@
+// The emulated chip: a grid of cores that run one kernel, one after another, on the calling thread.
+#pragma once
+
+#include <functional>
+
+#include "op_impl/emulator/global_memory.h"
+#include "op_impl/emulator/trace.h"
+#include "op_impl/emulator/unified_buffer.h"
+
+namespace mco::emulator {
+
+class Grid {
+ public:
+  // With a trace, instructions are checked and recorded, but not carried out.
+  Grid(const char* name, uint32_t cores, int64_t ub_bytes, std::vector<Tensor> tensors,
+       Trace* trace = nullptr);
+
+  // Runs `kernel` on every core. Throws a Fault.
+  void Run(std::function<void()> kernel, Site site = Here());
+
+  const char* name() const { return name_; }
+  uint32_t cores() const { return cores_; }
+  GlobalMemory& memory() { return memory_; }
+
+ private:
+  friend class Core;
+
+  void RunNextCore();
+
+  const char* name_;
+  uint32_t cores_;
+  int64_t ub_bytes_;
+  GlobalMemory memory_;
+  Trace* trace_;
+  std::function<void()> kernel_;
+  uint32_t started_ = 0;
+  uint32_t arrived_ = 0;  // at SyncAll
+};
+
+class Core {
+ public:
+  // State that instructions leave behind for later ones.
+  struct Registers {
+    bool pipe_exists = false;
+    // The vendor's pages disagree on how a core starts, so assume the mode that hides overflow.
+    bool saturate = true;
+    bool has_deq_scale = false;
+    float deq_scale = 0;
+    std::map<int, int> queue_buffers;  // by producing pipe
+  };
+
+  Core(Grid& grid, uint32_t index);
+  ~Core();
+  Core(const Core&) = delete;
+
+  static Core& Current() { return *current_; }
+
+  // Checks an instruction against every rule of memory and order. True if the caller is to carry it out.
+  bool Issue(const Instruction& instruction);
+
+  // Returns once every core has come this far.
+  void SyncAll(Site site);
+
+  uint32_t index() const { return index_; }
+  Grid& grid() const { return grid_; }
+  UnifiedBuffer& ub() { return ub_; }
+  Ordering& ordering() { return ordering_; }
+  Registers& registers() { return registers_; }
+  bool tracing() const { return grid_.trace_ != nullptr; }
+
+ private:
+  static inline thread_local Core* current_ = nullptr;
+
+  Grid& grid_;
+  Core* outer_;
+  uint32_t index_;
+  uint32_t phase_ = 0;
+  UnifiedBuffer ub_;
+  Ordering ordering_;
+  Registers registers_;
+};
+
+}  // namespace mco::emulator

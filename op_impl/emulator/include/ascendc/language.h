@@ -1,0 +1,44 @@
+// Keywords, macros and per-core state.
+#pragma once
+
+#include <cstring>
+
+#include "op_impl/emulator/core.h"
+
+#define __aicore__
+#define __global__
+#define __gm__
+#define GM_ADDR ::mco::emulator::Address
+
+#define KERNEL_TASK_TYPE_DEFAULT(type) static_assert(::mco::emulator::type >= 0)
+#define REGISTER_TILING_DEFAULT(Type) using McoRegisteredTiling = Type
+#define GET_TILING_DATA(name, address) \
+  McoRegisteredTiling name;            \
+  std::memcpy(&name, address, sizeof(name))
+
+namespace mco::emulator {
+
+using Address = uint8_t*;
+
+enum KernelType { KERNEL_TYPE_AIV_ONLY, KERNEL_TYPE_MIX_AIV_1_0, KERNEL_TYPE_MIX_AIC_1_2 };
+
+}  // namespace mco::emulator
+
+namespace AscendC {
+
+namespace emu = ::mco::emulator;
+
+inline int64_t GetBlockIdx() { return emu::Core::Current().index(); }
+inline int64_t GetBlockNum() { return emu::Core::Current().grid().cores(); }
+
+inline GM_ADDR GetUserWorkspace(GM_ADDR workspace) { return workspace; }
+
+template <class T, class U>
+using IsSameType = std::is_same<T, U>;
+
+struct AscendCUtils {
+  // 1 keeps inf and NaN in 16-bit results. 0 turns inf into the largest number, and NaN into 0.
+  static void SetOverflow(uint64_t mode) { emu::Core::Current().registers().saturate = mode != 1; }
+};
+
+}  // namespace AscendC

@@ -1,0 +1,57 @@
+#include "op_impl/emulator/launch.h"
+
+#include "op_impl/emulator/soc.h"
+
+namespace mco::emulator {
+namespace {
+
+thread_local Tracing* tracing = nullptr;
+
+}  // namespace
+
+Tracing::Tracing(const Platform& platform) : platform(platform) { tracing = this; }
+Tracing::~Tracing() { tracing = nullptr; }
+
+Platform CurrentPlatform() {
+  if (tracing) return tracing->platform;
+  const Soc& soc = ChosenSoc();
+  return Platform(soc.vector_cores, soc.ub_bytes, int64_t{soc.l2_mebibytes} << 20);
+}
+
+size_t BuildFor(const std::string& dtype, const std::string& parameter) {
+  if (dtype == "float32") return 0;
+  return (dtype == "float16" ? 1 : 3) + (parameter == dtype);
+}
+
+void RunOnCores(const Launch& launch, const Schema& schema, const PlanBase& plan,
+                const std::function<void(const GM_ADDR*)>& kernel, Site site) {
+  const std::string name = std::string("mco_") + schema.name;
+  const Platform platform = CurrentPlatform();
+  if (plan.cores < 1 || plan.cores > platform.cores) {
+    throw Fault(name.c_str(), "all cores", site, Rule::kRange,
+                Join("the plan asks for ", plan.cores, " cores, outside 1..", platform.cores));
+  }
+
+  std::vector<Tensor> tensors;
+  for (size_t i = 0; i < schema.inputs.size(); ++i) {
+    const int64_t bytes = ElementCount(launch.shapes[i]) * ElementBytes(launch.dtypes[i]);
+    tensors.push_back({schema.inputs[i], Tensor::kInput, launch.inputs[i], bytes});
+  }
+  for (size_t i = 0; i < schema.outputs.size(); ++i) {
+    const int64_t bytes = ElementCount(launch.output_shapes[i]) * ElementBytes(launch.output_dtypes[i]);
+    tensors.push_back({schema.outputs[i], Tensor::kOutput, launch.outputs[i], bytes});
+  }
+  std::vector<uint8_t> workspace(tracing ? 0 : plan.workspace_bytes);
+  tensors.push_back(
+      {"workspace", Tensor::kWorkspace, tracing ? nullptr : workspace.data(), plan.workspace_bytes});
+
+  std::vector<GM_ADDR> addresses;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    addresses.push_back(reinterpret_cast<GM_ADDR>(GlobalMemory::AddressOf(i)));
+  }
+  if (tracing) tracing->trace.plan = plan.summary;
+  Grid grid(name.c_str(), plan.cores, platform.ub_bytes, tensors, tracing ? &tracing->trace : nullptr);
+  grid.Run([&] { kernel(addresses.data()); }, site);
+}
+
+}  // namespace mco::emulator

@@ -1,0 +1,38 @@
+// The instructions that a kernel issued, and what each waited for. The timing model schedules these.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "op_impl/emulator/instruction.h"
+
+namespace mco::emulator {
+
+inline constexpr char kSyncAllName[] = "SyncAll";
+
+struct Event {
+  const char* name;
+  Site site;
+  Pipe pipe;
+  uint32_t count;  // above 1 for a run of scalar accesses to UB
+  int64_t cycles;  // of arithmetic, bank conflicts included
+  Clock after;
+  uint32_t first_transfer;
+  uint32_t transfer_count;
+};
+
+struct CoreTrace {
+  void Record(const Instruction& instruction, const Clock& after);
+
+  std::vector<Event> events;  // in program order
+  std::vector<GlobalOperand> transfers;
+};
+
+struct Trace {
+  std::vector<CoreTrace> cores;
+  int64_t ub_bytes = 0;  // of the core that uses most
+  std::vector<std::pair<const char*, int64_t>> plan;
+};
+
+}  // namespace mco::emulator

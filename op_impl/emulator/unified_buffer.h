@@ -1,0 +1,68 @@
+// One core's Unified Buffer: its bytes, the buffers cut from it, and who last touched what.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "op_impl/emulator/ordering.h"
+
+namespace mco::emulator {
+
+class UnifiedBuffer {
+ public:
+  enum class State { kFree, kHeld, kQueued };
+
+  struct Buffer {
+    int64_t begin;
+    int64_t end;
+    bool in_queue;  // else a TBuf, which is held for good
+    State state;
+    uint32_t loan;  // counts AllocTensor calls, so that an old tensor is recognised
+    Site site;      // of the last change of state
+    Clock signal;   // what its next user waits for
+  };
+
+  explicit UnifiedBuffer(int64_t capacity);
+  ~UnifiedBuffer();
+
+  int32_t Reserve(int64_t bytes, bool in_queue, Site site);
+  void ReleaseAll();
+  Buffer& buffer(int32_t index) { return buffers_[index]; }
+  int64_t peak_bytes() const { return peak_bytes_; }
+
+  // Marks a buffer's contents as undefined.
+  void Forget(const Buffer& buffer);
+
+  void CheckPlace(const LocalOperand& operand, const Instruction& instruction) const;
+  void CheckOrder(const LocalOperand& operand, const Instruction& instruction,
+                  const Ordering& ordering) const;
+  void NoteAccess(const LocalOperand& operand, Stamp stamp);
+  void RequireDefined(const LocalOperand& operand, const Instruction& instruction) const;
+  void RequireNoLeaks() const;
+
+  uint8_t* data(int64_t byte) { return storage_->data.data() + byte; }
+
+  // One flag per byte, set where the byte depends on memory that nothing wrote. Arithmetic on such
+  // bytes is allowed, since padding is full of them; storing them or branching on them is not.
+  uint8_t* undefined(int64_t byte) { return storage_->undefined.data() + byte; }
+
+ private:
+  struct BlockHistory {
+    Stamp written;
+    Clock read;
+  };
+  struct Storage {
+    std::vector<uint8_t> data;
+    std::vector<uint8_t> undefined;
+    std::vector<BlockHistory> history;
+  };
+
+  static std::vector<std::unique_ptr<Storage>>& Spares();
+
+  std::unique_ptr<Storage> storage_;
+  std::vector<Buffer> buffers_;
+  int64_t capacity_;
+  int64_t peak_bytes_ = 0;
+};
+
+}  // namespace mco::emulator

@@ -1,0 +1,29 @@
+// What tiling/swiglu_plan.h tells the SwiGLU kernels. Plain C++11.
+#pragma once
+
+#include "layout.h"
+
+namespace mco {
+
+// The output, [rows, width], is cut into tiles, numbered row by row and dealt to the cores in turn.
+struct SwigluTiling {
+  int64_t rows;
+  int64_t width;
+  int64_t gate_pitch;  // elements between rows of gate, and of up
+  int64_t tiles;
+  int64_t tiles_across;
+  uint32_t tile_rows;
+  uint32_t tile_columns;
+  // A buffer holds several tensors' tiles, in planes of this many elements. It is an odd number of
+  // repeats, which puts neighbouring float planes in different banks.
+  uint32_t plane;
+  uint32_t buffers;
+  uint32_t interleaved;
+  uint32_t bypass_l2;
+};
+
+// Planes in each buffer of the input queue, in the float32 scratch, and in each output buffer.
+constexpr uint32_t kSwigluInputs = 2, kSwigluScratch = 3, kSwigluOutputs = 1;
+constexpr uint32_t kSwigluGradInputs = 3, kSwigluGradScratch = 5, kSwigluGradOutputs = 2;
+
+}  // namespace mco

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "layout.h"
 #include "schema.h"
 
 namespace mco {
@@ -48,6 +49,15 @@ inline int64_t Clamp(int64_t value, int64_t least, int64_t most) {
   return std::max(least, std::min(value, most));
 }
 
+// Whether no smaller piece cuts `length` into as few pieces.
+inline bool IsEvenCut(int64_t length, int64_t piece) {
+  return DivideUp(length, DivideUp(length, piece)) == piece;
+}
+
+// The smallest odd number of repeats that holds `elements`. Float planes of this size, laid end to end,
+// start in alternate halves of UB's banks, so an instruction can read two neighbours in one cycle.
+inline int64_t PlaneFor(int64_t elements) { return (DivideUp(elements, kRepeatFloats) | 1) * kRepeatFloats; }
+
 inline uint32_t BuffersFor(const Platform& platform) {
   return platform.tuning.buffers ? platform.tuning.buffers : 2;
 }
@@ -61,6 +71,22 @@ inline uint32_t CoresFor(const Platform& platform, int64_t bytes) {
 
 // Data that is read once is kept out of L2 when it would push the results out.
 inline bool BypassesL2(const Platform& platform, int64_t bytes) { return bytes > platform.l2_bytes; }
+
+// What one tile asks of a core.
+struct TileCost {
+  double instructions;  // on the vector pipe
+  double repeats;       // of all of them, in cycles
+  double read_bytes;
+  double written_bytes;
+  double row_bytes;  // unbroken in global memory
+};
+
+// A rough time, only for comparing one kernel's plans.
+inline double EstimateCycles(const Platform&, int64_t cores, int64_t tiles, const TileCost& tile) {
+  const double compute = 24 * tile.instructions + tile.repeats;
+  const double memory = (tile.read_bytes + tile.written_bytes) * (1 + 16 / tile.row_bytes) / 25;
+  return static_cast<double>(DivideUp(tiles, cores)) * std::max(compute, memory) + std::min(compute, memory);
+}
 
 inline void RequireFitsUb(const Platform& platform, int64_t tile, int64_t ub_bytes) {
   if (ub_bytes <= platform.ub_bytes) return;

@@ -14,9 +14,6 @@ struct Planes {
   int64_t outputs;
 };
 
-// The smallest odd number of repeats that holds a tile.
-inline int64_t PlaneFor(int64_t tile) { return (DivideUp(tile, kRepeatFloats) | 1) * kRepeatFloats; }
-
 // Picks the tile's rows and columns, at most `most` elements with padding, for the least work on the
 // busiest core. Rows are cut at multiples of `unit`.
 inline void Cut(SwigluTiling& t, int64_t most, int64_t unit, int64_t cores) {

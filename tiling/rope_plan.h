@@ -1,0 +1,138 @@
+// Tiling of RoPE, for one tensor or two.
+#pragma once
+
+#include "plan.h"
+#include "rope_shape.h"
+#include "rope_tiling.h"
+
+namespace mco {
+namespace rope_plan {
+
+// A row of this many floats is still within reach of a repeat stride.
+constexpr int64_t kMostChannels = 1024;
+
+struct Sizes {
+  int64_t element;
+  int64_t table;
+};
+
+inline RopeTiling Describe(const RopeProblem& p, const DTypes& dtypes) {
+  RopeTiling t = RopeTiling();
+  // With one token in a sequence, the two memory orders are the same.
+  t.heads_outside = p.heads_outside && p.inner > 1;
+  t.sequences = t.heads_outside ? p.outer : 1;
+  t.tokens = t.heads_outside ? p.inner : p.outer * p.inner;
+  t.heads[0] = p.heads[0];
+  t.heads[1] = p.heads[1];
+  t.head_dim = p.head_dim;
+  t.rotary_dim = p.rotary_dim;
+  t.inner = p.inner;
+  t.index_outer_stride = p.index_outer_stride;
+  t.index_inner_stride = p.index_inner_stride;
+  t.table_rows = p.table_rows;
+  t.position_bytes = p.lookup ? static_cast<uint32_t>(ElementBytes(dtypes.back())) : 0;
+  t.interleaved = p.interleaved;
+  t.backward = p.backward;
+  t.gathers = p.interleaved && (p.backward || dtypes[0] == "float32");
+  return t;
+}
+
+inline void CutChannels(RopeTiling& t, int64_t most) {
+  const int64_t unit = (t.interleaved ? 1 : 2) * kRowAlignment, passing = t.head_dim - t.rotary_dim;
+  const int64_t widest = std::max<int64_t>(1, std::max(t.rotary_dim, passing));
+  const int64_t pieces = DivideUp(widest, std::max(unit, RoundDown(most, unit)));
+  t.tile_channels = static_cast<uint32_t>(RoundUp(DivideUp(widest, pieces), unit));
+  t.rotary_chunks = DivideUp(t.rotary_dim, t.tile_channels);
+  t.chunks = t.rotary_chunks + DivideUp(passing, t.tile_channels);
+}
+
+inline void CutRows(RopeTiling& t, int64_t tokens, int64_t heads) {
+  t.tile_tokens = static_cast<uint32_t>(tokens);
+  t.tile_heads = static_cast<uint32_t>(heads);
+  t.token_blocks = DivideUp(t.tokens, tokens);
+  t.head_blocks = DivideUp(t.heads[0] + t.heads[1], heads);
+  t.tiles = t.sequences * t.token_blocks * t.chunks * t.head_blocks;
+  t.plane = static_cast<uint32_t>(PlaneFor(tokens * heads * t.tile_channels));
+  // The gradient of half pairing reads sin half a row further on, so its banks shift too.
+  t.table_plane = static_cast<uint32_t>(PlaneFor(tokens * t.tile_channels)) +
+                  (t.backward && !t.interleaved ? kRepeatFloats : 0);
+}
+
+inline int64_t UbBytes(const RopeTiling& t, const Sizes& sizes) {
+  const int64_t wide = sizeof(float);
+  return 2 * t.plane * (t.buffers * sizes.element + wide) + 2 * t.table_plane * (sizes.table + wide) +
+         (kRepeatFloats + (t.gathers ? 2 * kPairOffsets : 0)) * wide;
+}
+
+inline TileCost CostOf(const RopeTiling& t, const Sizes& sizes, int64_t cores) {
+  const double tokens = t.tile_tokens, heads = t.tile_heads, channels = t.tile_channels;
+  const double row_repeats = static_cast<double>(DivideUp(t.tile_channels, kRepeatFloats));
+  const double inner = t.heads_outside ? tokens : heads, outer = t.heads_outside ? heads : tokens;
+  const bool either_axis = inner * channels * sizeof(float) <= kMostRepeats * kBlockBytes;
+  const double multiplies = 2 * row_repeats * (either_axis ? std::min(inner, outer) : outer);
+  const double swap = !t.interleaved ? 0 : sizes.element == 2 ? 2.5 : 13;
+  // A core loads the tables again for each block that it starts.
+  const double loads = 1.0 / static_cast<double>(std::min(t.head_blocks, DivideUp(t.tiles, cores)));
+
+  TileCost cost;
+  cost.instructions = multiplies + (t.interleaved ? 7 : 3) + 2 * loads;
+  cost.repeats = tokens * row_repeats * (heads * (5 + swap) + 3 * loads);
+  cost.read_bytes = tokens * channels * (heads * sizes.element + 2 * sizes.table * loads);
+  cost.written_bytes = tokens * channels * heads * sizes.element;
+  cost.row_bytes = inner * channels * sizes.element;
+  return cost;
+}
+
+// Tries the even cuts of heads and tokens that fit, and keeps the quickest.
+inline void Cut(RopeTiling& t, const Sizes& sizes, const Platform& platform, int64_t cores) {
+  const int64_t all_heads = t.heads[0] + t.heads[1], forced = platform.tuning.tile;
+  RopeTiling trial = t;
+  double best = 0;
+  for (int64_t heads = 1; heads <= std::min<int64_t>(all_heads, kMostRepeats); ++heads) {
+    if (!IsEvenCut(all_heads, heads)) continue;
+    for (int64_t tokens = 1; tokens <= std::min<int64_t>(t.tokens, kMostRepeats); ++tokens) {
+      CutRows(trial, tokens, heads);
+      if (UbBytes(trial, sizes) > platform.ub_bytes) break;
+      const int64_t elements = tokens * heads * t.tile_channels;
+      if (forced && elements > forced) break;
+      double cycles = EstimateCycles(platform, cores, trial.tiles, CostOf(trial, sizes, cores));
+      if (forced) cycles /= static_cast<double>(elements) * static_cast<double>(elements);  // fill the tile
+      if (best != 0 && cycles >= best) continue;
+      best = cycles;
+      t = trial;
+    }
+  }
+}
+
+}  // namespace rope_plan
+
+inline Plan<RopeTiling> PlanRope(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
+                                 const Platform& platform) {
+  using namespace rope_plan;
+  const Sizes sizes = {ElementBytes(dtypes[0]), ElementBytes(dtypes[dtypes.size() - 2])};
+  Plan<RopeTiling> plan;
+  RopeTiling& t = plan.tiling;
+  t = Describe(DescribeRope(in, attrs), dtypes);
+  const int64_t bytes = 2 * t.sequences * t.tokens * (t.heads[0] + t.heads[1]) * t.head_dim * sizes.element;
+  t.buffers = BuffersFor(platform);
+  t.bypass_l2 = BypassesL2(platform, bytes);
+
+  const int64_t forced = platform.tuning.tile;
+  CutChannels(t, forced ? std::min(forced, kMostChannels) : kMostChannels);
+  CutRows(t, 1, std::max<int64_t>(1, forced / t.tile_channels));
+  RequireFitsUb(platform, std::max<int64_t>(forced, t.tile_channels), UbBytes(t, sizes));
+  CutRows(t, 1, 1);
+  const int64_t cores = CoresFor(platform, bytes);
+  if (bytes > 0) Cut(t, sizes, platform, cores);
+
+  plan.cores = static_cast<uint32_t>(Clamp(t.tiles, 1, cores));
+  plan.summary = {{"buffers", t.buffers},
+                  {"tile", t.tile_tokens * t.tile_heads * t.tile_channels},
+                  {"tile_tokens", t.tile_tokens},
+                  {"tile_heads", t.tile_heads},
+                  {"tiles", t.tiles},
+                  {"bypass_l2", t.bypass_l2}};
+  return plan;
+}
+
+}  // namespace mco

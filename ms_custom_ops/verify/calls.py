@@ -52,6 +52,12 @@ class Call:
         grads = gradients.expected(self.name, douts, self.kernel_inputs, self.attrs)
         return [grads[i] for i in self.float_inputs]
 
+    def gradient_launch(self, douts: list[Array]) -> tuple[str, list[Array], tuple[Any, ...]]:
+        """The name, inputs and attributes of the kernel that the bprop launches."""
+        if self.name.startswith("rope"):
+            return self.name, douts + self.kernel_inputs[len(douts) :], (*self.attrs[:3], True)
+        return f"{self.name}_grad", douts + self.kernel_inputs, self.attrs
+
     def douts(self) -> list[Array]:
         dtype = self.kernel_inputs[0].dtype.name
         return [normal(y.value.shape, dtype, seed=90 + i) for i, y in enumerate(self.expected())]

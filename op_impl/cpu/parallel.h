@@ -18,7 +18,7 @@ constexpr int64_t kBytesPerThread = 512 << 10;  // less is done before a sleepin
 
 // Outputs of a launch that moves this much would leave the cache before anyone reads them,
 // so they are written around it.
-constexpr int64_t kStreamingBytes = 32 << 20;
+constexpr int64_t kStreamingBytes = 16 << 20;
 
 // A step for flat work: ranges then start on whole vectors and whole pages.
 constexpr int64_t kPageElements = 2048;

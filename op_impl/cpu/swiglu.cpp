@@ -6,6 +6,9 @@
 namespace mco {
 namespace {
 
+// Each row of packed halves starts and ends with a partial cache line.
+constexpr int64_t kShortestStreamedRow = 1024;
+
 // The four operators differ only in which tensors they have: [dy,] gate, up or [dy,] x.
 template <bool kPacked, bool kBackward>
 void Run(const Launch& launch) {
@@ -16,7 +19,7 @@ void Run(const Launch& launch) {
   const int64_t bytes = (kBackward ? 5 : 3) * ElementBytes(launch.dtypes[0]);
   const SwigluArgs args{problem,
                         ElementOf(launch.dtypes[0]),
-                        count * bytes >= kStreamingBytes,
+                        count * bytes >= kStreamingBytes && problem.width >= kShortestStreamedRow,
                         kBackward ? launch.inputs[0] : nullptr,
                         {launch.inputs[first], launch.inputs[last]},
                         {launch.outputs[0], launch.outputs[launch.output_shapes.size() - 1]}};

@@ -2,7 +2,7 @@
 //   y = n weight      dx = s (g - n mean(g n))      dweight = the sum of dy n over the rows
 #include "op_impl/cpu/rms_norm.h"
 
-#include "op_impl/cpu/simd/vec.h"
+#include "op_impl/cpu/simd/output.h"
 
 namespace mco {
 namespace {
@@ -19,7 +19,13 @@ struct Row {
 
   template <class Lanes>
   MCO_INLINE Vec operator()(int64_t i, Lanes lanes) const {
-    return kResidual ? Load(x + i, lanes) + Load(residual + i, lanes) : Load(x + i, lanes);
+    return kResidual ? LoadNext(x + i, lanes) + LoadNext(residual + i, lanes) : LoadNext(x + i, lanes);
+  }
+
+  // Memory would idle while a row is read for the second time, so that pass requests the next row.
+  MCO_INLINE void Request(int64_t i) const {
+    PrefetchFar(x + i);
+    if (kResidual) PrefetchFar(residual + i);
   }
 
   const T *x, *residual;
@@ -36,7 +42,7 @@ MCO_INLINE Means MeansOf(int64_t width, X x, G g, float scale) {
   double squares = 0, products = 0;
   for (int64_t start = 0; start < width; start += kRun) {
     Vec square{}, product{};
-    ForLanes(width - start < kRun ? width - start : kRun, [&](int64_t i, auto lanes) MCO_LAMBDA {
+    ForLanes(Least(width - start, kRun), [&](int64_t i, auto lanes) MCO_LAMBDA {
       const Vec v = x(start + i, lanes) * scale;
       square = Fma(v, v, square);
       if (kProduct) product = Fma(v, g(start + i, lanes), product);
@@ -55,50 +61,64 @@ MCO_INLINE Means SafeMeansOf(int64_t width, float eps, X x, G g) {
   return large || small ? MeansOf<kProduct>(width, x, g, large ? 0x1p-70f : 0x1p100f) : means;
 }
 
-template <class T, class W, bool kResidual, class Full>
+template <class T, class W, bool kResidual>
 void Forward(const RmsNormArgs args, int64_t begin, int64_t end) {
   const W* weight = static_cast<const W*>(args.weight);
+  Output y_output(args.stream), sum_output(args.stream && kResidual);
   for (int64_t start = begin * args.width; start < end * args.width; start += args.width) {
     const Row<T, kResidual> x(args, start);
     const float s = 1 / __builtin_sqrt(SafeMeansOf<false>(args.width, args.eps, x, x).square + args.eps);
-    ForLanes<Full>(args.width, [&](int64_t i, auto lanes) MCO_LAMBDA {
-      const Vec v = x(i, lanes);
-      Store(static_cast<T*>(args.out) + start + i, v * s * Load(weight + i, lanes), lanes);
-      if (kResidual) Store(static_cast<T*>(args.sum) + start + i, v, lanes);
+    const int64_t next_row = start + args.width < end * args.width ? args.width : 0;
+    ForPieces<T>(args.width, [&](int64_t offset, int64_t count) MCO_LAMBDA {
+      T* y = y_output.Open(static_cast<T*>(args.out) + start + offset, count);
+      T* sum = kResidual ? sum_output.Open(static_cast<T*>(args.sum) + start + offset, count) : nullptr;
+      ForLanes(count, [&](int64_t i, auto lanes) MCO_LAMBDA {
+        x.Request(next_row + offset + i);
+        const Vec v = x(offset + i, lanes);
+        Store(y + i, v * s * Load(weight + offset + i, lanes), lanes);
+        if (kResidual) Store(sum + i, v, lanes);
+      });
+      y_output.Close();
+      sum_output.Close();
     });
   }
 }
 
-template <class T, class W, bool kResidual, class Full>
+template <class T, class W, bool kResidual>
 void Backward(const RmsNormArgs args, int64_t begin, int64_t end, float* dweight) {
   const W* weight = static_cast<const W*>(args.weight);
+  Output output(args.stream);
   for (int64_t start = begin * args.width; start < end * args.width; start += args.width) {
     const Row<T, kResidual> x(args, start);
     const T* dy = static_cast<const T*>(args.dy) + start;
     const auto g = [&](int64_t i, auto lanes)
-                       MCO_LAMBDA { return Load(dy + i, lanes) * Load(weight + i, lanes); };
+                       MCO_LAMBDA { return LoadNext(dy + i, lanes) * Load(weight + i, lanes); };
     const Means means = SafeMeansOf<true>(args.width, args.eps, x, g);
     const double exact_s = 1 / __builtin_sqrt(means.square + args.eps);
     const float s = exact_s, mean_gn = means.product * exact_s;
-    ForLanes<Full>(args.width, [&](int64_t i, auto lanes) MCO_LAMBDA {
-      const Vec n = x(i, lanes) * s, share = Fma(Load(dy + i, lanes), n, Load(dweight + i, Whole{}));
-      Vec dx = Fma(n, Splat(-mean_gn), g(i, lanes)) * s;
-      if (kResidual) dx += Load(static_cast<const T*>(args.dsum) + start + i, lanes);
-      Store(static_cast<T*>(args.out) + start + i, dx, lanes);
-      Store(dweight + i, share, Whole{});
+    const int64_t next_row = start + args.width < end * args.width ? args.width : 0;
+    ForPieces<T>(args.width, [&](int64_t offset, int64_t count) MCO_LAMBDA {
+      T* to = output.Open(static_cast<T*>(args.out) + start + offset, count);
+      ForLanes(count, [&](int64_t lane, auto lanes) MCO_LAMBDA {
+        const int64_t i = offset + lane;
+        x.Request(next_row + i);
+        PrefetchFar(dy + next_row + i);
+        const Vec n = x(i, lanes) * s, share = Fma(Load(dy + i, lanes), n, Load(dweight + i, Whole{}));
+        Vec dx = Fma(n, Splat(-mean_gn), g(i, lanes)) * s;
+        if (kResidual) dx += LoadNext(static_cast<const T*>(args.dsum) + start + i, lanes);
+        Store(to + lane, dx, lanes);
+        Store(dweight + i, share, Whole{});
+      });
+      output.Close();
     });
   }
 }
 
-// Calls body(T{}, W{}, has a residual, Full{}).
+// Calls body(T{}, W{}, has a residual).
 template <class Body>
 void WithTypes(const RmsNormArgs& args, Body body) {
   WithElements(args.element, args.weight_element, [&](auto t, auto w) {
-    using T = decltype(t);
-    WithStores(args.stream, {static_cast<T*>(args.out), static_cast<T*>(args.sum)}, {args.width},
-               [&](auto full) {
-                 args.residual ? body(t, w, std::true_type{}, full) : body(t, w, std::false_type{}, full);
-               });
+    args.residual ? body(t, w, std::true_type{}) : body(t, w, std::false_type{});
   });
 }
 
@@ -106,15 +126,15 @@ void WithTypes(const RmsNormArgs& args, Body body) {
 
 template <>
 void RmsNormRows<kIsa>(const RmsNormArgs& args, int64_t begin, int64_t end) {
-  WithTypes(args, [&](auto t, auto w, auto residual, auto full) {
-    Forward<decltype(t), decltype(w), residual, decltype(full)>(args, begin, end);
+  WithTypes(args, [&](auto t, auto w, auto residual) {
+    Forward<decltype(t), decltype(w), residual>(args, begin, end);
   });
 }
 
 template <>
 void RmsNormGradRows<kIsa>(const RmsNormArgs& args, int64_t begin, int64_t end, float* dweight) {
-  WithTypes(args, [&](auto t, auto w, auto residual, auto full) {
-    Backward<decltype(t), decltype(w), residual, decltype(full)>(args, begin, end, dweight);
+  WithTypes(args, [&](auto t, auto w, auto residual) {
+    Backward<decltype(t), decltype(w), residual>(args, begin, end, dweight);
   });
 }
 

@@ -1,80 +1,66 @@
 #include "op_impl/cpu/swiglu.h"
 
+#include "op_impl/cpu/simd/output.h"
 #include "op_impl/cpu/simd/silu.h"
 
 namespace mco {
 namespace {
 
-// Gate and up values, or their gradients, in two runs.
-template <class T>
-struct Apart {
-  T *gate, *up;
+// Each function below computes `total` consecutive elements. With kAlternating, gate and up take turns
+// in the first of their two pointers, and so do their gradients.
+template <bool kAlternating, class T, class Lanes>
+MCO_INLINE VecPair LoadGateAndUp(const T* gate, const T* up, int64_t i, Lanes lanes) {
+  return kAlternating ? LoadPairs(gate + 2 * i, lanes)
+                      : VecPair{LoadNext(gate + i, lanes), LoadNext(up + i, lanes)};
+}
 
-  template <class Lanes>
-  MCO_INLINE VecPair Get(int64_t i, Lanes lanes) const {
-    return {Load(gate + i, lanes), Load(up + i, lanes)};
-  }
-  template <class Lanes>
-  MCO_INLINE void Set(int64_t i, VecPair values, Lanes lanes) const {
-    Store(gate + i, values.first, lanes);
-    Store(up + i, values.second, lanes);
-  }
-};
-
-// The same in one run, alternating.
-template <class T>
-struct Alternating {
-  T* pairs;
-
-  template <class Lanes>
-  MCO_INLINE VecPair Get(int64_t i, Lanes lanes) const {
-    return LoadPairs(pairs + 2 * i, lanes);
-  }
-  template <class Lanes>
-  MCO_INLINE void Set(int64_t i, VecPair values, Lanes lanes) const {
-    StorePairs(pairs + 2 * i, values, lanes);
-  }
-};
-
-template <class Full, class In, class T>
-void Forward(In in, T* y, int64_t count) {
-  ForLanes<Full>(count, [&](int64_t i, auto lanes) MCO_LAMBDA {
-    const VecPair x = in.Get(i, lanes);
-    Store(y + i, Silu(x.first) * x.second, lanes);
+template <bool kAlternating, class T>
+void Forward(const T* gate, const T* up, T* y, int64_t total, bool stream) {
+  Output output(stream);
+  ForPieces<T>(total, [&](int64_t offset, int64_t count) MCO_LAMBDA {
+    T* to = output.Open(y + offset, count);
+    ForLanes(count, [&](int64_t i, auto lanes) MCO_LAMBDA {
+      const VecPair x = LoadGateAndUp<kAlternating>(gate, up, offset + i, lanes);
+      Store(to + i, Silu(x.first) * x.second, lanes);
+    });
+    output.Close();
   });
 }
 
-template <class Full, class In, class T, class Out>
-void Backward(In in, const T* dy, Out out, int64_t count) {
-  ForLanes<Full>(count, [&](int64_t i, auto lanes) MCO_LAMBDA {
-    const VecPair x = in.Get(i, lanes);
-    out.Set(i, SwigluGradient(Load(dy + i, lanes), x.first, x.second), lanes);
+template <bool kAlternating, class T>
+void Backward(const T* dy, const T* gate, const T* up, T* dgate, T* dup, int64_t total, bool stream) {
+  constexpr int64_t kSpan = kAlternating ? 2 : 1;
+  Output gate_output(stream), up_output(stream && !kAlternating);
+  ForPieces<T>(total, [&](int64_t offset, int64_t count) MCO_LAMBDA {
+    T* to_gate = gate_output.Open(dgate + kSpan * offset, kSpan * count);
+    T* to_up = kAlternating ? nullptr : up_output.Open(dup + offset, count);
+    ForLanes(count, [&](int64_t i, auto lanes) MCO_LAMBDA {
+      const VecPair x = LoadGateAndUp<kAlternating>(gate, up, offset + i, lanes);
+      const VecPair grads = SwigluGradient(LoadNext(dy + offset + i, lanes), x.first, x.second);
+      if (kAlternating) return StorePairs(to_gate + 2 * i, grads, lanes);
+      Store(to_gate + i, grads.first, lanes);
+      Store(to_up + i, grads.second, lanes);
+    });
+    gate_output.Close();
+    up_output.Close();
   });
 }
 
-template <class T, class Full>
+template <bool kAlternating, class T>
 void Range(const SwigluArgs& args, int64_t begin, int64_t end) {
   const T *in0 = static_cast<const T*>(args.in[0]), *in1 = static_cast<const T*>(args.in[1]);
   const T* dy = static_cast<const T*>(args.dy);
   T *out0 = static_cast<T*>(args.out[0]), *out1 = static_cast<T*>(args.out[1]);
-  const int64_t width = args.problem.width;
+  const int64_t width = args.problem.width, up_offset = args.problem.form == SwigluForm::kHalves ? width : 0;
 
-  if (args.problem.form == SwigluForm::kInterleaved) {
-    const Alternating<const T> in{in0 + 2 * begin};
-    if (dy == nullptr) return Forward<Full>(in, out0 + begin, end - begin);
-    return Backward<Full>(in, dy + begin, Alternating<T>{out0 + 2 * begin}, end - begin);
-  }
   // One run for each row that the range touches.
   for (int64_t at = begin, count; at < end; at += count) {
-    const int64_t row = at / width, row_end = (row + 1) * width;
-    count = (end < row_end ? end : row_end) - at;
-    const int64_t gate = at + row * width,
-                  up = args.problem.form == SwigluForm::kHalves ? gate + width : gate;
-    const Apart<const T> in{in0 + gate, in1 + up};
+    const int64_t row = at / width, gate = kAlternating ? 2 * at : at + row * width, up = gate + up_offset;
+    count = Least(end, (row + 1) * width) - at;
     if (dy == nullptr) {
-      Forward<Full>(in, out0 + at, count);
+      Forward<kAlternating>(in0 + gate, in1 + up, out0 + at, count, args.stream);
     } else {
-      Backward<Full>(in, dy + at, Apart<T>{out0 + gate, out1 + up}, count);
+      Backward<kAlternating>(dy + at, in0 + gate, in1 + up, out0 + gate, out1 + up, count, args.stream);
     }
   }
 }
@@ -85,9 +71,7 @@ template <>
 void SwigluRange<kIsa>(const SwigluArgs& args, int64_t begin, int64_t end) {
   WithElement(args.element, [&](auto element) {
     using T = decltype(element);
-    const int64_t row_stride = args.problem.form == SwigluForm::kHalves ? args.problem.width : 0;
-    WithStores(args.stream, {static_cast<T*>(args.out[0]), static_cast<T*>(args.out[1])}, {begin, row_stride},
-               [&](auto full) { Range<T, decltype(full)>(args, begin, end); });
+    (args.problem.form == SwigluForm::kInterleaved ? Range<true, T> : Range<false, T>)(args, begin, end);
   });
 }
 

@@ -18,6 +18,7 @@ namespace {
 
 constexpr Isa kIsa = Isa::MCO_ISA;
 constexpr int64_t kLanes = kIsa == Isa::avx512 ? 16 : kIsa == Isa::avx2 ? 8 : 4;
+constexpr int64_t kCacheLine = 64;
 
 typedef float Vec __attribute__((vector_size(4 * kLanes)));
 typedef int32_t Ints __attribute__((vector_size(4 * kLanes)));
@@ -32,9 +33,19 @@ struct VecPair {
 MCO_INLINE Vec Splat(float value) { return value - Vec{}; }
 MCO_INLINE Vec Abs(Vec v) { return Vec(Bits(v) & 0x7fffffffu); }
 
+MCO_INLINE int64_t Least(int64_t a, int64_t b) { return a < b ? a : b; }
+
+// The hardware's own prefetcher stops at each page boundary, and does not fill the first-level cache.
+MCO_INLINE void Prefetch(const void* current) {
+  constexpr uintptr_t kAhead = 1024;
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(current) + kAhead));
+}
+
+// Into the second-level cache.
+MCO_INLINE void PrefetchFar(const void* address) { __builtin_prefetch(address, 0, 2); }
+
 // Which lanes an access covers.
 struct Whole {};
-struct Streamed : Whole {};  // and stores, which must be aligned, go around the cache
 struct Tail {
   int64_t count;
 };
@@ -67,11 +78,6 @@ MCO_INLINE void Write(void* to, Raw raw, Whole) {
   std::memcpy(to, &raw, sizeof raw);
 }
 
-template <class Raw>
-MCO_INLINE void Write(void* to, Raw raw, Streamed) {
-  WriteAroundCache(to, raw);
-}
-
 // Lanes past a tail read as zero and are not written.
 template <class Raw>
 MCO_INLINE Raw Read(const void* from, Tail tail) {
@@ -100,6 +106,13 @@ MCO_INLINE Vec Load(const BFloat* from, Lanes lanes) {
   return FromUpperHalves(Read<Shorts>(from, lanes));
 }
 
+// Load, for data that is read once and in order.
+template <class T, class Lanes>
+MCO_INLINE Vec LoadNext(const T* from, Lanes lanes) {
+  Prefetch(from);
+  return Load(from, lanes);
+}
+
 template <class Lanes>
 MCO_INLINE void Store(float* to, Vec v, Lanes lanes) {
   Write(to, v, lanes);
@@ -118,8 +131,8 @@ MCO_INLINE void Store(BFloat* to, Vec v, Lanes lanes) {
 }
 
 // The two vectors' worth of lanes that hold a pair of elements for each of `lanes`.
-template <class Lanes, class Body>
-MCO_INLINE void ForBothVectors(Lanes lanes, Body body) {
+template <class Body>
+MCO_INLINE void ForBothVectors(Whole lanes, Body body) {
   body(lanes, lanes);
 }
 
@@ -133,8 +146,9 @@ MCO_INLINE void ForBothVectors(Tail tail, Body body) {
 template <class T, class Lanes>
 MCO_INLINE VecPair LoadPairs(const T* from, Lanes lanes) {
   VecPair pairs;
-  ForBothVectors(lanes, [&](auto low, auto high)
-                            MCO_LAMBDA { pairs = Unzip(Load(from, low), Load(from + kLanes, high)); });
+  ForBothVectors(lanes, [&](auto low, auto high) MCO_LAMBDA {
+    pairs = Unzip(LoadNext(from, low), LoadNext(from + kLanes, high));
+  });
   return pairs;
 }
 
@@ -156,27 +170,11 @@ MCO_INLINE float SumOfLanes(Vec v) {
 
 // Calls body(offset, lanes) over [0, count). The tail runs the same arithmetic as the rest,
 // so an element's result does not depend on where it lies.
-template <class Full = Whole, class Body>
+template <class Body>
 MCO_INLINE void ForLanes(int64_t count, Body body) {
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) body(i, Full{});
+  for (; i + kLanes <= count; i += kLanes) body(i, Whole{});
   if (i < count) body(i, Tail{count - i});
-}
-
-// Calls body(Streamed{}) if streaming is wanted and every vector store will be aligned, else
-// body(Whole{}). Stores go to `outputs`, at multiples of kLanes and of `strides` elements.
-template <class T, class Body>
-MCO_INLINE void WithStores(bool stream, std::initializer_list<T*> outputs,
-                           std::initializer_list<int64_t> strides, Body body) {
-  if constexpr (kCanStream) {
-    for (T* output : outputs) stream &= reinterpret_cast<uintptr_t>(output) % (kLanes * sizeof(T)) == 0;
-    for (int64_t stride : strides) stream &= stride % kLanes == 0;
-    if (stream) {
-      body(Streamed{});
-      return FinishStreaming();
-    }
-  }
-  body(Whole{});
 }
 
 }  // namespace

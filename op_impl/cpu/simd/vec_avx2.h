@@ -44,9 +44,11 @@ MCO_INLINE VecPair Zip(Vec a, Vec b) {
   return {_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b)};
 }
 
-MCO_INLINE void WriteAroundCache(void* to, Vec v) { _mm256_stream_ps(static_cast<float*>(to), v); }
-MCO_INLINE void WriteAroundCache(void* to, Shorts s) {
-  _mm_stream_si128(static_cast<__m128i*>(to), __m128i(s));
+MCO_INLINE void WriteLineAroundCache(char* to, const char* from) {
+  for (int half = 0; half < 2; ++half) {
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to) + half,
+                        _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from) + half));
+  }
 }
 MCO_INLINE void FinishStreaming() { _mm_sfence(); }
 

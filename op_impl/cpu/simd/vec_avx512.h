@@ -55,9 +55,8 @@ MCO_INLINE void WriteBytes(void* to, Bytes b, int64_t n) {
   _mm_mask_storeu_epi8(to, FirstBytes(n), __m128i(b));
 }
 
-MCO_INLINE void WriteAroundCache(void* to, Vec v) { _mm512_stream_ps(static_cast<float*>(to), v); }
-MCO_INLINE void WriteAroundCache(void* to, Shorts s) {
-  _mm256_stream_si256(static_cast<__m256i*>(to), __m256i(s));
+MCO_INLINE void WriteLineAroundCache(char* to, const char* from) {
+  _mm512_stream_si512(reinterpret_cast<__m512i*>(to), _mm512_loadu_si512(from));
 }
 MCO_INLINE void FinishStreaming() { _mm_sfence(); }
 

@@ -16,6 +16,7 @@ MCO_INLINE Vec SwapNeighbours(Vec v) { return Vec{v[1], v[0], v[3], v[2]}; }
 MCO_INLINE VecPair Unzip(Vec l, Vec h) { return {Vec{l[0], l[2], h[0], h[2]}, Vec{l[1], l[3], h[1], h[3]}}; }
 MCO_INLINE VecPair Zip(Vec a, Vec b) { return {Vec{a[0], b[0], a[1], b[1]}, Vec{a[2], b[2], a[3], b[3]}}; }
 
+MCO_INLINE void WriteLineAroundCache(char* to, const char* from) { std::memcpy(to, from, kCacheLine); }
 MCO_INLINE void FinishStreaming() {}
 
 }  // namespace

@@ -1,0 +1,1 @@
+"""`ms-custom-ops bench`: our operators beside the alternatives, in one run."""

@@ -1,0 +1,45 @@
+"""Timing several contenders in turn, so that the machine's moods hit them alike."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+TURN_SECONDS = 0.03
+PAUSE_SECONDS = 0.015  # for the last contender's threads to stop spinning
+
+Turn = Callable[[], list[float]]  # runs a contender for a while, and returns each call's seconds
+
+
+@dataclass(frozen=True)
+class Timing:
+    ms: float  # the median
+    spread: float  # the interquartile range, as a share of the median
+
+
+def turn_of(run: Callable[[], object]) -> Turn:
+    def turn() -> list[float]:
+        times: list[float] = []
+        while sum(times) < TURN_SECONDS or (len(times) < 3 and times[0] < 10 * TURN_SECONDS):
+            start = time.perf_counter()
+            run()
+            times.append(time.perf_counter() - start)
+        return times[1:] or times  # the first call finds the caches full of someone else's data
+
+    return turn
+
+
+def compare(turns: Mapping[str, Turn], rounds: int) -> dict[str, Timing]:
+    """After a round that warms up and compiles, each contender's median over its turns' medians."""
+    medians: dict[str, list[float]] = {name: [] for name in turns}
+    for _ in range(rounds + 1):
+        for name, turn in turns.items():
+            time.sleep(PAUSE_SECONDS)
+            medians[name].append(statistics.median(turn()))
+    return {name: _summary(seconds[1:]) for name, seconds in medians.items()}
+
+
+def _summary(seconds: list[float]) -> Timing:
+    median = statistics.median(seconds)
+    low, _, high = statistics.quantiles(seconds, method="inclusive") if len(seconds) > 1 else [median] * 3
+    return Timing(median * 1e3, (high - low) / median)

@@ -1,0 +1,395 @@
+// Small kernels that each break one of the emulator's rules, and a few that come close but are right.
+// The line that must be blamed ends in "// breaks <rule>"; test_rules.py reads this file for those marks.
+#include "kernel_operator.h"
+
+namespace {
+
+using namespace AscendC;
+namespace emulator = mco::emulator;
+
+constexpr uint32_t kCount = 128;  // floats in x, y, the workspace and each buffer
+
+// Each kernel gets these ready-made. `a` and `b` hold ones.
+struct Bench {
+  Bench() {
+    GlobalTensor<float>* tensors[] = {&x, &y, &workspace};
+    for (size_t i = 0; i < 3; ++i) {
+      tensors[i]->SetGlobalBuffer(reinterpret_cast<float*>(emulator::GlobalMemory::AddressOf(i)));
+    }
+    pipe.InitBuffer(in, 2, kCount * sizeof(float));
+    pipe.InitBuffer(out, 2, kCount * sizeof(float));
+    for (LocalTensor<float>* tensor : {&a, &b, &blank}) {
+      TBuf<TPosition::VECCALC> buffer;
+      pipe.InitBuffer(buffer, kCount * sizeof(float));
+      *tensor = buffer.Get<float>();
+    }
+    Duplicate(a, 1.0f, kCount);
+    Duplicate(b, 1.0f, kCount);
+    PipeBarrier<PIPE_ALL>();
+  }
+
+  template <HardEvent kEvent>
+  void Flag() {
+    SetFlag<kEvent>(EVENT_ID0);
+    WaitFlag<kEvent>(EVENT_ID0);
+  }
+
+  TPipe pipe;
+  TQue<TPosition::VECIN, 1> in;
+  TQue<TPosition::VECOUT, 1> out;
+  GlobalTensor<float> x, y, workspace;
+  LocalTensor<float> a, b, blank;
+};
+
+template <class T>
+LocalTensor<T> As(const LocalTensor<float>& tensor) {
+  return tensor.ReinterpretCast<T>();
+}
+
+struct Case {
+  uint32_t cores;
+  void (*run)();
+};
+
+std::map<std::string, Case> cases;
+
+#define KERNEL(name, cores)                                                              \
+  struct name : Bench {                                                                  \
+    void Run();                                                                          \
+  };                                                                                     \
+  const bool name##Listed = cases.insert({#name, {cores, [] { name().Run(); }}}).second; \
+  void name::Run()
+
+KERNEL(Bfloat16Arithmetic, 1) {
+  Add(As<bfloat16_t>(a), As<bfloat16_t>(a), As<bfloat16_t>(b), 16);  // breaks dtype
+}
+
+KERNEL(IntegerExp, 1) {
+  Exp(As<int32_t>(a), As<int32_t>(b), 8);  // breaks dtype
+}
+
+KERNEL(FloatStraightToInt8, 1) {
+  Cast(As<int8_t>(a), b, RoundMode::CAST_RINT, 32);  // breaks dtype
+}
+
+KERNEL(Bfloat16WithoutRounding, 1) {
+  Cast(As<bfloat16_t>(a), b, RoundMode::CAST_NONE, 16);  // breaks round-mode
+}
+
+KERNEL(WideningWithRounding, 1) {
+  Cast(a, As<half>(b), RoundMode::CAST_RINT, 16);  // breaks round-mode
+}
+
+KERNEL(MaskTooLong, 1) {
+  Add(a, a, b, 65, 1, {});  // breaks range
+}
+
+KERNEL(TooManyRepeats, 1) {
+  Adds(a, b, 1.0f, 64, 256, {1, 1, 0, 0});  // breaks range
+}
+
+KERNEL(RepeatStrideWraps, 1) {
+  Add(a, a, b, 64, 1, {1, 1, 1, 8, 8, 256});  // breaks range
+}
+
+KERNEL(DestinationBlockStrideZero, 1) {
+  Abs(a, b, 64, 1, {0, 1, 8, 8});  // breaks range
+}
+
+KERNEL(TooManyCopyBlocks, 1) {
+  DataCopyPad(y, a, {4096, 4, 0, 0, 0});  // breaks range
+}
+
+KERNEL(ReservedEventId, 1) {
+  SetFlag<HardEvent::V_MTE3>(EVENT_ID6);  // breaks range
+}
+
+KERNEL(MisalignedOperand, 1) {
+  Add(a, a, b[4], 8);  // breaks alignment
+}
+
+KERNEL(MisalignedCopy, 1) {
+  DataCopyPad(a[1], x, {1, 4, 0, 0, 0}, {});  // breaks alignment
+}
+
+KERNEL(GatherByElementIndex, 1) {
+  CreateVecIndex(As<int32_t>(blank), 0, 8);
+  Gather(a, b, As<uint32_t>(blank), 0, 8);  // breaks alignment
+}
+
+KERNEL(CopyRoundedDown, 1) {
+  DataCopy(a, x, 12);  // breaks copy-length
+}
+
+KERNEL(CopyOfHalfAnElement, 1) {
+  DataCopyPad(y, a, {1, 6, 0, 0, 0});  // breaks copy-length
+}
+
+KERNEL(ShiftedInPlace, 1) {
+  Add(a[8], a, b, 64);  // breaks overlap
+}
+
+KERNEL(WidenedInPlace, 1) {
+  Cast(a, As<half>(a), RoundMode::CAST_NONE, 64);  // breaks overlap
+}
+
+KERNEL(RepeatReadsEarlierResult, 1) {
+  Muls(a, a, 2.0f, 64, 2, {1, 1, 8, 0});  // breaks overlap
+}
+
+KERNEL(GatherInPlace, 1) {
+  Duplicate(As<uint32_t>(b), 0u, 8);
+  Gather(a, a, As<uint32_t>(b), 0, 8);  // breaks overlap
+}
+
+KERNEL(UbOverflow, 1) {
+  TBuf<TPosition::VECCALC> large;
+  pipe.InitBuffer(large, 190 * 1024);  // breaks ub-overflow
+}
+
+KERNEL(PastTheBuffer, 1) {
+  Add(a, a, b, kCount + 1);  // breaks bounds
+}
+
+KERNEL(PaddingPastTheBuffer, 1) {
+  DataCopyPad(a, x, {17, 4, 0, 0, 0}, {});  // breaks bounds
+}
+
+KERNEL(PastTheTensor, 1) {
+  DataCopy(a, x[8], kCount);  // breaks bounds
+}
+
+KERNEL(BeforeTheTensor, 1) {
+  x.GetValue(-1);  // breaks bounds
+}
+
+KERNEL(BufferNeverReserved, 1) {
+  TBuf<TPosition::VECCALC> forgotten;
+  Abs(forgotten.Get<float>(), a, 8);  // breaks bounds
+}
+
+KERNEL(ResultFromBlankMemory, 1) {
+  Add(a, a, blank, kCount);
+  Flag<HardEvent::V_MTE3>();
+  DataCopy(y, a, kCount);  // breaks uninitialised
+}
+
+KERNEL(SumOverPadding, 1) {
+  DataCopyPad(a, x, {1, 12, 0, 0, 0}, {});
+  Flag<HardEvent::MTE2_V>();
+  WholeReduceSum(b, a, 8, 1, 1, 1, 8);
+  Flag<HardEvent::V_S>();
+  b.GetValue(0);  // breaks uninitialised
+}
+
+KERNEL(StaleQueueBuffer, 1) {
+  for (uint32_t tile = 0; tile < 3; ++tile) {
+    LocalTensor<float> t = out.AllocTensor<float>();
+    if (tile < 2) Duplicate(t, 0.0f, 8);
+    out.EnQue(t);
+    t = out.DeQue<float>();
+    DataCopy(y[8 * tile], t, 8);  // breaks uninitialised
+    out.FreeTensor(t);
+  }
+}
+
+KERNEL(BlankWorkspace, 1) {
+  DataCopy(a, workspace, 8);  // breaks uninitialised
+}
+
+KERNEL(NoDeqScale, 1) {
+  Cast(As<half>(a), As<int32_t>(b), RoundMode::CAST_NONE, 16);  // breaks uninitialised
+}
+
+KERNEL(ThreeTensorsFromTwoBuffers, 1) {
+  in.AllocTensor<float>();
+  in.AllocTensor<float>();
+  in.AllocTensor<float>();  // breaks queue
+}
+
+KERNEL(DeQueOfNothing, 1) {
+  in.DeQue<float>();  // breaks queue
+}
+
+KERNEL(QueueTooShallow, 1) {
+  in.EnQue(in.AllocTensor<float>());
+  in.EnQue(in.AllocTensor<float>());  // breaks queue
+}
+
+KERNEL(WrongQueue, 1) {
+  out.EnQue(in.AllocTensor<float>());  // breaks queue
+}
+
+KERNEL(UseAfterFree, 1) {
+  LocalTensor<float> t = in.AllocTensor<float>();
+  in.FreeTensor(t);
+  Abs(a, t, 8);  // breaks queue
+}
+
+KERNEL(UseWithoutDeQue, 1) {
+  LocalTensor<float> t = in.AllocTensor<float>();
+  in.EnQue(t);
+  Abs(a, t, 8);  // breaks queue
+}
+
+KERNEL(FreedTwice, 1) {
+  LocalTensor<float> t = in.AllocTensor<float>();
+  in.FreeTensor(t);
+  in.FreeTensor(t);  // breaks queue
+}
+
+KERNEL(NineInputBuffers, 1) {
+  TQue<TPosition::VECIN, 1> more;
+  pipe.InitBuffer(more, 7, 32);  // breaks queue
+}
+
+KERNEL(SecondPipe, 1) {
+  TPipe another;  // breaks queue
+}
+
+KERNEL(NeverFreed, 1) {
+  in.AllocTensor<float>();  // breaks leak
+}
+
+KERNEL(NeverDequeued, 1) {
+  in.EnQue(in.AllocTensor<float>());  // breaks leak
+}
+
+KERNEL(ComputeBeforeTheLoadEnds, 1) {
+  DataCopy(a, x, kCount);
+  Abs(b, a, kCount);  // breaks sync
+}
+
+KERNEL(StoreBeforeTheComputeEnds, 1) {
+  Abs(b, a, kCount);
+  DataCopy(y, b, kCount);  // breaks sync
+}
+
+KERNEL(ReloadWhileStillRead, 1) {
+  Abs(b, a, kCount);
+  DataCopy(a, x, kCount);  // breaks sync
+}
+
+KERNEL(FlagSetTooEarly, 1) {
+  SetFlag<HardEvent::MTE2_V>(EVENT_ID0);
+  DataCopy(a, x, kCount);
+  WaitFlag<HardEvent::MTE2_V>(EVENT_ID0);
+  Abs(b, a, kCount);  // breaks sync
+}
+
+KERNEL(InputQueueDoesNotCoverStores, 1) {
+  LocalTensor<float> t = in.AllocTensor<float>();
+  DataCopy(t, x, kCount);
+  in.EnQue(t);
+  DataCopy(y, in.DeQue<float>(), kCount);  // breaks sync
+}
+
+KERNEL(TwoLoadsOfOnePlace, 1) {
+  DataCopy(a, x, 8);
+  DataCopy(a, x[8], 8);  // breaks sync
+}
+
+KERNEL(ScalarReadsTooEarly, 1) {
+  Abs(b, a, kCount);
+  b.GetValue(0);  // breaks sync
+}
+
+KERNEL(LoadBeforeOwnStoreEnds, 1) {
+  DataCopy(workspace, a, 8);
+  DataCopy(b, workspace, 8);  // breaks sync
+}
+
+KERNEL(LoadOfAnotherCoresStore, 2) {
+  if (GetBlockIdx() == 0) DataCopy(workspace, a, 8);
+  if (GetBlockIdx() == 1) DataCopy(b, workspace, 8);  // breaks sync
+}
+
+KERNEL(OneCoreSkipsSyncAll, 2) {
+  if (GetBlockIdx() == 1) SyncAll();  // breaks sync
+}
+
+KERNEL(WaitWithoutSet, 1) {
+  WaitFlag<HardEvent::MTE2_V>(EVENT_ID0);  // breaks flag
+}
+
+KERNEL(SetTwice, 1) {
+  SetFlag<HardEvent::MTE2_V>(EVENT_ID1);
+  SetFlag<HardEvent::MTE2_V>(EVENT_ID1);  // breaks flag
+}
+
+KERNEL(FlagLeftSet, 1) {
+  SetFlag<HardEvent::V_MTE2>(EVENT_ID0);  // breaks flag
+}
+
+KERNEL(CoresShareOneElement, 2) {
+  DataCopyPad(y[63 * GetBlockIdx()], a, {1, 64 * sizeof(float), 0, 0, 0});  // breaks write-race
+}
+
+KERNEL(WritesItsInput, 1) {
+  DataCopy(x, a, 8);  // breaks input-written
+}
+
+KERNEL(TailLeftOut, 1) {
+  DataCopy(y, a, kCount - 8);  // breaks unwritten
+}
+
+KERNEL(OrderedThroughAThirdPipe, 1) {
+  DataCopy(a, x, kCount);
+  Flag<HardEvent::MTE2_V>();
+  Flag<HardEvent::V_MTE3>();
+  DataCopy(y, a, kCount);
+}
+
+KERNEL(BlankPaddingIsNeverStored, 1) {
+  DataCopyPad(blank, x, {1, 12, 0, 0, 0}, {});
+  Flag<HardEvent::MTE2_V>();
+  Add(blank, blank, a, kCount);
+  Flag<HardEvent::V_MTE3>();
+  DataCopyPad(y, blank, {1, 12, 0, 0, 0});
+  DataCopyPad(y[3], a, {1, (kCount - 3) * sizeof(float), 0, 0, 0});
+}
+
+KERNEL(AccumulatesAcrossRepeats, 1) {
+  Add(b, a, b, 64, 2, {1, 1, 1, 0, 8, 0});
+  Flag<HardEvent::V_MTE3>();
+  DataCopy(y, b, kCount);
+}
+
+KERNEL(CoresSwapHalvesAcrossSyncAll, 2) {
+  DataCopy(workspace[64 * GetBlockIdx()], a, 64);
+  SyncAll();
+  DataCopy(b, workspace[64 * (1 - GetBlockIdx())], 64);
+  Flag<HardEvent::MTE2_MTE3>();
+  DataCopy(y[64 * GetBlockIdx()], b, 64);
+}
+
+}  // namespace
+
+// The fault's message, or an empty one.
+extern "C" const char* run_kernel(const char* name) {
+  static std::string message;
+  std::vector<float> x(kCount), y(kCount), workspace(kCount);
+  const int64_t bytes = kCount * sizeof(float);
+  const Case& kernel = cases.at(name);
+  emulator::Grid grid(name, kernel.cores, 192 * 1024,
+                      {{"x", emulator::Tensor::kInput, x.data(), bytes},
+                       {"y", emulator::Tensor::kOutput, y.data(), bytes},
+                       {"workspace", emulator::Tensor::kWorkspace, workspace.data(), bytes}});
+  try {
+    grid.Run(kernel.run);
+    message.clear();
+  } catch (const emulator::Fault& fault) {
+    message = fault.what();
+  }
+  return message.c_str();
+}
+
+// Narrows floats as a kernel would, and returns the bits. `keep` switches saturation off.
+extern "C" void narrow(const float* from, uint16_t* to, int count, bool bfloat16, int mode, bool keep) {
+  emulator::Core::Registers registers;
+  registers.saturate = !keep;
+  for (int i = 0; i < count; ++i) {
+    to[i] = bfloat16 ? emulator::Convert<bfloat16_t>(from[i], RoundMode(mode), registers).bits
+                     : emulator::Convert<half>(from[i], RoundMode(mode), registers).bits;
+  }
+}

@@ -1,0 +1,133 @@
+"""Each of the emulator's rules, tripped by a kernel in faulty_kernels.cpp, and its own arithmetic."""
+
+import ctypes
+import os
+import re
+import shlex
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from ms_custom_ops.backends import library
+
+SOURCE = Path(__file__).with_name("faulty_kernels.cpp")
+ROOT = SOURCE.parents[2]
+EMULATOR = ROOT / "op_impl" / "emulator"
+MACHINE = ["buffer_queue", "core", "fault", "global_memory", "lanes", "ordering", "trace", "unified_buffer"]
+
+
+def read_kernels():
+    """For each kernel: its last core, and the rule and line to blame, if any."""
+    kernels = {}
+    for number, line in enumerate(SOURCE.read_text().splitlines(), 1):
+        if start := re.match(r"KERNEL\((\w+), (\d+)\)", line):
+            name, core = start[1], int(start[2]) - 1
+            kernels[name] = (core, None, None)
+        elif mark := re.search(r"  // breaks ([\w-]+)$", line):
+            kernels[name] = (core, mark[1], number)
+    return kernels
+
+
+KERNELS = read_kernels()
+
+
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("faulty")
+    sources = [SOURCE, *(EMULATOR / f"{name}.cpp" for name in MACHINE)]
+    (folder / "all.cpp").write_text("".join(f'#include "{source}"\n' for source in sources))
+    flags = [
+        "-std=c++17",
+        "-shared",
+        "-fPIC",
+        "-Wl,-Bsymbolic",
+        "-fno-gnu-unique",
+        f"-I{ROOT}",
+        f"-I{EMULATOR}/include",
+    ]
+    subprocess.run(
+        [*shlex.split(os.environ.get("CXX") or "c++"), *flags, "all.cpp", "-o", "all.so"],
+        cwd=folder,
+        check=True,
+    )
+    dll = ctypes.CDLL(str(folder / "all.so"))
+    dll.run_kernel.restype = ctypes.c_char_p
+    return dll
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_the_fault_names_kernel_core_line_and_rule(compiled, name):
+    core, rule, line = KERNELS[name]
+    message = compiled.run_kernel(name.encode()).decode()
+    if rule is None:
+        assert message == ""
+    elif rule == "unwritten":  # no one line or core is to blame
+        assert re.fullmatch(rf"kernel {name}, all cores, .*\[unwritten\] .* bytes 480\.\.512 of y", message)
+    else:
+        assert message.startswith(f"kernel {name}, core {core}, {SOURCE.name}:{line}: [{rule}] ")
+
+
+def test_every_rule_has_a_faulty_kernel():
+    table = (EMULATOR / "fault.cpp").read_text().split("names[] =")[1].split(";")[0]
+    assert set(re.findall(r'"(.+?)"', table)) == {rule for _, rule, _ in KERNELS.values() if rule}
+
+
+def narrow(compiled, values, dtype, mode, keep=True):
+    values = np.asarray(values, np.float32)
+    result = np.empty(values.shape, dtype)
+    modes = ["NONE", "RINT", "FLOOR", "CEIL", "ROUND", "TRUNC", "ODD"]
+    compiled.narrow(values.ctypes, result.ctypes, values.size, dtype == "bfloat16", modes.index(mode), keep)
+    return result.astype(np.float32)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_rounding_to_nearest_matches_numpy(compiled, dtype):
+    # Every value, every tie between two, and the floats on either side.
+    bits = np.arange(0, 2**32, 2**12, dtype=np.uint32)
+    values = np.concatenate([bits - 1, bits, bits + 1]).view(np.float32)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(
+            narrow(compiled, values, dtype, "RINT"), values.astype(dtype).astype(np.float32)
+        )
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"),
+    [
+        ("FLOOR", [2048, -2050, 2050]),
+        ("CEIL", [2050, -2048, 2052]),
+        ("ROUND", [2050, -2050, 2052]),
+        ("TRUNC", [2048, -2048, 2050]),
+        ("ODD", [2050, -2050, 2050]),
+    ],
+)
+def test_directed_rounding(compiled, mode, expected):
+    assert narrow(compiled, [2049, -2049, 2051], "float16", mode).tolist() == expected
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_core_saturates_until_told_otherwise(compiled, dtype):
+    largest = float(ml_dtypes.finfo(dtype).max)
+    assert narrow(compiled, [np.inf, -np.inf, np.nan], dtype, "RINT", keep=False).tolist() == [
+        largest,
+        -largest,
+        0,
+    ]
+
+
+def test_an_unknown_chip_is_refused(monkeypatch):
+    monkeypatch.setenv("MS_CUSTOM_OPS_SOC", "Ascend310P3")
+    with pytest.raises(RuntimeError, match=r"MS_CUSTOM_OPS_SOC is 'Ascend310P3'.*Ascend910B4"):
+        library.load("emulator").run("swiglu", [np.ones(1, np.float32)] * 2)
+
+
+def test_threads_do_not_share_a_chip():
+    gates = np.random.default_rng(0).normal(size=(16, 200_000)).astype(np.float32)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda gate: library.load("emulator").run("swiglu", [gate, gate])[0], gates))
+    gates = gates.astype(np.float64)
+    np.testing.assert_allclose(results, gates**2 / (1 + np.exp(-gates)), rtol=2e-6)

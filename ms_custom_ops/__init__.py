@@ -5,6 +5,8 @@ from typing import Any
 from . import _requirements  # noqa: F401  (first: it explains an environment where the rest cannot work)
 from .backends import ascend as _ascend
 from .backends.choice import set_backend
+from .layers.rms_norm import RMSNorm
+from .layers.rope import RotaryEmbedding
 from .layers.swiglu import SwiGLU
 from .ops.linear_swiglu import linear_swiglu
 from .ops.rms_norm import add_rms_norm, rms_norm
@@ -14,6 +16,8 @@ from .ops.swiglu_quant import swiglu_quant
 
 __version__ = "0.1.0"
 __all__ = [
+    "RMSNorm",
+    "RotaryEmbedding",
     "SwiGLU",
     "add_rms_norm",
     "linear_swiglu",

@@ -1,8 +1,13 @@
 """What our layers share."""
 
+from typing import Any
+
 from mindspore import nn
+from mindspore._c_expression import MixedPrecisionType
 
 from ..backends import choice
+
+_PRECISIONS = {"fp16", "bf16", "fp32"}
 
 
 class Layer(nn.Cell):
@@ -13,3 +18,14 @@ class Layer(nn.Cell):
         if backend is not None:
             choice.check_name(backend, f"{type(self).__name__}: backend")
         self.backend = backend
+
+
+class OwnPrecision(Layer):
+    """A layer that `to_float` and AMP leave alone: nothing casts its inputs, its constants or its results."""
+
+    def add_flags(self, **flags: Any) -> "OwnPrecision":
+        if flags.keys() & _PRECISIONS:
+            # A graph casts only in cells that carry a flag. PyNative mode applies the caller's setting
+            # to every operator, until a cell brings its own.
+            self.mixed_precision_type = MixedPrecisionType.NOTSET
+        return super().add_flags(**{name: value for name, value in flags.items() if name not in _PRECISIONS})

@@ -1,0 +1,30 @@
+"""The RMSNorm layer."""
+
+from typing import Any
+
+import mindspore as ms
+from mindspore import Parameter, Tensor
+from mindspore.common.initializer import initializer
+
+from ..ops.rms_norm import add_rms_norm, rms_norm
+from ..ops.staging import narrow
+from .base import Layer
+from .settings import Settings
+
+
+class RMSNorm(Layer):
+    """`norm(x)` is `rms_norm`. `norm(x, residual)` is `add_rms_norm`, and returns (normed, x + residual)."""
+
+    def __init__(
+        self, hidden_size: int, eps: float = 1e-6, backend: str | None = None, *, dtype: Any = ms.float32
+    ) -> None:
+        super().__init__(backend)
+        given = Settings({"hidden_size": hidden_size, "eps": eps}, "RMSNorm")
+        self.eps = given.number("eps", or_zero=True)
+        self.weight = Parameter(initializer("ones", [given.count("hidden_size")], dtype), name="weight")
+
+    def construct(self, x: Tensor, residual: Tensor | None = None) -> Any:
+        if residual is None:
+            return rms_norm(x, self.weight, self.eps, backend=self.backend)
+        x = narrow(x, residual.dtype)  # AMP may run a branch in 16 bits beside a float32 residual stream
+        return add_rms_norm(x, residual, self.weight, self.eps, backend=self.backend)

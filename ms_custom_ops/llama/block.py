@@ -1,0 +1,75 @@
+"""A LLaMA's MLP, and the block that joins it to attention."""
+
+from typing import Any
+
+import mindspore as ms
+from mindspore import Tensor
+
+from ..layers.base import Layer
+from ..layers.rms_norm import RMSNorm
+from ..layers.rope import RotaryEmbedding
+from ..ops.linear_swiglu import linear_swiglu
+from ..ops.swiglu import swiglu
+from .attention import Cache, LlamaAttention
+from .config import LlamaConfig
+from .linear import linear
+
+
+class LlamaMLP(Layer):
+    """down(silu(gate(x)) * up(x)). With `fuse_projections`, `linear_swiglu` does all but the last step."""
+
+    def __init__(
+        self,
+        config: LlamaConfig,
+        *,
+        fuse_projections: bool = False,
+        dtype: Any = ms.float32,
+        backend: str | None = None,
+    ) -> None:
+        super().__init__(backend)
+        self.fuse_projections = fuse_projections
+        hidden, wide = config.hidden_size, config.intermediate_size
+        self.gate_proj = linear(config, hidden, wide, config.mlp_bias, dtype)
+        self.up_proj = linear(config, hidden, wide, config.mlp_bias, dtype)
+        self.down_proj = linear(config, wide, hidden, config.mlp_bias, dtype)
+
+    def construct(self, x: Tensor) -> Tensor:
+        if self.fuse_projections:
+            gate, up = self.gate_proj, self.up_proj
+            gated = linear_swiglu(x, gate.weight, up.weight, gate.bias, up.bias, backend=self.backend)
+        else:
+            gated = swiglu(self.gate_proj(x), self.up_proj(x), backend=self.backend)
+        return self.down_proj(gated)
+
+
+class LlamaBlock(Layer):
+    """`block(hidden, positions=None)` maps [B, S, H] to [B, S, H]. See LlamaAttention for the rest."""
+
+    def __init__(
+        self,
+        config: LlamaConfig,
+        *,
+        rotary: RotaryEmbedding | None = None,
+        fuse_projections: bool = False,
+        dtype: Any = ms.float32,
+        backend: str | None = None,
+    ) -> None:
+        super().__init__(backend)
+        self.input_layernorm = RMSNorm(config.hidden_size, config.rms_norm_eps, backend, dtype=dtype)
+        self.self_attn = LlamaAttention(config, rotary=rotary, dtype=dtype, backend=backend)
+        self.post_attention_layernorm = RMSNorm(config.hidden_size, config.rms_norm_eps, backend, dtype=dtype)
+        self.mlp = LlamaMLP(config, fuse_projections=fuse_projections, dtype=dtype, backend=backend)
+
+    def construct(
+        self,
+        hidden: Tensor,
+        positions: Tensor | None = None,
+        cache: Cache | None = None,
+        unseen: Tensor | None = None,
+    ) -> Any:
+        attended = self.self_attn(self.input_layernorm(hidden), positions, cache, unseen)
+        if cache is not None:
+            attended, cache = attended
+        normed, hidden = self.post_attention_layernorm(attended, hidden)
+        hidden = hidden + self.mlp(normed)
+        return hidden if cache is None else (hidden, cache)

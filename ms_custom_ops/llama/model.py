@@ -1,0 +1,174 @@
+"""The causal language model."""
+
+import os
+from typing import Any
+
+import mindspore as ms
+from mindspore import Parameter, Tensor, nn, ops
+from mindspore.common.initializer import Normal, initializer
+from mindspore.nn.utils import no_init_parameters
+
+from ..layers.base import Layer, OwnPrecision
+from ..layers.rms_norm import RMSNorm
+from ..layers.rope import RotaryEmbedding
+from ..ops.staging import Staged, widen
+from . import checkpoint, decoding
+from .block import LlamaBlock
+from .config import LlamaConfig
+from .linear import linear
+
+IGNORED_LABEL = -100
+
+
+class LlamaForCausalLM(Layer):
+    """`model(input_ids)` gives logits, [B, S, vocab]. `model(input_ids, labels)` gives the loss.
+
+    As in transformers, labels are aligned with input_ids, and those of -100 do not count. Parameters carry
+    the names that they have in Hugging Face checkpoints.
+    """
+
+    def __init__(
+        self,
+        config: LlamaConfig,
+        *,
+        fuse_projections: bool = False,
+        dtype: Any = ms.float32,
+        backend: str | None = None,
+    ) -> None:
+        super().__init__(backend)
+        if dtype not in (ms.float32, ms.float16, ms.bfloat16):
+            raise TypeError(
+                f"LlamaForCausalLM: dtype is {dtype!r}, but needs ms.float32, float16 or bfloat16"
+            )
+        if dtype == ms.bfloat16 and ms.get_context("device_target") == "CPU":
+            raise TypeError(
+                "LlamaForCausalLM: MindSpore has no bfloat16 matmul on a CPU; use dtype ms.float32"
+            )
+        self.config, self.tied = config, config.tie_word_embeddings
+        self.model = _Trunk(config, fuse_projections, dtype, backend)
+        if not self.tied:
+            self.lm_head = linear(config, config.hidden_size, config.vocab_size, False, dtype)
+        self.next_token_loss = _NextTokenLoss()
+
+    def construct(
+        self, input_ids: Tensor, labels: Tensor | None = None, positions: Tensor | None = None
+    ) -> Tensor:
+        _check_ids("input_ids", input_ids, input_ids)
+        logits = self._logits(self.model(input_ids, positions))
+        if labels is None:
+            return logits
+        _check_ids("labels", labels, input_ids)
+        return self.next_token_loss(logits, labels)
+
+    def _logits(self, hidden: Tensor) -> Tensor:
+        return ops.dense(hidden, self.model.embed_tokens.weight) if self.tied else self.lm_head(hidden)
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        name_or_folder: str | os.PathLike[str],
+        dtype: Any = ms.float32,
+        backend: str | None = None,
+        *,
+        revision: str | None = None,
+        fuse_projections: bool = False,
+        **overrides: Any,
+    ) -> "LlamaForCausalLM":
+        """Read config.json and safetensors from a folder or the Hugging Face hub. `overrides` are config keys."""
+        source = checkpoint.Source(name_or_folder, revision)
+        config = LlamaConfig.from_config(source.require(checkpoint.CONFIG), **overrides)
+        with no_init_parameters():  # no memory is taken until the checkpoint is known to fit the config
+            model = cls(config, fuse_projections=fuse_projections, dtype=dtype, backend=backend)
+        checkpoint.load(source, model._weights())
+        return model
+
+    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
+        """Write config.json and model.safetensors. If that is interrupted, an earlier checkpoint stays whole."""
+        checkpoint.save(folder, self.config.to_dict(), self._weights())
+
+    def _weights(self) -> dict[str, Parameter]:
+        """By their place in this model: a cell that wraps it puts a prefix before their own names."""
+        return dict(self.parameters_and_names())
+
+    def generate(
+        self,
+        input_ids: Any,
+        max_new_tokens: int = 20,
+        *,
+        attention_mask: Any = None,
+        eos_token_id: int | list[int] | None = None,
+    ) -> Tensor:
+        """Greedy decoding. Returns the prompt and the new ids, [B, S + max_new_tokens].
+
+        `attention_mask` is 0 where a shorter prompt is padded. A row that produces `eos_token_id` repeats it.
+        """
+        return decoding.generate(self, input_ids, max_new_tokens, attention_mask, eos_token_id)
+
+
+class _Embedding(nn.Cell):
+    def __init__(self, config: LlamaConfig, dtype: Any) -> None:
+        super().__init__()
+        shape = [config.vocab_size, config.hidden_size]
+        self.weight = Parameter(initializer(Normal(config.initializer_range), shape, dtype), name="weight")
+
+    def construct(self, ids: Tensor) -> Tensor:
+        return ops.gather(self.weight, ids, 0)
+
+
+class _Trunk(nn.Cell):
+    """From token ids to the last hidden state."""
+
+    def __init__(self, config: LlamaConfig, fuse_projections: bool, dtype: Any, backend: str | None) -> None:
+        super().__init__()
+        rotary = RotaryEmbedding.from_config(config, backend=backend)
+        self.embed_tokens = _Embedding(config, dtype)
+        self.layers = nn.CellList(
+            [
+                LlamaBlock(
+                    config, rotary=rotary, fuse_projections=fuse_projections, dtype=dtype, backend=backend
+                )
+                for _ in range(config.num_hidden_layers)
+            ]
+        )
+        self.norm = RMSNorm(config.hidden_size, config.rms_norm_eps, backend, dtype=dtype)
+
+    def construct(self, ids: Tensor, positions: Tensor | None) -> Tensor:
+        hidden = self.embed_tokens(ids)
+        for layer in self.layers:
+            hidden = layer(hidden, positions)
+        return self.norm(hidden)
+
+
+class _NextTokenLoss(OwnPrecision):
+    """Mean cross entropy in float32. It shifts the labels, which is far cheaper than shifting the logits."""
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        labels = ops.cast(labels, ms.int32)
+        targets = ops.concat((labels, ops.ones_like(labels[:, :1]) * IGNORED_LABEL), 1)[:, 1:].reshape(-1, 1)
+        counted = ops.cast(targets != IGNORED_LABEL, ms.int32)
+        chances = ops.log_softmax(widen(logits).reshape(-1, logits.shape[-1]), -1)
+        chosen = ops.gather_elements(chances, 1, targets * counted)
+        return -(chosen * widen(counted)).sum() / ops.maximum(widen(counted).sum(), 1.0)
+
+
+def _require_ids(name: str, shape: Any, dtype: Any, like: Any) -> bool:
+    if shape is None or str(dtype) not in ("Int32", "Int64", "Tensor[Int32]", "Tensor[Int64]"):
+        raise TypeError(
+            f"LlamaForCausalLM: {name} has type {dtype}, but needs to be an int32 or int64 Tensor"
+        )
+    known = min([0, *shape, *like]) == 0
+    if (len(shape) != 2 and -2 not in shape) or 0 in shape or (known and list(shape) != list(like)):
+        needs = "[B, S], not empty" if name == "input_ids" else f"{list(like)}, like input_ids"
+        raise ValueError(f"LlamaForCausalLM: {name} has shape {list(shape)}, but needs {needs}")
+    return True
+
+
+_check_ids = Staged(
+    "check_token_ids",
+    lambda name, x, like: (
+        _require_ids(name, x.shape, x.dtype, like.shape)
+        if isinstance(x, Tensor)
+        else _require_ids(name, None, type(x).__name__, None)
+    ),
+    lambda name, x, like: _require_ids(name["value"], x["shape"], x["dtype"], like["shape"]),
+)

@@ -1,0 +1,58 @@
+// Tiling of RMSNorm and its gradient, with and without the residual.
+#pragma once
+
+#include <cmath>
+
+#include "rms_norm_shape.h"
+#include "row_plan.h"
+
+namespace mco {
+namespace rms_norm_plan {
+
+// What RmsNormRows reserves: planes for x and work, the weight, and its values per row.
+inline row_plan::Needs Shared(const std::string& dtype, int64_t inputs, int64_t outputs) {
+  const int64_t size = ElementBytes(dtype), row_vectors = kRmsNormSaved + 6 + kBlockFloats;
+  return {inputs, size, outputs, size, 2, 1, row_vectors, 0, 0};
+}
+
+inline Plan<RmsNormTiling> Make(const Shape& x, float eps, const row_plan::Needs& needs,
+                                const Platform& platform) {
+  Plan<RmsNormTiling> plan = row_plan::Make<RmsNormTiling>(x, needs, platform);
+  RmsNormTiling& t = plan.tiling;
+  if (t.cut.width == 0) t.cut.bands = 0;
+  t.eps = eps;
+  t.inverse_width = static_cast<float>(1.0 / std::max<int64_t>(t.cut.width, 1));
+  t.least_peak = std::ldexp(1.0f, eps > 0 ? std::ilogb(eps) / 2 : -100);
+  return plan;
+}
+
+}  // namespace rms_norm_plan
+
+// With the residual too: there is one more input, and one more output.
+inline Plan<RmsNormTiling> PlanRmsNorm(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
+                                       const Platform& platform) {
+  const int64_t tensors = in.size() - 1;
+  return rms_norm_plan::Make(in[0], static_cast<float>(attrs[0]),
+                             rms_norm_plan::Shared(dtypes[0], tensors, tensors), platform);
+}
+
+inline Plan<RmsNormTiling> PlanRmsNormGrad(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
+                                           const Platform& platform) {
+  row_plan::Needs needs = rms_norm_plan::Shared(dtypes[0], in.size() - 1, 1);
+  needs.planes += 1;          // dy
+  needs.column_vectors += 2;  // the running sum of dweight
+  needs.row_vectors += 2;     // and of g x
+  needs.least_plane =
+      std::max(platform.cores, platform.tuning.cores) * kRepeatFloats;  // a strip of every core's sums
+  Plan<RmsNormTiling> plan = rms_norm_plan::Make(in[0], static_cast<float>(attrs[0]), needs, platform);
+
+  const RowTiling& cut = plan.tiling.cut;
+  const int64_t share = RoundUp(DivideUp(cut.width, plan.cores), kRepeatFloats);
+  plan.tiling.strip =
+      static_cast<uint32_t>(Clamp(share, kRepeatFloats, RoundDown(cut.plane / plan.cores, kRepeatFloats)));
+  const int64_t saved = cut.chunks > 1 ? cut.bands * kRmsNormSaved * cut.lanes : 0;
+  plan.workspace_bytes = std::max<int64_t>(plan.cores * cut.width + saved, 1) * 4;
+  return plan;
+}
+
+}  // namespace mco

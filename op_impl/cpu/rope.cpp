@@ -2,6 +2,7 @@
 
 #include "op_impl/aot/operator.h"
 #include "op_impl/cpu/parallel.h"
+#include "op_impl/cpu/scratch.h"
 
 namespace mco {
 namespace {
@@ -35,11 +36,12 @@ void Run(const Launch& launch) {
 
   ParallelRanges(tokens, token_bytes, p.heads_outside ? kRopeBlock : 1,
                  [&](auto isa, int64_t begin, int64_t end) {
+                   const Scratch factors(2 * std::min(kRopeBlock, end - begin) * p.rotary_dim);
                    for (int64_t first = begin; first < end; first += kRopeBlock) {
                      const int64_t count = std::min(kRopeBlock, end - first);
                      int64_t rows[kRopeBlock];
                      for (int64_t i = 0; i < count; ++i) rows[i] = TableRow(p, positions, wide, first + i);
-                     RopeBlock<isa>(args, first, count, rows);
+                     RopeBlock<isa>(args, {first, count, rows, factors.data()});
                    }
                  });
 }

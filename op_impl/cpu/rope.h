@@ -21,9 +21,15 @@ struct RopeArgs {
   void* out[2];
 };
 
-// Rotates every head of `count` tokens, from number `first` in (outer, inner) order.
-// rows[i] is a token's row of the tables; a negative one makes its output NaN.
+struct RopeTokens {
+  int64_t first;  // counted in (outer, inner) order
+  int64_t count;
+  const int64_t* rows;  // each token's row of the tables; a negative one makes its output NaN
+  float* factors;       // scratch for 2 * rotary_dim floats a token
+};
+
+// Rotates every head of the tokens.
 template <Isa>
-void RopeBlock(const RopeArgs& args, int64_t first, int64_t count, const int64_t* rows);
+void RopeBlock(const RopeArgs& args, const RopeTokens& tokens);
 
 }  // namespace mco

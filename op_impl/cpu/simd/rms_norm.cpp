@@ -39,18 +39,23 @@ struct Means {
 // The means of (x scale)^2 and of (x scale) g.
 template <bool kProduct, class X, class G>
 MCO_INLINE Means MeansOf(int64_t width, X x, G g, float scale) {
-  double squares = 0, products = 0;
+  typedef double Doubles __attribute__((vector_size(8 * kLanes)));
+  Doubles squares{}, products{};
   for (int64_t start = 0; start < width; start += kRun) {
-    Vec square{}, product{};
+    VecPair square{},
+        product{};  // two sums of each take turns, so that an addition need not wait for the last
     ForLanes(Least(width - start, kRun), [&](int64_t i, auto lanes) MCO_LAMBDA {
       const Vec v = x(start + i, lanes) * scale;
-      square = Fma(v, v, square);
-      if (kProduct) product = Fma(v, g(start + i, lanes), product);
+      square = {square.second, Fma(v, v, square.first)};
+      if (kProduct) product = {product.second, Fma(v, g(start + i, lanes), product.first)};
     });
-    squares += SumOfLanes(square);
-    if (kProduct) products += SumOfLanes(product);
+    squares += __builtin_convertvector(square.first + square.second, Doubles);
+    products += __builtin_convertvector(product.first + product.second, Doubles);
   }
-  return {squares / width / scale / scale, products / width / scale};
+  Means sums{};
+  for (int lane = 0; lane < kLanes; ++lane)
+    sums = {sums.square + squares[lane], sums.product + products[lane]};
+  return {sums.square / scale / scale / width, sums.product / scale / width};
 }
 
 // Squares of float32 and bfloat16 values can leave float32's range. Such a row is summed again, scaled.

@@ -123,11 +123,12 @@ MCO_INLINE void Store(Half* to, Vec v, Lanes lanes) {
   Write(to, ToHalf(v), lanes);
 }
 
-// Rounds to nearest even. A NaN is replaced, since its payload could carry into the sign.
+// HalfUnit is what to add so that dropping the lower halves rounds to nearest even.
+// A NaN is only cut short, since its payload could carry into the sign.
 template <class Lanes>
 MCO_INLINE void Store(BFloat* to, Vec v, Lanes lanes) {
-  const Bits bits = Bits(v), rounded = bits + 0x7fffu + ((bits >> 16) & 1u);
-  Write(to, UpperHalves(v == v ? rounded : Bits{} + 0x7fc00000u), lanes);
+  const Bits bits = Bits(v);
+  Write(to, UpperHalves(v == v ? bits + HalfUnit(bits) : bits), lanes);
 }
 
 // The two vectors' worth of lanes that hold a pair of elements for each of `lanes`.

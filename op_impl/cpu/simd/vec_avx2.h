@@ -16,16 +16,23 @@ MCO_INLINE Vec Min(Vec a, Vec b) { return _mm256_min_ps(a, b); }
 
 MCO_INLINE Vec FromHalf(Shorts s) { return _mm256_cvtph_ps(__m128i(s)); }
 MCO_INLINE Shorts ToHalf(Vec v) { return Shorts(_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)); }
-MCO_INLINE Vec FromUpperHalves(Shorts s) { return Vec(Bits(_mm256_cvtepu16_epi32(__m128i(s))) << 16); }
 
-MCO_INLINE Shorts UpperHalves(Bits b) {
-  const __m256i low = __m256i(b >> 16);
-  return Shorts(_mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
+MCO_INLINE Vec FromUpperHalves(Shorts s) {
+  const Bits sources = Bits{0, 1, 2, 3, 4, 5, 6, 7} * 0x02020000u + 0x01008080u;  // 0x80 gives a zero byte
+  return Vec(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(__m128i(s)), __m256i(sources)));
 }
 
+MCO_INLINE Shorts UpperHalves(Bits b) {
+  const __m256i gathered = _mm256_shuffle_epi8(__m256i(b), _mm256_set1_epi64x(0x0f0e0b0a07060302));
+  return Shorts(_mm256_castsi256_si128(_mm256_permute4x64_epi64(gathered, 0x08)));
+}
+
+MCO_INLINE Bits HalfUnit(Bits b) { return ((b >> 16) & 1u) + 0x7fffu; }
+
 MCO_INLINE Bytes LowBytes(Bits b) {
-  const __m128i shorts = __m128i(UpperHalves((b & 0xffu) << 16));
-  return Bytes(_mm_cvtsi128_si64(_mm_packus_epi16(shorts, shorts)));
+  const __m256i gathered = _mm256_shuffle_epi8(__m256i(b), _mm256_set1_epi32(0x0c080400));
+  return Bytes(_mm_cvtsi128_si64(
+      _mm_unpacklo_epi32(_mm256_castsi256_si128(gathered), _mm256_extracti128_si256(gathered, 1))));
 }
 
 MCO_INLINE Vec SwapNeighbours(Vec v) { return _mm256_permute_ps(v, 0xb1); }

@@ -21,8 +21,24 @@ MCO_INLINE Vec Min(Vec a, Vec b) { return _mm512_min_ps(a, b); }
 
 MCO_INLINE Vec FromHalf(Shorts s) { return _mm512_cvtph_ps(__m256i(s)); }
 MCO_INLINE Shorts ToHalf(Vec v) { return Shorts(_mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)); }
-MCO_INLINE Vec FromUpperHalves(Shorts s) { return Vec(Bits(_mm512_cvtepu16_epi32(__m256i(s))) << 16); }
-MCO_INLINE Shorts UpperHalves(Bits b) { return Shorts(_mm512_cvtepi32_epi16(__m512i(b >> 16))); }
+
+MCO_INLINE Vec FromUpperHalves(Shorts s) {
+  const Ints sources = Ints{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} << 16;
+  return Vec(
+      _mm512_maskz_permutexvar_epi16(0xaaaaaaaa, __m512i(sources), _mm512_castsi256_si512(__m256i(s))));
+}
+
+MCO_INLINE Shorts UpperHalves(Bits b) {
+  const Shorts odd = {1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31};
+  return Shorts(
+      _mm512_castsi512_si256(_mm512_permutexvar_epi16(_mm512_castsi256_si512(__m256i(odd)), __m512i(b))));
+}
+
+MCO_INLINE Bits HalfUnit(Bits b) {
+  const __mmask16 odd = _mm512_test_epi32_mask(__m512i(b), _mm512_set1_epi32(0x10000));
+  return Bits(_mm512_mask_blend_epi32(odd, _mm512_set1_epi32(0x7fff), _mm512_set1_epi32(0x8000)));
+}
+
 MCO_INLINE Bytes LowBytes(Bits b) { return Bytes(_mm512_cvtepi32_epi8(__m512i(b))); }
 
 MCO_INLINE Vec SwapNeighbours(Vec v) { return _mm512_permute_ps(v, 0xb1); }

@@ -10,6 +10,7 @@ constexpr bool kCanStream = false;
 
 MCO_INLINE Vec FromUpperHalves(Shorts s) { return Vec(__builtin_convertvector(s, Bits) << 16); }
 MCO_INLINE Shorts UpperHalves(Bits b) { return __builtin_convertvector(b >> 16, Shorts); }
+MCO_INLINE Bits HalfUnit(Bits b) { return ((b >> 16) & 1u) + 0x7fffu; }
 MCO_INLINE Bytes LowBytes(Bits b) { return __builtin_convertvector(b, Bytes); }
 
 MCO_INLINE Vec SwapNeighbours(Vec v) { return Vec{v[1], v[0], v[3], v[2]}; }

@@ -7,7 +7,7 @@
 
 namespace AscendC {
 
-enum class TPosition { VECIN, VECOUT, VECCALC };
+enum class TPosition { GM, VECIN, VECOUT, VECCALC };
 using QuePosition = TPosition;
 
 // VECIN orders MTE2 against V, and VECOUT orders V against MTE3. Neither covers any other pipe.

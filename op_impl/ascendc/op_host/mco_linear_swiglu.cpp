@@ -1,0 +1,87 @@
+#include "linear_swiglu_data.h"
+#include "linear_swiglu_plan.h"
+#include "op_host.h"
+#include "tiling/tiling_api.h"
+
+namespace mco {
+namespace op_host {
+
+// The plan picks the tile. CANN's own planner decides how its operands pass through L1 and L0.
+inline TCubeTiling PlanCube(const LinearSwigluTiling& t, ge::DataType dtype,
+                            const platform_ascendc::PlatformAscendC& chip) {
+  namespace mm = matmul_tiling;
+  const mm::DataType type = dtype == ge::DT_FLOAT     ? mm::DataType::DT_FLOAT
+                            : dtype == ge::DT_FLOAT16 ? mm::DataType::DT_FLOAT16
+                                                      : mm::DataType::DT_BF16;
+  const int32_t hidden = static_cast<int32_t>(std::max<int64_t>(t.hidden, 1));
+  mm::MatmulApiTiling planner(chip);
+  planner.SetAType(mm::TPosition::GM, mm::CubeFormat::ND, type);
+  planner.SetBType(mm::TPosition::GM, mm::CubeFormat::ND, type, true);
+  planner.SetCType(mm::TPosition::GM, mm::CubeFormat::ND, mm::DataType::DT_FLOAT);
+  planner.SetOrgShape(t.tile_rows, t.pitch, hidden);
+  planner.SetShape(t.tile_rows, t.tile_columns, hidden);
+  planner.SetFixSplit(t.tile_rows, t.tile_columns, -1);
+  planner.SetBufferSpace(-1, -1, -1);
+  TCubeTiling cube;
+  if (planner.GetTiling(cube) == -1) throw std::runtime_error("CANN found no Matmul tiling");
+  return cube;
+}
+
+inline ge::graphStatus TileLinearSwiglu(gert::TilingContext* context) {
+  const Schema schema = LinearSwigluSchema();
+  if (Tile(context, schema, PlanLinearSwiglu) != ge::GRAPH_SUCCESS) return ge::GRAPH_FAILED;
+  return Guarded(schema, [&] {
+    const LinearSwigluTiling plan = Present(context->GetTilingData<LinearSwigluTiling>());
+    const platform_ascendc::PlatformAscendC chip(context->GetPlatformInfo());
+    Present(context->GetTilingData<LinearSwigluData>()) = {
+        plan, PlanCube(plan, context->GetInputDesc(0)->GetDataType(), chip)};
+    context->SetBlockDim(plan.cubes);  // a mixed kernel is launched by cube cores
+  });
+}
+
+}  // namespace op_host
+}  // namespace mco
+
+namespace ops {
+
+class McoLinearSwiglu : public OpDef {
+ public:
+  explicit McoLinearSwiglu(const char* name) : OpDef(name) {
+    this->Input("x")
+        .ParamType(REQUIRED)
+        .DataType({ge::DT_FLOAT, ge::DT_FLOAT16, ge::DT_BF16})
+        .FormatList({ge::FORMAT_ND})
+        .AutoContiguous();
+    this->Input("w_gate")
+        .ParamType(REQUIRED)
+        .DataType({ge::DT_FLOAT, ge::DT_FLOAT16, ge::DT_BF16})
+        .FormatList({ge::FORMAT_ND})
+        .AutoContiguous();
+    this->Input("w_up")
+        .ParamType(REQUIRED)
+        .DataType({ge::DT_FLOAT, ge::DT_FLOAT16, ge::DT_BF16})
+        .FormatList({ge::FORMAT_ND})
+        .AutoContiguous();
+    this->Input("b_gate")
+        .ParamType(REQUIRED)
+        .DataType({ge::DT_FLOAT, ge::DT_FLOAT16, ge::DT_BF16})
+        .FormatList({ge::FORMAT_ND})
+        .AutoContiguous();
+    this->Input("b_up")
+        .ParamType(REQUIRED)
+        .DataType({ge::DT_FLOAT, ge::DT_FLOAT16, ge::DT_BF16})
+        .FormatList({ge::FORMAT_ND})
+        .AutoContiguous();
+    this->Output("y")
+        .ParamType(REQUIRED)
+        .DataType({ge::DT_FLOAT, ge::DT_FLOAT16, ge::DT_BF16})
+        .FormatList({ge::FORMAT_ND});
+    this->Attr("gate_bias").AttrType(REQUIRED).Bool();
+    this->Attr("up_bias").AttrType(REQUIRED).Bool();
+    mco::op_host::Connect<mco::LinearSwigluSchema>(*this, mco::op_host::TileLinearSwiglu);
+  }
+};
+
+OP_ADD(McoLinearSwiglu);
+
+}  // namespace ops

@@ -1,0 +1,2 @@
+// MindSpore's shim includes this for the integer types.
+#include <cstdint>

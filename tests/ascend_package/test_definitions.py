@@ -1,0 +1,191 @@
+"""op_host, compiled against a stand-in for CANN: it agrees with the schemas, and MindSpore accepts it."""
+
+import itertools
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import ms_custom_ops
+from ms_custom_ops.backends import ascend_build, ascend_package, library
+
+HERE = Path(__file__).parent
+RULES = library.load("cpu")
+X, HALF, HEADS, TABLE = [300, 512], [300, 256], [2, 4, 50, 16], [64, 8]
+# Input shapes, attributes and output shapes.
+CALLS = {
+    "swiglu": ([X, X], [], [X]),
+    "swiglu_grad": ([X, X, X], [], [X, X]),
+    "swiglu_packed": ([X], [True], [HALF]),
+    "swiglu_packed_grad": ([HALF, X], [False], [X]),
+    "rope": ([HEADS, TABLE, TABLE, [50]], [1, False, True, False], [HEADS]),
+    "rope_qk": ([HEADS, HEADS, TABLE, TABLE, [4]], [0, True, True, False], [HEADS, HEADS]),
+    "rms_norm": ([X, [512]], [0.5], [X]),
+    "rms_norm_grad": ([X, X, [512]], [0.5], [X, [512]]),
+    "add_rms_norm": ([X, X, [512]], [0.5], [X, X]),
+    "add_rms_norm_grad": ([X, X, X, X, [512]], [0.5], [X, [512]]),
+    "swiglu_quant": ([X, X, [512]], [True], [X, [300]]),
+    "linear_swiglu": ([X, [9000, 512], [9000, 512], [9000], [1]], [True, False], [[300, 9000]]),
+}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cann") / "project"
+    ascend_build.write_project(folder, None)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def op_build(project):
+    """Runs fake_cann/op_build.cpp, built with the include paths and the standard of CANN's template."""
+    sources = [word for file in sorted(project.glob("op_host/*.cpp")) for word in ("-include", file)]
+    flags = ["-std=c++11", f"-I{HERE}/fake_cann/include", f"-I{project}/op_kernel"]
+    program = project / "op_build"
+    subprocess.run(["c++", *flags, *sources, HERE / "fake_cann/op_build.cpp", "-o", program], check=True)
+    return lambda *words: subprocess.run([program, *words], capture_output=True, text=True, check=False)
+
+
+@pytest.fixture(scope="module")
+def definitions(op_build):
+    names = {schema.symbol: name for name, schema in RULES.schemas.items()}
+    return {names[definition["name"]]: definition for definition in json.loads(op_build().stdout)}
+
+
+def combinations(params):
+    return list(zip(*(param["dtypes"] for param in params), strict=True))
+
+
+def call(op_build, name, shapes, dtypes, attrs):
+    inputs = [" ".join(map(str, [dtype, *shape])) for dtype, shape in zip(dtypes, shapes, strict=True)]
+    return op_build(RULES.schemas[name].symbol, *inputs, *(str(float(value)) for value in attrs))
+
+
+def test_every_operator_has_a_definition(definitions):
+    assert set(definitions) == set(RULES.schemas) == set(CALLS)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_names_and_order(name, definitions, project):
+    definition, schema = definitions[name], RULES.schemas[name]
+    assert [param["name"] for param in definition["inputs"]] == schema.inputs
+    assert [param["name"] for param in definition["outputs"]] == schema.outputs
+    assert [[param["name"], param["type"]] for param in definition["attrs"]] == schema.attrs
+    assert all(param["contiguous"] for param in definition["inputs"])
+    assert tuple(definition["socs"]) == ascend_package.SOCS
+
+    kernel = (project / f"op_kernel/mco_{name}.cpp").read_text()
+    (arguments,) = re.findall(rf"void\s+mco_{name}\((.*?)\)", kernel, re.DOTALL)
+    assert re.findall(r"GM_ADDR\s+(\w+)", arguments) == [
+        *schema.inputs,
+        *schema.outputs,
+        "workspace",
+        "tiling",
+    ]
+    assert set(re.findall(r"\bDTYPE_(\w+)", kernel)) <= {x.upper() for x in schema.inputs + schema.outputs}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_dtypes_are_just_those_that_the_schema_accepts(name, definitions):
+    """MindSpore would silently cast a combination that the definition lacks."""
+    shapes, attrs, _ = CALLS[name]
+    accepted = []
+    for dtypes in itertools.product(["float32", "float16", "bfloat16", "int32", "int64"], repeat=len(shapes)):
+        try:
+            accepted.append((*dtypes, *RULES.check(name, shapes, dtypes, attrs)[1]))
+        except TypeError:
+            continue
+    assert sorted(combinations(definitions[name]["inputs"] + definitions[name]["outputs"])) == sorted(
+        accepted
+    )
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_inference_and_tiling(name, definitions, op_build):
+    shapes, attrs, outputs = CALLS[name]
+    dtypes = combinations(definitions[name]["inputs"])[-1]
+    answer = json.loads(call(op_build, name, shapes, dtypes, attrs).stdout)
+    out_dtypes = combinations(definitions[name]["outputs"])[-1]
+    assert answer["outputs"] == [list(pair) for pair in zip(outputs, out_dtypes, strict=True)]
+    # The chip has 40 vector cores. A kernel that uses the cubes is launched on those, which are 20.
+    assert 1 <= answer["blocks"] <= (20 if name == "linear_swiglu" else 40)
+    has_barrier = "rms_norm_grad" in name
+    assert answer["schedule_mode"] == has_barrier
+    assert (answer["workspace"] > 16 << 20) == (has_barrier or name == "linear_swiglu")
+
+
+def test_tiling_reports_a_broken_rule(op_build):
+    result = call(op_build, "rms_norm", [X, [5]], ["float32"] * 2, [0.5])
+    assert result.returncode == 1
+    assert "rms_norm: weight has shape [5], but needs [512]" in result.stderr
+
+
+def argument_types(definition):
+    scalars = {"bool": "bool", "int": "int64_t", "float": "double"}
+    attrs = [scalars[param["type"]] for param in definition["attrs"]]
+    return ["aclTensor*"] * len(definition["inputs"]) + attrs + ["aclTensor*"] * len(definition["outputs"])
+
+
+def install_stand_in(definitions, package):
+    """The files that MindSpore reads, in the form in which CANN generates them."""
+    (package / "op_api/include").mkdir(parents=True)
+    table = {}
+    for name, definition in definitions.items():
+        entry = table[definition["name"]] = {}
+        for kind in ("input", "output"):
+            for i, param in enumerate(definition[kind + "s"]):
+                formats = ",".join("ND" for _ in param["dtypes"])
+                entry[f"{kind}{i}"] = {
+                    "name": param["name"],
+                    "paramType": "required",
+                    "dtype": ",".join(param["dtypes"]),
+                    "format": formats,
+                }
+        if definition["attrs"]:
+            entry["attr"] = {"list": ",".join(param["name"] for param in definition["attrs"])}
+        for param in definition["attrs"]:
+            entry[f"attr_{param['name']}"] = {"paramType": "required", "type": param["type"], "value": "all"}
+        arguments = ", ".join(f"{kind} a{i}" for i, kind in enumerate(argument_types(definition)))
+        (package / f"op_api/include/aclnn_mco_{name}.h").write_text(
+            f"aclnnStatus aclnn{definition['name']}GetWorkspaceSize({arguments}, "
+            "uint64_t *size, aclOpExecutor **executor);"
+        )
+    file = ascend_package.ops_info(package, "ascend910b")
+    file.parent.mkdir(parents=True)
+    file.write_text(json.dumps(table))
+
+
+def test_mindspore_builds_every_primitive(definitions, tmp_path_factory, monkeypatch):
+    root = tmp_path_factory.mktemp("host")
+    for folder in ("cwd", "tmp"):
+        (root / folder).mkdir()
+    shutil.copytree(HERE / "fake_cann/include", root / "cann/include")
+    monkeypatch.setenv("ASCEND_OPP_PATH", str(root / "cann/opp"))
+    monkeypatch.setenv("MS_CUSTOM_OPS_HOME", str(root / "home"))
+    monkeypatch.setenv("TMPDIR", str(root / "tmp"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(ms_custom_ops.__file__).parents[1]), prepend=":")
+    monkeypatch.delenv("MS_COMPILER_CACHE_PATH", raising=False)
+    install_stand_in(definitions, ascend_package.location())
+
+    calls = [
+        [name, shapes, combinations(definitions[name]["inputs"])[0], attrs]
+        for name, (shapes, attrs, _) in CALLS.items()
+    ]
+    command = [sys.executable, HERE / "on_stand_in_npu.py", json.dumps(calls)]
+    reports = json.loads(subprocess.check_output(command, cwd=root / "cwd").splitlines()[-1])
+
+    for name, (_, attrs, outputs) in CALLS.items():
+        report, schema = reports[name], RULES.schemas[name]
+        assert report["shapes"] == outputs
+        assert report["has_shim"]
+        assert report["attrs"]["custom_inputs_type"] == argument_types(definitions[name])
+        for seen in (report["attrs"], report["pynative_attrs"]):
+            assert (seen["reg_op_name"], seen["multi_output"]) == (schema.symbol, len(outputs) > 1)
+            assert seen["input_names"] == schema.inputs + [attr for attr, _ in schema.attrs]
+            assert [seen[attr] for attr, _ in schema.attrs] == attrs
+    assert os.listdir(root / "cwd") == os.listdir(root / "tmp") == []

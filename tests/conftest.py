@@ -4,8 +4,7 @@ import mindspore as ms
 import pytest
 
 from ms_custom_ops.backends import choice
-
-MODES = {"graph": ms.GRAPH_MODE, "pynative": ms.PYNATIVE_MODE}
+from ms_custom_ops.verify.selftest import MODES
 
 
 @pytest.fixture(autouse=True)

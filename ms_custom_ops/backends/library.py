@@ -87,7 +87,7 @@ class Library:
             len(schema.attrs),
         ):
             raise TypeError(f"{name} takes inputs {schema.inputs} and attributes {schema.attrs}")
-        lengths = [(ctypes.c_int64 * len(shape))(*shape) for shape in shapes]
+        lengths: list[Any] = [(ctypes.c_int64 * len(shape))(*shape) for shape in shapes]
         return [
             name.encode(),
             (ctypes.c_int * len(shapes))(*map(len, shapes)),

@@ -23,7 +23,6 @@ FORMS: dict[str, dict[str, dict[str, Any]]] = {
         "partial": {"rotary_dim": HEAD_DIM // 2},
     },
 }
-OPERATORS = ("swiglu", "rope", "rms_norm", "add_rms_norm", "swiglu_quant", "linear_swiglu")
 
 
 @dataclass(frozen=True)

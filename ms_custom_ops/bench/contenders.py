@@ -99,12 +99,12 @@ def graph_and_arguments(case: Case, call: calls.Call, forward: nn.Cell) -> tuple
 
 def in_graph(case: Case, call: calls.Call, forward: nn.Cell) -> Run:
     net, arguments = graph_and_arguments(case, call, forward)
-    return finished(lambda: net(*arguments))
+    return finished(net, *arguments)
 
 
-def finished(run: Run) -> Run:
+def finished(run: Callable[..., object], *arguments: Any) -> Run:
     """MindSpore may return before the device is done."""
-    return lambda: (run(), _pynative_executor.sync())
+    return lambda: (run(*arguments), _pynative_executor.sync())
 
 
 def in_sequence(runs: list[Any]) -> Run:

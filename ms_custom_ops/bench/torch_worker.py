@@ -58,8 +58,8 @@ def block(x: Any, cos: Any, sin: Any, *weights: Any) -> Any:
     norm_in, wq, wk, wv, wo, norm_mlp, w_gate, w_up, w_down = weights
     normed = rms_norm(x, norm_in)
     q, k, v = (functional.linear(normed, w).unflatten(-1, (-1, cos.shape[-1])) for w in (wq, wk, wv))
-    heads = [part.transpose(1, 2) for part in (*rope(q, k, cos, sin), v)]
-    mixed = functional.scaled_dot_product_attention(*heads, is_causal=True, enable_gqa=True)
+    q, k, v = (part.transpose(1, 2) for part in (*rope(q, k, cos, sin), v))
+    mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
     normed, x = add_rms_norm(functional.linear(mixed.transpose(1, 2).flatten(2), wo), x, norm_mlp)
     return x + functional.linear(
         swiglu(functional.linear(normed, w_gate), functional.linear(normed, w_up)), w_down

@@ -57,7 +57,7 @@ _select = Staged("select_kernel", _select_eagerly, _select_in_graph)
 
 
 def _find(name: str, backend: str | None, attrs: Attrs, specs: list[Spec]) -> tuple[Any, Attrs]:
-    key = (name, backend, choice.requested(backend), attrs, *specs)
+    key: Any = (name, backend, choice.requested(backend), attrs, *specs)
     try:
         return _cached_kernel(*key)
     except TypeError:
@@ -78,6 +78,7 @@ def _kernel(name: str, backend: str | None, _requested: str, attrs: Attrs, *spec
 
 
 _cached_kernel = functools.lru_cache(maxsize=4096)(_kernel)
+forget_kernels = _cached_kernel.cache_clear
 
 
 def _check(name: str, attrs: Attrs, specs: tuple[Spec, ...]) -> tuple[Attrs, tuple[str, ...]]:
@@ -90,11 +91,12 @@ def _check(name: str, attrs: Attrs, specs: tuple[Spec, ...]) -> tuple[Attrs, tup
             raise TypeError(f"{name}: {argument} has type {spec}, but needs to be a mindspore.Tensor")
         shapes.append(spec[0])
         dtypes.append(str(spec[1]).lower())
-    values = tuple(_attribute(name, *attr, value) for attr, value in zip(schema.attrs, attrs, strict=True))
+    values = tuple(_attribute(name, attr, value) for attr, value in zip(schema.attrs, attrs, strict=True))
     return values, tuple(rules.check(name, shapes, dtypes, values)[1])
 
 
-def _attribute(name: str, argument: str, kind: str, value: Any) -> bool | int | float:
+def _attribute(name: str, attr: list[str], value: Any) -> bool | int | float:
+    argument, kind = attr
     if not isinstance(value, numbers.Real | np.bool_) or (kind == "bool" and value not in (True, False)):
         raise TypeError(f"{name}: {argument} is {value!r}, but needs to be a constant {kind}")
     converters: dict[str, Callable[[Any], bool | int | float]] = {"bool": bool, "int": int, "float": float}

@@ -4,9 +4,7 @@ import mindspore as ms
 import numpy as np
 
 from ms_custom_ops.verify.calls import Backward, Forward, as_arrays, as_dout
-
-# MindSpore's own exp is off by up to 9e-6, which is 4.5 bounds.
-REFERENCE_BOUNDS = 10
+from ms_custom_ops.verify.selftest import REFERENCE_BOUNDS
 
 
 def assert_within(actual, expected, backend):

@@ -1,0 +1,66 @@
+# Every target sets up what it needs in a virtual environment of its own.
+PYTHON ?= $(firstword $(foreach name,python3 python3.12 python3.11 python3.10,$(shell \
+  $(name) -c 'import sys; sys.exit(not (3, 10) <= sys.version_info[:2] <= (3, 12))' 2>/dev/null && echo $(name))))
+VENV ?= .venv
+BIN := $(VENV)/bin
+NATIVE_SOURCES = $(shell find op_impl tiling tests samples -name '*.h' -o -name '*.cpp')
+
+.PHONY: demo test test-slow test-asan test-tsan test-neon bench lint build
+
+demo: build
+	$(BIN)/python samples/train_llama.py $(ARGS)
+
+test: $(VENV)/.dev build
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+test-slow: $(VENV)/.dev build
+	$(BIN)/python -m pytest -m slow $(ARGS)
+
+bench: $(VENV)/.dev build
+	$(BIN)/ms-custom-ops bench --output build/bench $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE_SOURCES)
+
+build: $(VENV)/.base
+	$(BIN)/python setup.py --quiet build_ext --inplace
+
+$(BIN)/python:
+	$(if $(PYTHON),,$(error found no Python 3.10 to 3.12; name one with PYTHON=...))
+	$(PYTHON) -m venv $(VENV)
+
+# Without build isolation the compiled objects stay in build/, and `make build` finds them fresh.
+$(VENV)/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet 'setuptools>=77'
+	$(BIN)/python setup.py --quiet build_ext --inplace
+	$(BIN)/python -m pip install --quiet --no-build-isolation --editable '.[samples]'
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.base
+	$(BIN)/python -m pip install --quiet --no-build-isolation --editable '.[dev]'
+	touch $@
+
+# tests/kernels on another build of the libraries: $(call on_build,compiler,flags,launcher,pytest arguments)
+define on_build
+	CXX='$(1)' CXXFLAGS='$(2)' $(BIN)/python setup.py --quiet build_ext --build-lib build/$@
+	$(1) -std=c++17 -O1 -pthread $(2) tests/kernels/runner.cpp -ldl -o build/$@/runner
+	MCO_TEST_RUNNER='$(3) "$(CURDIR)/build/$@/runner" "$(CURDIR)/build/$@/ms_custom_ops/_native"' \
+	  $(BIN)/python -m pytest --exitfirst --capture=sys -n 2 $(4)
+endef
+
+ASAN := -g1 -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+
+test-asan: $(VENV)/.dev build
+	$(call on_build,$(CXX),$(ASAN),,tests/kernels)
+
+# ThreadSanitizer cannot start under the widest address randomisation of recent kernels.
+test-tsan: $(VENV)/.dev build
+	$(call on_build,$(CXX),-g1 -O1 -fsanitize=thread,env TSAN_OPTIONS=halt_on_error=1 setarch -R,tests/kernels -k callers)
+
+# Needs Debian's g++-aarch64-linux-gnu and qemu-user.
+test-neon: export MCO_TEST_ISAS = baseline neon
+test-neon: $(VENV)/.dev build
+	$(call on_build,aarch64-linux-gnu-g++,,qemu-aarch64 -L /usr/aarch64-linux-gnu,tests/kernels -k 'not streamed')

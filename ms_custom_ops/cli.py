@@ -1,0 +1,29 @@
+"""The `ms-custom-ops` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from . import __version__, info
+from .backends import ascend_build
+from .bench import command as bench
+from .verify import selftest
+
+COMMANDS = {"info": info, "selftest": selftest, "build-ascend": ascend_build, "bench": bench}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="ms-custom-ops", description="Fused LLaMA operators for MindSpore.")
+    parser.add_argument("--version", action="version", version=__version__)
+    subcommands = parser.add_subparsers(dest="command", required=True)
+    for name, module in COMMANDS.items():
+        summary = (module.__doc__ or "").split("\n")[0]
+        module.add_arguments(subcommands.add_parser(name, help=summary, description=summary))
+    args = parser.parse_args(argv)
+    try:
+        return COMMANDS[args.command].run(args)
+    except (ValueError, TypeError, RuntimeError, OSError) as error:
+        print(f"ms-custom-ops {args.command}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

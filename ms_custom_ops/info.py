@@ -1,0 +1,66 @@
+"""Show versions, backends, instruction set and threads."""
+
+import argparse
+import json
+import platform
+import re
+from pathlib import Path
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+
+from . import __version__
+from .backends import choice, cpu, library
+
+
+def device_name() -> str:
+    if (target := ms.get_context("device_target")) != "CPU":
+        return target
+    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"CPU ({models[0] if models else platform.machine()})"
+
+
+def describe() -> dict[str, Any]:
+    settings = cpu.configure()
+    return {
+        "ms_custom_ops": __version__,
+        "mindspore": ms.__version__,
+        "numpy": np.__version__,
+        "python": platform.python_version(),
+        "system": platform.platform(),
+        "device": device_name(),
+        "libraries": str(library.NATIVE_DIR),
+        "isa": settings.isa,
+        "available_isas": settings.available_isas,
+        "threads": settings.threads,
+        "default_backend": _attempt(None),
+        "backends": {name: _attempt(name, "available") for name in choice.BACKENDS if name != "auto"},
+    }
+
+
+def _attempt(backend: str | None, success: str | None = None) -> str:
+    try:
+        resolved = choice.resolve(backend)
+    except (RuntimeError, ValueError) as error:
+        return f"not available: {error}"
+    return success or resolved
+
+
+def as_text(facts: dict[str, Any], indent: str = "") -> str:
+    lines = []
+    for key, value in facts.items():
+        if isinstance(value, dict):
+            lines += [key, as_text(value, "  ")]
+        else:
+            lines.append(f"{indent + key:17}{', '.join(value) if isinstance(value, list) else value}")
+    return "\n".join(lines)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    print(json.dumps(describe(), indent=1) if args.json else as_text(describe()))
+    return 0

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "layout.h"
@@ -62,31 +63,16 @@ inline uint32_t BuffersFor(const Platform& platform) {
   return platform.tuning.buffers ? platform.tuning.buffers : 2;
 }
 
-// The most cores worth starting for a kernel that moves `bytes`.
+// The cores worth starting for a kernel that moves `bytes`. Each further core starts a little later, so
+// the best number grows as the square root of the work.
 inline uint32_t CoresFor(const Platform& platform, int64_t bytes) {
-  const int64_t kLeastBytesPerCore = 4096;
+  const double kBytesPerStart = 2048;  // what a core moves while the next one starts
   if (platform.tuning.cores) return platform.tuning.cores;
-  return static_cast<uint32_t>(Clamp(bytes / kLeastBytesPerCore, 1, platform.cores));
+  return static_cast<uint32_t>(Clamp(std::llround(std::sqrt(bytes / kBytesPerStart)), 1, platform.cores));
 }
 
 // Data that is read once is kept out of L2 when it would push the results out.
 inline bool BypassesL2(const Platform& platform, int64_t bytes) { return bytes > platform.l2_bytes; }
-
-// What one tile asks of a core.
-struct TileCost {
-  double instructions;  // on the vector pipe
-  double repeats;       // of all of them, in cycles
-  double read_bytes;
-  double written_bytes;
-  double row_bytes;  // unbroken in global memory
-};
-
-// A rough time, only for comparing one kernel's plans.
-inline double EstimateCycles(const Platform&, int64_t cores, int64_t tiles, const TileCost& tile) {
-  const double compute = 24 * tile.instructions + tile.repeats;
-  const double memory = (tile.read_bytes + tile.written_bytes) * (1 + 16 / tile.row_bytes) / 25;
-  return static_cast<double>(DivideUp(tiles, cores)) * std::max(compute, memory) + std::min(compute, memory);
-}
 
 inline void RequireFitsUb(const Platform& platform, int64_t tile, int64_t ub_bytes) {
   if (ub_bytes <= platform.ub_bytes) return;

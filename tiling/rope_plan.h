@@ -1,9 +1,9 @@
 // Tiling of RoPE, for one tensor or two.
 #pragma once
 
-#include "plan.h"
 #include "rope_shape.h"
 #include "rope_tiling.h"
+#include "tile_search.h"
 
 namespace mco {
 namespace rope_plan {
@@ -75,33 +75,33 @@ inline TileCost CostOf(const RopeTiling& t, const Sizes& sizes, int64_t cores) {
   const double loads = 1.0 / static_cast<double>(std::min(t.head_blocks, DivideUp(t.tiles, cores)));
 
   TileCost cost;
+  cost.elements = t.tile_tokens * t.tile_heads * t.tile_channels;
   cost.instructions = multiplies + (t.interleaved ? 7 : 3) + 2 * loads;
-  cost.repeats = tokens * row_repeats * (heads * (5 + swap) + 3 * loads);
+  cost.repeat_cycles = tokens * row_repeats * (heads * (5 + swap) + 3 * loads);
   cost.read_bytes = tokens * channels * (heads * sizes.element + 2 * sizes.table * loads);
   cost.written_bytes = tokens * channels * heads * sizes.element;
   cost.row_bytes = inner * channels * sizes.element;
+  cost.first_bytes = tokens * channels * (heads * sizes.element + 2 * sizes.table);
   return cost;
 }
 
-// Tries the even cuts of heads and tokens that fit, and keeps the quickest.
-inline void Cut(RopeTiling& t, const Sizes& sizes, const Platform& platform, int64_t cores) {
-  const int64_t all_heads = t.heads[0] + t.heads[1], forced = platform.tuning.tile;
+// Offers the even cuts of heads and tokens that fit. `bytes` is the size of q and k. Returns the cores.
+inline uint32_t Cut(RopeTiling& t, const Sizes& sizes, int64_t bytes, const Platform& platform) {
+  const int64_t all_heads = t.heads[0] + t.heads[1];
+  const int64_t most = platform.tuning.tile ? std::max(platform.tuning.tile, t.tile_channels) : INT64_MAX;
+  const int64_t table_bytes = 2 * std::min(t.table_rows, t.sequences * t.tokens) * t.rotary_dim * sizes.table;
+  TileSearch search(platform, bytes + table_bytes, bytes);
   RopeTiling trial = t;
-  double best = 0;
-  for (int64_t heads = 1; heads <= std::min<int64_t>(all_heads, kMostRepeats); ++heads) {
+  for (int64_t heads = std::min<int64_t>(all_heads, kMostRepeats); heads > 0; --heads) {
     if (!IsEvenCut(all_heads, heads)) continue;
     for (int64_t tokens = 1; tokens <= std::min<int64_t>(t.tokens, kMostRepeats); ++tokens) {
+      if (!IsEvenCut(t.tokens, tokens)) continue;
       CutRows(trial, tokens, heads);
-      if (UbBytes(trial, sizes) > platform.ub_bytes) break;
-      const int64_t elements = tokens * heads * t.tile_channels;
-      if (forced && elements > forced) break;
-      double cycles = EstimateCycles(platform, cores, trial.tiles, CostOf(trial, sizes, cores));
-      if (forced) cycles /= static_cast<double>(elements) * static_cast<double>(elements);  // fill the tile
-      if (best != 0 && cycles >= best) continue;
-      best = cycles;
-      t = trial;
+      if (UbBytes(trial, sizes) > platform.ub_bytes || tokens * heads * t.tile_channels > most) break;
+      if (search.Offer(trial.tiles, CostOf(trial, sizes, platform.cores))) t = trial;
     }
   }
+  return search.cores();
 }
 
 }  // namespace rope_plan
@@ -113,19 +113,17 @@ inline Plan<RopeTiling> PlanRope(const Shapes& in, const DTypes& dtypes, const A
   Plan<RopeTiling> plan;
   RopeTiling& t = plan.tiling;
   t = Describe(DescribeRope(in, attrs), dtypes);
-  const int64_t bytes = 2 * t.sequences * t.tokens * (t.heads[0] + t.heads[1]) * t.head_dim * sizes.element;
+  const int64_t bytes = t.sequences * t.tokens * (t.heads[0] + t.heads[1]) * t.head_dim * sizes.element;
   t.buffers = BuffersFor(platform);
-  t.bypass_l2 = BypassesL2(platform, bytes);
+  t.bypass_l2 = BypassesL2(platform, 2 * bytes);
 
   const int64_t forced = platform.tuning.tile;
   CutChannels(t, forced ? std::min(forced, kMostChannels) : kMostChannels);
   CutRows(t, 1, std::max<int64_t>(1, forced / t.tile_channels));
   RequireFitsUb(platform, std::max<int64_t>(forced, t.tile_channels), UbBytes(t, sizes));
   CutRows(t, 1, 1);
-  const int64_t cores = CoresFor(platform, bytes);
-  if (bytes > 0) Cut(t, sizes, platform, cores);
+  if (bytes > 0) plan.cores = Cut(t, sizes, bytes, platform);
 
-  plan.cores = static_cast<uint32_t>(Clamp(t.tiles, 1, cores));
   plan.summary = {{"buffers", t.buffers},
                   {"tile", t.tile_tokens * t.tile_heads * t.tile_channels},
                   {"tile_tokens", t.tile_tokens},

@@ -1,49 +1,62 @@
 // Tiling of SwiGLU and its gradient.
 #pragma once
 
-#include "plan.h"
 #include "swiglu_shape.h"
 #include "swiglu_tiling.h"
+#include "tile_search.h"
 
 namespace mco {
 namespace swiglu_plan {
 
-struct Planes {
-  int64_t inputs;
+// What a kernel needs for a tile.
+struct Work {
+  int64_t inputs;  // planes
   int64_t scratch;
   int64_t outputs;
+  double instructions;  // on the vector pipe
+  double cycles;        // of all of them, for each repeat
 };
 
-// Picks the tile's rows and columns, at most `most` elements with padding, for the least work on the
-// busiest core. Rows are cut at multiples of `unit`.
-inline void Cut(SwigluTiling& t, int64_t most, int64_t unit, int64_t cores) {
-  const int64_t kTileOverhead = 1024;  // the fixed cost of a tile's instructions, in elements
-  const int64_t kCandidates = 64;
-  const int64_t fewest_across = DivideUp(t.width, most);
-  int64_t best = INT64_MAX;
-  for (int64_t i = 0; i < kCandidates; ++i) {
-    // A single row is shared out in whole rounds of the cores.
-    const int64_t across = t.rows == 1 ? RoundUp(fewest_across, cores) + i * cores : fewest_across + i;
-    const int64_t columns =
-        std::min(RoundUp(DivideUp(t.width, across), unit), RoundUp(t.width, kRowAlignment));
-    if (columns > most) continue;
-    const int64_t tiles_across = DivideUp(t.width, columns);
-    const int64_t rounds = DivideUp(DivideUp(t.rows, most / columns) * tiles_across, cores);
-    const int64_t rows = DivideUp(t.rows, rounds * cores / tiles_across);
-    const int64_t cost = rounds * (rows * columns + kTileOverhead);
-    if (cost >= best) continue;
-    best = cost;
-    t.tile_rows = static_cast<uint32_t>(rows);
-    t.tile_columns = static_cast<uint32_t>(columns);
-    t.tiles_across = tiles_across;
-    t.tiles = DivideUp(t.rows, rows) * tiles_across;
-  }
+inline Work Forward() { return {kSwigluInputs, kSwigluScratch, kSwigluOutputs, 7, 10}; }
+inline Work Backward() { return {kSwigluGradInputs, kSwigluGradScratch, kSwigluGradOutputs, 15, 20}; }
+
+inline TileCost CostOf(const SwigluTiling& t, const Work& work, int64_t size) {
+  const double moves = t.interleaved ? static_cast<double>(work.outputs) : 0;  // unzipping, and zipping
+  const double elements = static_cast<double>(t.tile_rows) * t.tile_columns;
+  return {static_cast<int64_t>(elements),
+          work.instructions + 2 * moves,
+          (work.cycles + 2 * moves * size) * elements / kRepeatFloats,
+          elements * work.inputs * size,
+          elements * work.outputs * size,
+          static_cast<double>(t.tile_columns * size),
+          elements * work.inputs * size};
 }
 
-inline Plan<SwigluTiling> Make(const SwigluProblem& problem, const std::string& dtype, const Planes& planes,
+// Offers tiles of at most `most` elements, with rows cut evenly at multiples of `unit`. Returns the cores.
+inline uint32_t Cut(SwigluTiling& t, const Work& work, int64_t size, int64_t most, int64_t unit,
+                    const Platform& platform) {
+  const int64_t bytes = t.rows * t.width * size, units = DivideUp(t.width, unit);
+  TileSearch search(platform, work.inputs * bytes, work.outputs * bytes);
+  SwigluTiling trial = t;
+  const bool exact = platform.tuning.tile != 0 && t.rows == 1;
+  for (int64_t piece = std::min(units, most / unit); piece > 0; piece = exact ? 0 : piece - 1) {
+    if (!exact && !IsEvenCut(units, piece)) continue;
+    const int64_t columns = std::min(piece * unit, RoundUp(t.width, kRowAlignment));
+    trial.tile_columns = static_cast<uint32_t>(columns);
+    trial.tiles_across = DivideUp(t.width, columns);
+    for (int64_t rows = std::min(t.rows, most / columns); rows > 0; rows -= DivideUp(unit, columns)) {
+      trial.tile_rows = static_cast<uint32_t>(rows);
+      trial.tiles = DivideUp(t.rows, rows) * trial.tiles_across;
+      if (search.Offer(trial.tiles, CostOf(trial, work, size))) t = trial;
+    }
+  }
+  return search.cores();
+}
+
+inline Plan<SwigluTiling> Make(const SwigluProblem& problem, const std::string& dtype, const Work& work,
                                const Platform& platform) {
   const int64_t size = ElementBytes(dtype), wide = sizeof(float);
-  const int64_t bytes = problem.rows * problem.width * (planes.inputs + planes.outputs) * size;
+  const int64_t bytes = problem.rows * problem.width * (work.inputs + work.outputs) * size;
 
   Plan<SwigluTiling> plan;
   SwigluTiling& t = plan.tiling;
@@ -54,17 +67,16 @@ inline Plan<SwigluTiling> Make(const SwigluProblem& problem, const std::string& 
   t.interleaved = problem.form == SwigluForm::kInterleaved;
   t.bypass_l2 = BypassesL2(platform, bytes);
 
-  const bool gathers = t.interleaved && planes.outputs == 2 && size == wide;
-  const int64_t per_element = t.buffers * (planes.inputs + planes.outputs) * size + planes.scratch * wide;
-  const int64_t unit = 512 / size;  // copies are fastest from 512-byte boundaries
+  const bool gathers = t.interleaved && work.outputs == 2 && size == wide;
+  const int64_t per_element = t.buffers * (work.inputs + work.outputs) * size + work.scratch * wide;
+  // Copies are fastest from 512-byte boundaries.
+  const int64_t unit = platform.tuning.tile % (512 / size) == 0 ? 512 / size : kRowAlignment;
   const int64_t most = LargestTile(platform, unit, [&](int64_t tile) {
     return PlaneFor(tile) * per_element + (gathers ? 2 * kPairOffsets * wide : 0);
   });
-  const int64_t cores = CoresFor(platform, bytes);
-  if (bytes > 0) Cut(t, most, unit, cores);
+  if (bytes > 0) plan.cores = Cut(t, work, size, most, unit, platform);
   t.plane = static_cast<uint32_t>(PlaneFor(t.tile_rows * t.tile_columns));
 
-  plan.cores = static_cast<uint32_t>(Clamp(t.tiles, 1, cores));
   plan.summary = {{"buffers", t.buffers},
                   {"tile", t.tile_rows * t.tile_columns},
                   {"tile_rows", t.tile_rows},
@@ -72,9 +84,6 @@ inline Plan<SwigluTiling> Make(const SwigluProblem& problem, const std::string& 
                   {"bypass_l2", t.bypass_l2}};
   return plan;
 }
-
-inline Planes Forward() { return {kSwigluInputs, kSwigluScratch, kSwigluOutputs}; }
-inline Planes Backward() { return {kSwigluGradInputs, kSwigluGradScratch, kSwigluGradOutputs}; }
 
 }  // namespace swiglu_plan
 

@@ -26,10 +26,13 @@ class RopeKernel {
 
   __aicore__ inline void Process() {
     KeepInfAndNan();
-    const int64_t core = AscendC::GetBlockIdx(), cores = AscendC::GetBlockNum();
+    // The first cores start first, so they take the tiles that are left over.
+    const int64_t core = AscendC::GetBlockIdx(), share = t_.tiles / AscendC::GetBlockNum();
+    const int64_t left_over = t_.tiles % AscendC::GetBlockNum(),
+                  first = core * share + Lesser(core, left_over);
     int64_t block = -1;
     bool positions_valid = true;
-    for (int64_t i = t_.tiles * core / cores; i < t_.tiles * (core + 1) / cores; ++i) {
+    for (int64_t i = first; i < first + share + (core < left_over ? 1 : 0); ++i) {
       const RopeTile tile(t_, i);
       if (tile.rotates && tile.block != block) {
         positions_valid = tables_.CopyIn(tile);

@@ -49,6 +49,12 @@ class GateAndUp {
     if (!t_.interleaved) return Widen(planes, from, t_.plane + count);
     if constexpr (sizeof(T) == sizeof(float)) {
       Unzip(planes, planes[t_.plane], from, count);
+    } else if constexpr (AscendC::IsSameType<T, bfloat16_t>::value) {
+      // A bfloat16 is the high half of a float, so shifts unzip and widen at once.
+      const LocalTensor<uint32_t> gate = As<uint32_t>(planes), up = gate[t_.plane];
+      AscendC::ShiftLeft(gate, As<uint32_t>(from), 16u, count);
+      AscendC::ShiftRight(up, As<uint32_t>(from), 16u, count);
+      AscendC::ShiftLeft(up, up, 16u, count);
     } else {
       const LocalTensor<T> apart = As<T>(planes[2 * t_.plane]);
       Unzip(apart, apart[t_.plane], from, count);

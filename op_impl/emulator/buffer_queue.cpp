@@ -34,6 +34,7 @@ void BufferQueue::Enqueue(LocalAddress tensor, Site site) {
   if (queued_.size() == depth_) Fail(site, Rule::kQueue, "EnQue exceeds the queue's depth of ", depth_);
   Release("EnQue", tensor, State::kQueued, producer_, site);
   queued_.push_back(tensor.buffer);
+  if (consumer_ == kMte3 && Core::Current().tracing()) ++Core::Current().trace().results;
 }
 
 LocalAddress BufferQueue::Dequeue(Site site) {

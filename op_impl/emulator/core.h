@@ -67,6 +67,7 @@ class Core {
   Ordering& ordering() { return ordering_; }
   Registers& registers() { return registers_; }
   bool tracing() const { return grid_.trace_ != nullptr; }
+  CoreTrace& trace() { return grid_.trace_->cores[index_]; }
 
  private:
   static inline thread_local Core* current_ = nullptr;

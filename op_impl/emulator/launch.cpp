@@ -1,7 +1,5 @@
 #include "op_impl/emulator/launch.h"
 
-#include "op_impl/emulator/soc.h"
-
 namespace mco::emulator {
 namespace {
 
@@ -12,11 +10,11 @@ thread_local Tracing* tracing = nullptr;
 Tracing::Tracing(const Platform& platform) : platform(platform) { tracing = this; }
 Tracing::~Tracing() { tracing = nullptr; }
 
-Platform CurrentPlatform() {
-  if (tracing) return tracing->platform;
-  const Soc& soc = ChosenSoc();
+Platform PlatformOf(const Soc& soc) {
   return Platform(soc.vector_cores, soc.ub_bytes, int64_t{soc.l2_mebibytes} << 20);
 }
+
+Platform CurrentPlatform() { return tracing ? tracing->platform : PlatformOf(ChosenSoc()); }
 
 size_t BuildFor(const std::string& dtype, const std::string& parameter) {
   if (dtype == "float32") return 0;

@@ -5,6 +5,7 @@
 
 #include "kernel_operator.h"
 #include "op_impl/aot/operator.h"
+#include "op_impl/emulator/soc.h"
 #include "tiling/plan.h"
 
 namespace mco::emulator {
@@ -18,6 +19,8 @@ struct Tracing {
   Platform platform;
   Trace trace;
 };
+
+Platform PlatformOf(const Soc& soc);
 
 // What to plan for.
 Platform CurrentPlatform();

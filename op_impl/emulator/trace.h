@@ -27,6 +27,7 @@ struct CoreTrace {
 
   std::vector<Event> events;  // in program order
   std::vector<GlobalOperand> transfers;
+  int64_t results = 0;  // tensors that went through an output queue: as a rule, one for each tile
 };
 
 struct Trace {

@@ -1,0 +1,141 @@
+"""Models a workload on a chip, with one plan or with many."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from ms_custom_ops.timing import native
+from ms_custom_ops.timing.model import Soc, bound_us
+from ms_custom_ops.timing.native import PIPES, Call, Tuning
+from ms_custom_ops.timing.workloads import Workload
+
+CHANNELS = ("memory bandwidth", "read and write bandwidth", "L2 bandwidth")
+SWEPT_TILES = (
+    256,
+    512,
+    768,
+    1024,
+    1536,
+    2048,
+    2560,
+    3072,
+    4096,
+    4608,
+    5120,
+    6144,
+    7680,
+    8192,
+    10240,
+    12288,
+    16384,
+)
+SWEPT_CORES = (1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 40, 48)
+
+
+class Instruction(NamedTuple):
+    core: int
+    pipe: str
+    name: str
+    source: str
+    start_us: float
+    end_us: float
+
+
+@dataclass
+class Profile:
+    """Modelled figures. Pipe times are means over the cores that run, as in the vendor's profiler."""
+
+    time_us: float = 0
+    bound_us: float = 0
+    moved_bytes: int = 0
+    ub_bytes: int = 0
+    pipe_us: dict[str, float] = field(default_factory=lambda: dict.fromkeys(PIPES, 0.0))
+    channel_us: dict[str, float] = field(default_factory=lambda: dict.fromkeys(CHANNELS, 0.0))
+    plans: list[dict[str, Any]] = field(default_factory=list)  # one for each launch
+    timeline: list[Instruction] = field(default_factory=list)
+
+    @property
+    def efficiency(self) -> float:
+        return self.bound_us / self.time_us
+
+    @property
+    def utilisation(self) -> dict[str, float]:
+        return {pipe: busy / self.time_us for pipe, busy in self.pipe_us.items()}
+
+    @property
+    def bottleneck(self) -> str:
+        """The busiest resource. A copy pipe also counts as busy while it waits for a shared channel."""
+        pipes = {f"the {pipe} pipe": busy for pipe, busy in self.pipe_us.items()}
+        working = {name: busy for name, busy in pipes.items() if "mte" not in name} | self.channel_us
+        for candidates in (working, pipes):
+            name = max(candidates, key=candidates.__getitem__)
+            if candidates[name] > 0.6 * self.time_us:
+                return name
+        return "start-up and latency"
+
+    def append(self, call: Call, report: dict[str, Any], soc: Soc) -> None:
+        """Add a launch that follows the ones so far."""
+        cores, us = report["cores"], soc.microseconds
+        for index, core in enumerate(cores):
+            self.moved_bytes += core["read_bytes"] + core["written_bytes"]
+            for pipe, busy in zip(PIPES, core["busy"], strict=True):
+                self.pipe_us[pipe] += us(busy) / len(cores)
+            self.timeline += [
+                Instruction(
+                    index, PIPES[pipe], name, source, self.time_us + us(start), self.time_us + us(end)
+                )
+                for name, source, pipe, start, end in core["events"]
+            ]
+        for channel, busy in zip(CHANNELS, report["channel_cycles"], strict=True):
+            self.channel_us[channel] += us(busy)
+        self.time_us += us(report["cycles"])
+        self.ub_bytes = max(self.ub_bytes, report["ub_bytes"])
+        self.plans.append({"kernel": call.operator, "cores": len(cores), **report["plan"]})
+
+
+def profile(workload: Workload, soc: Soc, tuning: Tuning | None = None, listed_cores: int = 0) -> Profile:
+    """Every launch finds its inputs in memory, unless `warm_l2` lets it find the last one's in L2."""
+    result, calls = Profile(), workload.calls()
+    resident: list[int] = []
+    for step, call in enumerate(calls):
+        report = native.schedule(call, soc, tuning or Tuning(), resident, listed_cores)
+        result.append(call, report, soc)
+        if workload.warm_l2:
+            # sigmoid(gate) leaves both inputs of the first product; that leaves one of the second.
+            kept = [0, 1] if step == 0 and not report["plan"]["bypass_l2"] else [0]
+            resident = [] if report["l2_overflows"] else kept
+    (whole,) = calls if len(calls) == 1 else Workload("swiglu", workload.shape, workload.dtype).calls()
+    result.bound_us = bound_us(soc, sum(x.bytes for x in whole.inputs), sum(y.bytes for y in whole.outputs()))
+    return result
+
+
+def sweep_grid(workload: Workload, soc: Soc, fixed: Tuning) -> list[Tuning]:
+    """The plans that a sweep tries, in the choices that `fixed` leaves open.
+
+    It leaves out those with over 512 tiles on a core that could have larger tiles or more cores: they are far
+    from the best, and their traces are long.
+    """
+    elements = workload.x.bytes // 2
+    grid = [
+        replace(fixed, buffers=buffers, tile=tile, cores=cores)
+        for buffers in ([fixed.buffers] if fixed.buffers else [1, 2])
+        for tile in ([fixed.tile] if fixed.tile else SWEPT_TILES)
+        for cores in ([fixed.cores] if fixed.cores else [n for n in SWEPT_CORES if n <= soc.vector_cores])
+    ]
+    most_cores, ample_tile = max(t.cores for t in grid), min(4096, max(t.tile for t in grid))
+    return [
+        t
+        for t in grid
+        if elements <= 512 * t.tile * t.cores or (t.cores == most_cores and t.tile >= ample_tile)
+    ]
+
+
+def sweep(workload: Workload, soc: Soc, grid: list[Tuning]) -> Iterator[Profile | None]:
+    """The profile of each plan in turn, or None for one that does not fit in UB."""
+    for tuning in grid:
+        try:
+            yield profile(workload, soc, tuning)
+        except RuntimeError as error:
+            if "bytes of UB" not in str(error):
+                raise
+            yield None

@@ -58,6 +58,45 @@ def _obstacle() -> str | None:
     return None
 
 
+class AscendPrimitive(Primitive):
+    """MindSpore takes shapes from `<symbol>InferShape` in the CPU library, and launches `aclnn<symbol>`.
+
+    The attributes are given twice: as arguments, for aclnn, and on the primitive, for the shape function.
+    """
+
+    def __init__(
+        self, schema: library.Schema, attrs: Sequence[float], out_dtypes: Sequence[Any], bprop: Bprop | None
+    ) -> None:
+        with _shim_folder():
+            super().__init__(library.load("cpu").path, schema.symbol, schema, attrs, out_dtypes, bprop)
+        self.tensor_count = len(schema.inputs)
+        self.eager = (_Differentiable if bprop else _OneOperatorGraph)(self, tuple(attrs))
+
+    def __call__(self, *args: Any) -> Any:
+        """Only an eager call comes here. MindSpore's own eager route to aclnn takes nothing but tensors."""
+        return self.eager(*args[: self.tensor_count])
+
+
+class _OneOperatorGraph(ms.nn.Cell):
+    """Compiles for the first few shapes that it meets, and then once for all."""
+
+    def __init__(self, primitive: Primitive, attrs: tuple[float, ...]) -> None:
+        super().__init__()
+        self.primitive, self.attributes = primitive, attrs
+
+    @ms.jit(dynamic=1)
+    def construct(self, *tensors: Any) -> Any:
+        return self.primitive(*tensors, *self.attributes)
+
+
+class _Differentiable(_OneOperatorGraph):
+    """Runs the bprop eagerly. Compiled with the graph, it would compute gradients that nobody asked for."""
+
+    def bprop(self, *args: Any) -> tuple[Any, ...]:
+        *tensors, out, dout = args
+        return self.primitive.bprop(*tensors, *self.attributes, out, dout)[: len(tensors)]
+
+
 def make_primitive(
     schema: library.Schema, attrs: Sequence[float], out_dtypes: Sequence[Any], bprop: Bprop | None
 ) -> Primitive:
@@ -65,14 +104,7 @@ def make_primitive(
 
     `bprop` gets the tensors, the attributes, out and dout.
     """
-    # MindSpore takes shapes from <symbol>InferShape in this library, and launches aclnn<symbol>.
-    with _shim_folder():
-        primitive = Primitive(library.load("cpu").path, schema.symbol, schema, attrs, out_dtypes, bprop)
-    # The shape function sees no scalar arguments, and reads the attributes from the primitive.
-    # PyNative runs a twin, which copied only the attributes that ops.Custom itself had set.
-    for (name, _), value in zip(schema.attrs, attrs, strict=True):
-        primitive.custom_pyboost.add_prim_attr(name, value)
-    return primitive
+    return AscendPrimitive(schema, attrs, out_dtypes, bprop)
 
 
 @functools.cache

@@ -1,59 +1,70 @@
-"""Run by test_definitions.py: builds every primitive with MindSpore's own constructor for Ascend.
+"""Run by test_definitions.py: calls every operator with backend="ascend", and reports in JSON.
 
-Only Python is told that the device is an NPU, so shapes are inferred but nothing can be launched.
-The argument is a JSON list of calls, and the output is what MindSpore made of each.
+MindSpore is told that the device is an NPU only while it constructs a primitive. It reads the operator
+package, builds its shims, infers shapes and differentiates as it would there. At the launch it is
+back on the CPU, where it takes the kernel of the same name from the library of shape functions.
 """
 
-import ctypes
 import json
-import sys
 from unittest import mock
 
 import mindspore as ms
 from mindspore._c_expression import MSContext
 
-from ms_custom_ops.backends import ascend, library
+from ms_custom_ops.backends import ascend
+from ms_custom_ops.verify import calls
+
+primitives = {}
 
 
-def inferred_in_graph(primitive, shapes, dtypes, attrs):
-    """The outputs' shapes, which fold to constants, so that the graph launches nothing."""
-
-    @ms.jit
-    def output_shapes(*tensors):
-        out = primitive(*tensors, *attrs)
-        return [y.shape for y in out] if isinstance(out, tuple) else [out.shape]
-
-    return output_shapes(
-        *[
-            ms.ops.zeros(shape, ms.float32).astype(getattr(ms, dtype))
-            for shape, dtype in zip(shapes, dtypes, strict=True)
-        ]
-    )
-
-
-def report(name, shapes, dtypes, attrs):
-    rules = library.load("cpu")
-    schema = rules.schemas[name]
-    out_dtypes = [getattr(ms, dtype) for dtype in rules.check(name, shapes, dtypes, attrs)[1]]
-
+def as_if_on_npu(function):
     def get_context(key, real=ms.get_context):
         return "Ascend" if key == "device_target" else real(key)
 
-    with (
-        mock.patch("mindspore.get_context", get_context),
-        mock.patch("mindspore.context.get_context", get_context),
-        mock.patch.object(MSContext, "get_ascend_soc_version", lambda _: "ascend910b"),
-    ):
-        ascend.require()
-        primitive = ascend.make_primitive(schema, attrs, out_dtypes, None)
-    shim = ctypes.CDLL(primitive.attrs["custom_callback_func"].split(":")[0])
-    return {
-        "attrs": primitive.attrs,
-        "pynative_attrs": primitive.custom_pyboost.attrs,
-        "has_shim": hasattr(shim, schema.symbol + "GetWorkSpaceSize"),
-        "shapes": inferred_in_graph(primitive, map(tuple, shapes), dtypes, tuple(attrs)),
-    }
+    def patched(*args):
+        with (
+            mock.patch("mindspore.get_context", get_context),
+            mock.patch("mindspore.context.get_context", get_context),
+            mock.patch.object(MSContext, "get_ascend_soc_version", lambda _: "ascend910b"),
+        ):
+            return function(*args)
+
+    return patched
+
+
+def make_and_note(schema, *rest, make=ascend.make_primitive):
+    primitive = make(schema, *rest)
+    primitives[schema.name] = primitive.attrs
+    return primitive
+
+
+def excess(call):
+    """The largest error in the outputs and gradients, as a share of its bound."""
+    net = calls.Forward(call, "ascend")
+    if call.name == "swiglu_quant":
+        results, expected = net(*call.tensors()), call.expected()
+    else:
+        results = calls.Backward(net, call.float_inputs)(calls.as_dout(call.douts()), *call.tensors())
+        expected = call.expected() + call.expected_grads(call.douts())
+    return max(e.excess(a) for a, e in zip(calls.as_arrays(results), expected, strict=True))
 
 
 if __name__ == "__main__":
-    print(json.dumps({call[0]: report(*call) for call in json.loads(sys.argv[1])}))
+    ascend.require, ascend.make_primitive = as_if_on_npu(ascend.require), as_if_on_npu(make_and_note)
+    in_both_modes = [
+        calls.swiglu_packed_call([3, 8], "float32", interleaved=True),
+        calls.rms_norm_call([3, 8], "float16", residual=True),
+    ]
+    eager = [
+        calls.swiglu_call([3, 8], "float32"),
+        calls.rope_call(2, 3, [2], 8, "float32"),
+        calls.rope_call(2, 3, [4, 2], 8, "float32", layout="BHSD", positions="BS"),
+        calls.swiglu_quant_call([3, 8], "float32", "float32"),
+        calls.linear_swiglu_call([3, 8], 5, "float32", biases=(True, False)),
+        *(calls.rms_norm_call([rows, 8], "float32") for rows in (3, 5, 7, 9)),  # the graph turns dynamic
+    ]
+    errors = {}
+    for mode, cases in ((ms.GRAPH_MODE, in_both_modes), (ms.PYNATIVE_MODE, eager + in_both_modes)):
+        ms.set_context(mode=mode)
+        errors |= {f"{call.name} {call.inputs[0].shape} in mode {mode}": excess(call) for call in cases}
+    print(json.dumps({"excess": errors, "primitives": primitives}))

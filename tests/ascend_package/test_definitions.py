@@ -160,7 +160,7 @@ def install_stand_in(definitions, package):
     file.write_text(json.dumps(table))
 
 
-def test_mindspore_builds_every_primitive(definitions, tmp_path_factory, monkeypatch):
+def test_the_backend_up_to_the_launch(definitions, tmp_path_factory, monkeypatch):
     root = tmp_path_factory.mktemp("host")
     for folder in ("cwd", "tmp"):
         (root / folder).mkdir()
@@ -172,20 +172,15 @@ def test_mindspore_builds_every_primitive(definitions, tmp_path_factory, monkeyp
     monkeypatch.delenv("MS_COMPILER_CACHE_PATH", raising=False)
     install_stand_in(definitions, ascend_package.location())
 
-    calls = [
-        [name, shapes, combinations(definitions[name]["inputs"])[0], attrs]
-        for name, (shapes, attrs, _) in CALLS.items()
-    ]
-    command = [sys.executable, HERE / "on_stand_in_npu.py", json.dumps(calls)]
-    reports = json.loads(subprocess.check_output(command, cwd=root / "cwd").splitlines()[-1])
+    output = subprocess.check_output([sys.executable, HERE / "on_stand_in_npu.py"], cwd=root / "cwd")
+    report = json.loads(output.splitlines()[-1])
 
-    for name, (_, attrs, outputs) in CALLS.items():
-        report, schema = reports[name], RULES.schemas[name]
-        assert report["shapes"] == outputs
-        assert report["has_shim"]
-        assert report["attrs"]["custom_inputs_type"] == argument_types(definitions[name])
-        for seen in (report["attrs"], report["pynative_attrs"]):
-            assert (seen["reg_op_name"], seen["multi_output"]) == (schema.symbol, len(outputs) > 1)
-            assert seen["input_names"] == schema.inputs + [attr for attr, _ in schema.attrs]
-            assert [seen[attr] for attr, _ in schema.attrs] == attrs
+    assert len(report["excess"]) == 13
+    assert max(report["excess"].values()) <= 1, report["excess"]
+    assert set(report["primitives"]) == set(definitions)
+    for name, attrs in report["primitives"].items():
+        schema = RULES.schemas[name]
+        assert attrs["reg_op_name"] == schema.symbol
+        assert attrs["custom_inputs_type"] == argument_types(definitions[name])
+        assert attrs["input_names"] == schema.inputs + [attr for attr, _ in schema.attrs]
     assert os.listdir(root / "cwd") == os.listdir(root / "tmp") == []

@@ -13,6 +13,7 @@ from .ops.rms_norm import add_rms_norm, rms_norm
 from .ops.rope import rope, rope_qk
 from .ops.swiglu import swiglu, swiglu_packed
 from .ops.swiglu_quant import swiglu_quant
+from .patching import patch, unpatch
 
 __version__ = "0.1.0"
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "SwiGLU",
     "add_rms_norm",
     "linear_swiglu",
+    "patch",
     "rms_norm",
     "rope",
     "rope_qk",
@@ -28,6 +30,7 @@ __all__ = [
     "swiglu",
     "swiglu_packed",
     "swiglu_quant",
+    "unpatch",
 ]
 
 _ascend.announce_package()

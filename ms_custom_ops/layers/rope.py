@@ -93,8 +93,9 @@ class RotaryEmbedding(OwnPrecision):
     def _tables(self, per_pair: np.ndarray) -> list[Tensor]:
         if self.max_positions * self.rotary_dim > MAX_TABLE_ELEMENTS:
             raise ValueError(
-                f"RotaryEmbedding: {self.max_positions} positions of {self.rotary_dim} channels pass the limit of "
-                f"{MAX_TABLE_ELEMENTS} for a table. Lower max_positions (max_position_embeddings in a config)."
+                f"RotaryEmbedding: {self.max_positions} positions of {self.rotary_dim} channels "
+                f"pass the limit of {MAX_TABLE_ELEMENTS} for a table. "
+                "Lower max_positions (max_position_embeddings in a config)."
             )
         angles = np.outer(np.arange(self.max_positions), per_pair)
         halves = [(self._amplitude * wave(angles)).astype(np.float32) for wave in (np.cos, np.sin)]

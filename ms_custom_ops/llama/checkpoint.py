@@ -84,8 +84,8 @@ def load(source: Source, weights: dict[str, Parameter]) -> None:
             and not np.array_equal(_read(files, HEAD), _read(files, EMBEDDING))
         ):
             raise ValueError(
-                f"the checkpoint '{source.name}' has its own {HEAD}, but its config ties that to the embeddings: "
-                "set tie_word_embeddings to false"
+                f"the checkpoint '{source.name}' has its own {HEAD}, but its config ties that "
+                "to the embeddings: set tie_word_embeddings to false"
             )
         for name, parameter in weights.items():
             parameter.set_data(Tensor(_read(files, name), parameter.dtype))

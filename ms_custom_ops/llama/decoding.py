@@ -38,7 +38,8 @@ def generate(
     rotary, longest = model.model.layers[0].self_attn.rotary_emb, real.sum(1).max()
     if rotary._trained is None and longest + count - 1 > rotary.max_positions:
         raise ValueError(
-            f"generate: {longest} tokens and {count} new ones do not fit the model's {rotary.max_positions} positions"
+            f"generate: {longest} tokens and {count} new ones "
+            f"do not fit the model's {rotary.max_positions} positions"
         )
     if "_step" not in vars(model):  # kept with its compiled graphs, but not as a child cell
         vars(model)["_step"] = _Step(model)

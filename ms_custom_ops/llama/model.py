@@ -74,7 +74,7 @@ class LlamaForCausalLM(Layer):
         fuse_projections: bool = False,
         **overrides: Any,
     ) -> "LlamaForCausalLM":
-        """Read config.json and safetensors from a folder or the Hugging Face hub. `overrides` are config keys."""
+        """Read a checkpoint from a folder or the Hugging Face hub. `overrides` are config keys."""
         source = checkpoint.Source(name_or_folder, revision)
         config = LlamaConfig.from_config(source.require(checkpoint.CONFIG), **overrides)
         with no_init_parameters():  # no memory is taken until the checkpoint is known to fit the config
@@ -83,7 +83,7 @@ class LlamaForCausalLM(Layer):
         return model
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
-        """Write config.json and model.safetensors. If that is interrupted, an earlier checkpoint stays whole."""
+        """Write config.json and model.safetensors. An interrupted save leaves the earlier one whole."""
         checkpoint.save(folder, self.config.to_dict(), self._weights())
 
     def _weights(self) -> dict[str, Parameter]:

@@ -1,0 +1,84 @@
+"""Text and tokenizers for the samples."""
+
+import codecs
+from pathlib import Path
+from pydoc_data.topics import topics
+from typing import Any
+
+import huggingface_hub
+import numpy as np
+
+MAX_TEXT_BYTES = 64 * 2**20
+TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
+
+_MARKS = (  # UTF-32's first, since one of them starts like UTF-16's
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+
+
+def builtin_text() -> str:
+    """The language reference that comes with Python."""
+    return "\n".join(topics[name] for name in sorted(topics))
+
+
+def read_text(path: Path, encoding: str = "utf-8") -> str:
+    """A text file with any line ends. A byte-order mark decides the encoding, if there is one."""
+    with path.open("rb") as file:
+        data = file.read(MAX_TEXT_BYTES + 1)
+    if len(data) > MAX_TEXT_BYTES:
+        raise ValueError(f"{path} is larger than this sample's limit of {MAX_TEXT_BYTES >> 20} MiB")
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), encoding)
+    advice = "save it as UTF-8, or name its encoding, such as --encoding gb18030"
+    try:
+        text = data.decode(encoding)
+    except LookupError:
+        raise ValueError(f"--encoding is {encoding!r}, which Python does not know") from None
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not {encoding} text (see byte {error.start}): {advice}") from None
+    if "\0" in text:
+        raise ValueError(f"{path} holds NUL characters, so it is binary or not {encoding}: {advice}")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def byte_tokens(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode(), np.uint8).astype(np.int32)
+
+
+def random_batches(tokens: np.ndarray, steps: int, batch: int, length: int) -> np.ndarray:
+    """[steps, batch, length], the same on every run."""
+    if len(tokens) < length:
+        raise ValueError(
+            f"the text has {len(tokens)} tokens, but one sequence needs {length}: lower --length"
+        )
+    starts = np.random.default_rng(0).integers(0, len(tokens) - length + 1, (steps, batch, 1))
+    return tokens[starts + np.arange(length)]
+
+
+def model_file(model: str, name: str) -> Path | None:
+    """A file of a checkpoint folder, or of a model on the hub."""
+    if (folder := Path(model).expanduser()).is_dir():
+        return folder / name if (folder / name).is_file() else None
+    try:
+        return Path(huggingface_hub.hf_hub_download(model, name))
+    except huggingface_hub.errors.EntryNotFoundError:
+        return None
+
+
+def load_tokenizer(model: str) -> Any:
+    try:
+        from tokenizers import Tokenizer
+    except ImportError:
+        raise RuntimeError("a pretrained model needs its tokenizer: pip install tokenizers") from None
+    if (path := model_file(model, "tokenizer.json")) is None:
+        raise FileNotFoundError(f"the checkpoint '{model}' has no tokenizer.json")
+    try:
+        tokenizer = Tokenizer.from_str(read_text(path))
+    except Exception as error:  # the library raises no narrower kind
+        raise ValueError(f"{path} is not a tokenizer: {error}") from None
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer

@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE_SOURCES = $(shell find op_impl tiling tests samples -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test test-slow test-asan test-tsan test-neon bench lint build
+.PHONY: demo test test-slow test-asan test-tsan test-neon test-install test-oldest bench lint build
 
 demo: build
 	$(BIN)/python samples/train_llama.py $(ARGS)
@@ -15,6 +15,13 @@ test: $(VENV)/.dev build
 
 test-slow: $(VENV)/.dev build
 	$(BIN)/python -m pytest -m slow $(ARGS)
+
+test-install: $(VENV)/.dev build
+	$(BIN)/python -m pytest -m install $(ARGS)
+
+# The suite on the oldest MindSpore that pyproject.toml admits.
+test-oldest:
+	$(MAKE) test VENV=.venv-oldest PINS=mindspore==2.7.1
 
 bench: $(VENV)/.dev build
 	$(BIN)/ms-custom-ops bench --output build/bench $(ARGS)
@@ -36,7 +43,7 @@ $(BIN)/python:
 $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet 'setuptools>=77'
 	$(BIN)/python setup.py --quiet build_ext --inplace
-	$(BIN)/python -m pip install --quiet --no-build-isolation --editable '.[samples]'
+	$(BIN)/python -m pip install --quiet --no-build-isolation --editable '.[samples]' $(PINS)
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.base

@@ -7,9 +7,16 @@ from collections.abc import Sequence
 from . import __version__, info
 from .backends import ascend_build
 from .bench import command as bench
+from .timing import command as profile
 from .verify import selftest
 
-COMMANDS = {"info": info, "selftest": selftest, "build-ascend": ascend_build, "bench": bench}
+COMMANDS = {
+    "info": info,
+    "selftest": selftest,
+    "build-ascend": ascend_build,
+    "bench": bench,
+    "profile": profile,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -41,12 +41,19 @@ class PatchReport:
         lines = [f"replaced {counts or 'nothing'}"]
         for reason in dict.fromkeys(self.skipped.values()):
             names = [name for name, why in self.skipped.items() if why == reason]
-            lines.append(f"left {names[0]}{f' and {len(names) - 1} more' if names[1:] else ''} alone: {reason}")
+            lines.append(
+                f"left {names[0]}{f' and {len(names) - 1} more' if names[1:] else ''} alone: {reason}"
+            )
         return "; ".join(lines)
 
 
 def patch(
-    model: nn.Cell, *, rope: bool = True, swiglu: bool = True, rms_norm: bool = True, backend: str | None = None
+    model: nn.Cell,
+    *,
+    rope: bool = True,
+    swiglu: bool = True,
+    rms_norm: bool = True,
+    backend: str | None = None,
 ) -> PatchReport:
     """Switch mindone's LLaMA, Mistral or Qwen2 to the fused operators, in place of any earlier patch.
 
@@ -116,7 +123,9 @@ def _forget_graphs(model: nn.Cell) -> None:
 @functools.cache
 def _fused_class(original: Any, operator: str, backend: str | None) -> type:
     if operator == "rope":
-        construct = _with_global(original.construct, _ROTATE, _rotation(backend), f"{original.__name__}_{backend}")
+        construct = _with_global(
+            original.construct, _ROTATE, _rotation(backend), f"{original.__name__}_{backend}"
+        )
     elif operator == "swiglu":
         construct = _mlp(backend)
     else:
@@ -130,7 +139,9 @@ def _with_global(function: Any, name: str, value: Any, tag: str) -> Any:
     module = types.ModuleType("")
     vars(module).update(function.__globals__, __name__=f"{function.__module__}_fused_{tag}", **{name: value})
     sys.modules[module.__name__] = module
-    return types.FunctionType(function.__code__, vars(module), None, function.__defaults__, function.__closure__)
+    return types.FunctionType(
+        function.__code__, vars(module), None, function.__defaults__, function.__closure__
+    )
 
 
 def _rotation(backend: str | None) -> Callable[..., Any]:

@@ -73,7 +73,7 @@ def test_threads_start_only_for_large_inputs_and_survive_callers_and_forks():
         rows = ms.dataset.GeneratorDataset(
             [(np.full(3, i),) for i in range(8)], ["row"], num_parallel_workers=2, shuffle=False
         )
-        assert [row[0] for (row,) in rows.create_tuple_iterator(1, output_numpy=True)] == list(range(8))
+        assert [row[0] for (row,) in rows.create_tuple_iterator(num_epochs=1, output_numpy=True)] == list(range(8))
 
         array = x.asnumpy()
         if os.fork() == 0:  # MindSpore's operators hang in a child, but the kernels themselves must not
@@ -89,7 +89,7 @@ def test_memory_stays_flat_over_100_000_calls():
         """
         import psutil
         x, table = ones(1, 2, 2, 8), ones(2, 8)
-        for calls in (2_000, 50_000):
+        for calls in (20_000, 50_000):  # MindSpore itself grows by a few MB at first
             before = psutil.Process().memory_info().rss
             for i in range(calls):
                 y = mco.rope(mco.swiglu(x, x), table, table)

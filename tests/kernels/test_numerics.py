@@ -82,6 +82,6 @@ def test_rms_norm_of_a_long_row_of_equal_values(engine):
 
 @pytest.mark.parametrize("engine", CPU_ENGINES, ids=str)
 def test_quantising_a_row_with_a_subnormal_scale_does_not_wrap(engine):
-    up = np.array([[1, -1, 0.5, 0]], np.float32) * np.float32(180 * 2.0**-149) / 64
+    up = np.array([[1, -1, 0.5, 0]], np.float32) * np.float32(2.0**-148)  # the scale rounds down to 2^-149
     q, _ = engine.run("swiglu_quant", [np.full((1, 4), 64, np.float32), up, np.zeros(1, np.float32)], [False])
     assert q[0, 0] == 127 and q[0, 1] == -127 and q[0, 3] == 0

@@ -9,10 +9,10 @@
 namespace mco {
 namespace rms_norm_plan {
 
-// What RmsNormRows reserves: planes for x and work, the weight, and its values per row.
+// What RmsNormRows reserves: its planes, the weight, and its values per row.
 inline row_plan::Needs Shared(const std::string& dtype, int64_t inputs, int64_t outputs) {
   const int64_t size = ElementBytes(dtype), row_vectors = kRmsNormSaved + 6 + kBlockFloats;
-  return {inputs, size, outputs, size, 2, 1, row_vectors, 0, 0};
+  return {inputs, size, outputs, size, kRmsNormPlanes, 1, row_vectors, 0, 0};
 }
 
 inline Plan<RmsNormTiling> Make(const Shape& x, float eps, const row_plan::Needs& needs,
@@ -39,7 +39,7 @@ inline Plan<RmsNormTiling> PlanRmsNorm(const Shapes& in, const DTypes& dtypes, c
 inline Plan<RmsNormTiling> PlanRmsNormGrad(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
                                            const Platform& platform) {
   row_plan::Needs needs = rms_norm_plan::Shared(dtypes[0], in.size() - 1, 1);
-  needs.planes += 1;          // dy
+  needs.planes = kRmsNormGradPlanes;
   needs.column_vectors += 2;  // the running sum of dweight
   needs.row_vectors += 2;     // and of g x
   needs.least_plane =

@@ -34,7 +34,7 @@ class RmsNormGradKernel : RmsNormRows<T, W, kResidual> {
  public:
   __aicore__ inline RmsNormGradKernel(AscendC::TPipe& pipe, const RmsNormGradTensors& at,
                                       const RmsNormTiling& tiling)
-      : Base(pipe, at.x, at.residual, at.weight, tiling),
+      : Base(pipe, at.x, at.residual, at.weight, tiling, kRmsNormGradPlanes),
         core_(AscendC::GetBlockIdx()),
         cores_(AscendC::GetBlockNum()),
         dy_source_(TensorAt<T>(at.dy, cut_.bypass_l2)),
@@ -43,7 +43,7 @@ class RmsNormGradKernel : RmsNormRows<T, W, kResidual> {
         dweight_(TensorAt<W>(at.dweight)),
         core_sums_(TensorAt<float>(AscendC::GetUserWorkspace(at.workspace))),
         saved_(core_sums_[cores_ * cut_.width]),
-        dy_(ReserveFloats(pipe, cut_.plane)),
+        dy_(x_[cut_.plane]),
         mean_(scale_[cut_.lanes]),
         products_(pipe, cut_.lanes),
         column_sums_(pipe, cut_.tile_columns) {}
@@ -62,7 +62,11 @@ class RmsNormGradKernel : RmsNormRows<T, W, kResidual> {
       column_sums_.Clear();
       for (int64_t band = core_; band < cut_.bands; band += cores_) {
         const RowTile tile(cut_, band, chunk);
-        cut_.chunks > 1 ? Recall(band, tile) : MeasureBand(band);
+        if (cut_.chunks > 1) {
+          Recall(band, tile);
+        } else {
+          MeasureBand(band);
+        }
         Differentiate(tile);
       }
       const RowTile columns(cut_, 0, chunk);

@@ -16,7 +16,7 @@ class RmsNormKernel : RmsNormRows<T, W, kResidual> {
  public:
   __aicore__ inline RmsNormKernel(AscendC::TPipe& pipe, GM_ADDR x, GM_ADDR residual, GM_ADDR weight,
                                   GM_ADDR y, GM_ADDR sum, const RmsNormTiling& tiling)
-      : Base(pipe, x, residual, weight, tiling), y_(TensorAt<T>(y)), sum_(TensorAt<T>(sum)) {}
+      : Base(pipe, x, residual, weight, tiling, kRmsNormPlanes), y_(TensorAt<T>(y)), sum_(TensorAt<T>(sum)) {}
 
   __aicore__ inline void Process() {
     KeepInfAndNan();

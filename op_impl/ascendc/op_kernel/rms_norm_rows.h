@@ -15,14 +15,15 @@ class RmsNormRows {
  protected:
   static constexpr bool kPrescales = !AscendC::IsSameType<T, half>::value;
 
+  // Planes lie end to end, and the weight after them, so that neighbours are in different banks.
   __aicore__ inline RmsNormRows(AscendC::TPipe& pipe, GM_ADDR x, GM_ADDR residual, GM_ADDR weight,
-                                const RmsNormTiling& tiling)
+                                const RmsNormTiling& tiling, uint32_t planes)
       : t_(tiling),
         cut_(tiling.cut),
-        x_(ReserveFloats(pipe, cut_.plane)),
-        work_(ReserveFloats(pipe, cut_.plane)),
-        queues_(pipe, cut_.buffers),
+        work_(ReserveFloats(pipe, planes * cut_.plane)),
+        x_(work_[cut_.plane]),
         weight_(pipe, weight, cut_.tile_columns),
+        queues_(pipe, cut_.buffers),
         prescale_(ReserveFloats(pipe, kRmsNormSaved * cut_.lanes)),
         scale_(prescale_[cut_.lanes]),
         part_(ReserveFloats(pipe, cut_.lanes)),
@@ -87,10 +88,10 @@ class RmsNormRows {
 
   const RmsNormTiling& t_;
   const RowTiling& cut_;
-  LocalTensor<float> x_;
   LocalTensor<float> work_;
-  RowQueues queues_;
+  LocalTensor<float> x_;
   ColumnValues<W> weight_;
+  RowQueues queues_;
   // One value for each row of the tile.
   LocalTensor<float> prescale_;
   LocalTensor<float> scale_;

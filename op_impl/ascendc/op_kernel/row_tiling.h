@@ -39,6 +39,8 @@ struct RmsNormTiling {
   uint32_t strip;       // columns of dweight that a core adds up at a time
 };
 
+constexpr uint32_t kRmsNormPlanes = 2, kRmsNormGradPlanes = 3;  // work and x, then dy
+
 // Values per row that a gradient kernel keeps in the workspace between its two passes over wide rows.
 constexpr uint32_t kRmsNormSaved = 3;
 

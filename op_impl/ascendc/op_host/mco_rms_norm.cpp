@@ -1,29 +1,8 @@
-#include "op_host.h"
-#include "rms_norm_plan.h"
+#include "rms_norm_definition.h"
 
 namespace ops {
 
-class McoRmsNorm : public OpDef {
- public:
-  explicit McoRmsNorm(const char* name) : OpDef(name) {
-    this->Input("x")
-        .ParamType(REQUIRED)
-        .DataType({ge::DT_FLOAT, ge::DT_FLOAT16, ge::DT_FLOAT16, ge::DT_BF16, ge::DT_BF16})
-        .FormatList({ge::FORMAT_ND})
-        .AutoContiguous();
-    this->Input("weight")
-        .ParamType(REQUIRED)
-        .DataType({ge::DT_FLOAT, ge::DT_FLOAT, ge::DT_FLOAT16, ge::DT_FLOAT, ge::DT_BF16})
-        .FormatList({ge::FORMAT_ND})
-        .AutoContiguous();
-    this->Output("y")
-        .ParamType(REQUIRED)
-        .DataType({ge::DT_FLOAT, ge::DT_FLOAT16, ge::DT_FLOAT16, ge::DT_BF16, ge::DT_BF16})
-        .FormatList({ge::FORMAT_ND});
-    this->Attr("eps").AttrType(REQUIRED).Float();
-    MCO_CONNECT(mco::RmsNormSchema, mco::PlanRmsNorm);
-  }
-};
+using McoRmsNorm = mco::op_host::RmsNormDefinition<mco::RmsNormSchema, /*kGradient=*/false>;
 
 OP_ADD(McoRmsNorm);
 

@@ -46,10 +46,12 @@ inline void CutChannels(RopeTiling& t, int64_t most) {
   t.chunks = t.rotary_chunks + DivideUp(passing, t.tile_channels);
 }
 
-inline void CutRows(RopeTiling& t, int64_t tokens, int64_t heads) {
+inline void CutRows(RopeTiling& t, int64_t token_blocks, int64_t heads) {
+  const int64_t tokens = DivideUp(t.tokens, token_blocks);
   t.tile_tokens = static_cast<uint32_t>(tokens);
   t.tile_heads = static_cast<uint32_t>(heads);
-  t.token_blocks = DivideUp(t.tokens, tokens);
+  t.token_blocks = token_blocks;
+  t.full_blocks = t.tokens - token_blocks * (tokens - 1);
   t.head_blocks = DivideUp(t.heads[0] + t.heads[1], heads);
   t.tiles = t.sequences * t.token_blocks * t.chunks * t.head_blocks;
   t.plane = static_cast<uint32_t>(PlaneFor(tokens * heads * t.tile_channels));
@@ -82,6 +84,7 @@ inline TileCost CostOf(const RopeTiling& t, const Sizes& sizes, int64_t cores) {
   cost.written_bytes = tokens * channels * heads * sizes.element;
   cost.row_bytes = inner * channels * sizes.element;
   cost.first_bytes = tokens * channels * (heads * sizes.element + 2 * sizes.table);
+  cost.group = t.head_blocks;
   return cost;
 }
 
@@ -92,13 +95,22 @@ inline uint32_t Cut(RopeTiling& t, const Sizes& sizes, int64_t bytes, const Plat
   const int64_t table_bytes = 2 * std::min(t.table_rows, t.sequences * t.tokens) * t.rotary_dim * sizes.table;
   TileSearch search(platform, bytes + table_bytes, bytes);
   RopeTiling trial = t;
+  const auto offer = [&] {
+    if (search.Offer(trial.tiles, CostOf(trial, sizes, platform.cores))) t = trial;
+  };
   for (int64_t heads = std::min<int64_t>(all_heads, kMostRepeats); heads > 0; --heads) {
     if (!IsEvenCut(all_heads, heads)) continue;
     for (int64_t tokens = 1; tokens <= std::min<int64_t>(t.tokens, kMostRepeats); ++tokens) {
       if (!IsEvenCut(t.tokens, tokens)) continue;
-      CutRows(trial, tokens, heads);
+      const int64_t fewest = DivideUp(t.tokens, tokens);
+      CutRows(trial, fewest, heads);
       if (UbBytes(trial, sizes) > platform.ub_bytes || tokens * heads * t.tile_channels > most) break;
-      if (search.Offer(trial.tiles, CostOf(trial, sizes, platform.cores))) t = trial;
+      offer();
+      // With the same number of whole blocks on every core, no two load the same rows of the tables.
+      const int64_t whole = RoundUp(fewest * t.sequences, platform.cores) / t.sequences;
+      if (whole == fewest || DivideUp(t.tokens, whole) != tokens || whole > t.tokens) continue;
+      CutRows(trial, whole, heads);
+      offer();
     }
   }
   return search.cores();
@@ -119,10 +131,15 @@ inline Plan<RopeTiling> PlanRope(const Shapes& in, const DTypes& dtypes, const A
 
   const int64_t forced = platform.tuning.tile;
   CutChannels(t, forced ? std::min(forced, kMostChannels) : kMostChannels);
-  CutRows(t, 1, std::max<int64_t>(1, forced / t.tile_channels));
+  const int64_t single_tokens = std::max<int64_t>(1, t.tokens);
+  CutRows(t, single_tokens, std::max<int64_t>(1, forced / t.tile_channels));
   RequireFitsUb(platform, std::max<int64_t>(forced, t.tile_channels), UbBytes(t, sizes));
-  CutRows(t, 1, 1);
-  if (bytes > 0) plan.cores = Cut(t, sizes, bytes, platform);
+  CutRows(t, single_tokens, 1);
+  if (bytes > 0) {
+    plan.cores = Cut(t, sizes, bytes, platform);
+  } else {
+    t.tiles = 0;
+  }
 
   plan.summary = {{"buffers", t.buffers},
                   {"tile", t.tile_tokens * t.tile_heads * t.tile_channels},

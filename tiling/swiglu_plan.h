@@ -29,7 +29,8 @@ inline TileCost CostOf(const SwigluTiling& t, const Work& work, int64_t size) {
           elements * work.inputs * size,
           elements * work.outputs * size,
           static_cast<double>(t.tile_columns * size),
-          elements * work.inputs * size};
+          elements * work.inputs * size,
+          1};
 }
 
 // Offers tiles of at most `most` elements, with rows cut evenly at multiples of `unit`. Returns the cores.

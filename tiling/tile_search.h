@@ -16,8 +16,10 @@ struct TileCost {
   double repeat_cycles;  // of all of them
   double read_bytes;
   double written_bytes;
-  double row_bytes;    // unbroken in global memory
-  double first_bytes;  // read by a core's first tile
+  double row_bytes;  // unbroken in global memory
+  // A group of tiles may share data, which a core reads with the first of them that it takes.
+  double first_bytes;
+  int64_t group;
 };
 
 class TileSearch {
@@ -28,6 +30,8 @@ class TileSearch {
     const double read = static_cast<double>(read_bytes), all = read + static_cast<double>(written_bytes);
     const double through_memory = written_bytes > platform.l2_bytes ? all : read;
     chip_cycles_ = std::max(through_memory / kChipRead, all / kChipMixed) / platform.cores;
+    read_only_loss_ =
+        through_memory / kChipRead < all / kChipMixed ? (1 / kChipRead - 1 / kChipMixed) / platform.cores : 0;
     saturating_cores_ = read / kCoreRead / chip_cycles_;
   }
 
@@ -88,7 +92,12 @@ class TileSearch {
     const double streaming = chip_cycles_ * (1 + kBytesPerRow / tile.row_bytes);
     const double ragged_ends =
         Latest(cores, tiles, streaming * count / static_cast<double>(tiles)) - streaming;
-    const double by_memory = streaming + ragged_ends / crowding;
+    // Nothing is written during the first loads, which is a loss if reads and writes share the limit.
+    const double unmixed = tile.first_bytes * count * read_only_loss_;
+    // Where cores split groups, some read the shared data once more than others.
+    const bool splits_groups = tile.group > 1 && tiles % (cores * tile.group) != 0;
+    const double reread = splits_groups ? (tile.first_bytes - tile.read_bytes) / kCoreRead : 0;
+    const double by_memory = streaming + ragged_ends / crowding + unmixed + reread;
 
     return std::max(by_cores, by_memory) + Compute(tile) + tile.written_bytes / kCoreWrite + kLatencies;
   }
@@ -96,6 +105,7 @@ class TileSearch {
   const Platform& platform_;
   double chip_cycles_;       // to move all the bytes
   double saturating_cores_;  // that keep memory busy
+  double read_only_loss_;    // cycles for each byte
   int64_t fill_ = -1;
   double cycles_ = 0;
   uint32_t cores_ = 1;

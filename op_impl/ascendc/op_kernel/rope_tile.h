@@ -19,9 +19,10 @@ struct RopeTile {
   __aicore__ inline RopeTile(const RopeTiling& t, int64_t index) : block(index / t.head_blocks) {
     const int64_t chunk = block % t.chunks, token_block = block / t.chunks;
     sequence = token_block / t.token_blocks;
-    token = token_block % t.token_blocks * t.tile_tokens;
+    const int64_t in_sequence = token_block % t.token_blocks, shorter = t.tile_tokens - 1;
+    token = in_sequence * shorter + Lesser(in_sequence, t.full_blocks);
     head = index % t.head_blocks * t.tile_heads;
-    tokens = static_cast<uint32_t>(Lesser<int64_t>(t.tile_tokens, t.tokens - token));
+    tokens = in_sequence < t.full_blocks ? t.tile_tokens : t.tile_tokens - 1;
     heads = static_cast<uint32_t>(Lesser<int64_t>(t.tile_heads, t.heads[0] + t.heads[1] - head));
 
     rotates = chunk < t.rotary_chunks;

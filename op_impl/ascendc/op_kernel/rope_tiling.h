@@ -23,6 +23,7 @@ struct RopeTiling {
 
   int64_t tiles;
   int64_t token_blocks;   // in a sequence
+  int64_t full_blocks;    // come first; the others have one token fewer
   int64_t rotary_chunks;  // come first
   int64_t chunks;         // the others hold channels that pass through
   int64_t head_blocks;

@@ -1,5 +1,6 @@
 """Models a workload on a chip, with one plan or with many."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -112,21 +113,21 @@ def profile(workload: Workload, soc: Soc, tuning: Tuning | None = None, listed_c
 def sweep_grid(workload: Workload, soc: Soc, fixed: Tuning) -> list[Tuning]:
     """The plans that a sweep tries, in the choices that `fixed` leaves open.
 
-    It leaves out those with over 512 tiles on a core that could have larger tiles or more cores: they are far
-    from the best, and their traces are long.
+    Plans with over 64 tiles on a core have long traces, so of those it keeps only the ones with a chance:
+    tiles of 2048 or more, on most of the cores.
     """
-    elements = workload.x.bytes // 2
+    elements = math.prod(workload.shape)
     grid = [
         replace(fixed, buffers=buffers, tile=tile, cores=cores)
         for buffers in ([fixed.buffers] if fixed.buffers else [1, 2])
         for tile in ([fixed.tile] if fixed.tile else SWEPT_TILES)
         for cores in ([fixed.cores] if fixed.cores else [n for n in SWEPT_CORES if n <= soc.vector_cores])
     ]
-    most_cores, ample_tile = max(t.cores for t in grid), min(4096, max(t.tile for t in grid))
+    ample_cores, ample_tile = 0.8 * max(t.cores for t in grid), min(2048, max(t.tile for t in grid))
     return [
         t
         for t in grid
-        if elements <= 512 * t.tile * t.cores or (t.cores == most_cores and t.tile >= ample_tile)
+        if elements <= 64 * t.tile * t.cores or (t.cores >= ample_cores and t.tile >= ample_tile)
     ]
 
 

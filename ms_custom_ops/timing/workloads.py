@@ -1,5 +1,6 @@
 """The launches that each name of `ms-custom-ops profile` stands for."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ import numpy as np
 
 from ms_custom_ops.timing.native import Call, Tensor
 
+MOST_ELEMENTS = 2**32
 LAYOUTS = ("BSHD", "BHSD", "SBHD", "THD")  # in the order of tiling/rope_shape.h
 
 
@@ -39,6 +41,10 @@ class Workload:
             )
         if not self.shape or min(self.shape) < 1:
             raise ValueError(f"the shape is {list(self.shape)}, but needs lengths of 1 or more")
+        if math.prod(self.shape) > MOST_ELEMENTS:
+            raise ValueError(
+                f"the shape {list(self.shape)} is too large to trace: over {MOST_ELEMENTS} elements"
+            )
         for option, takers in OPTIONS.items():
             if getattr(self, option) != getattr(Workload, option) and not re.fullmatch(takers, self.operator):
                 raise ValueError(f"--{option.replace('_', '-')} does not apply to {self.operator}")

@@ -38,7 +38,7 @@ bool Core::Issue(const Instruction& instruction) {
     grid_.memory_.Check(operand, instruction, {index_, phase_, stamp}, ordering_);
   }
   if (tracing()) {
-    trace().Record(instruction, ordering_.clock(instruction.pipe));
+    grid_.trace_->Record(index_, instruction, ordering_.clock(instruction.pipe));
     return false;
   }
   for (const LocalOperand& operand : instruction.local) ub_.CheckOrder(operand, instruction, ordering_);

@@ -85,4 +85,15 @@ void CoreTrace::Record(const Instruction& instruction, const Clock& after) {
   transfers.insert(transfers.end(), instruction.global);
 }
 
+void Trace::Record(uint32_t core, const Instruction& instruction, const Clock& after) {
+  constexpr int64_t kLongest = 12'000'000;
+  const size_t before = cores[core].events.size();
+  cores[core].Record(instruction, after);
+  length += cores[core].events.size() - before;
+  if (length > kLongest) {
+    throw std::length_error(Join("this launch is too large to trace: it has over ", kLongest,
+                                 " instructions. Use a smaller shape or larger tiles"));
+  }
+}
+
 }  // namespace mco::emulator

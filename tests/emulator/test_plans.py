@@ -84,8 +84,10 @@ def test_the_cores_grow_with_the_work(soc):
         return len(check(Workload(operator, shape), soc)["cores"])
 
     assert cores("swiglu", 1, 1, 256) == cores("rope", 1, 1, 2, 64) == 1
-    assert 1 < cores("swiglu", 1, 1, 11008) < cores("swiglu", 256, 1, 11008) == soc.vector_cores
-    assert cores("rope_qk", 256, 1, 32, 128) == soc.vector_cores  # a decode step of 256 sequences
+    assert 1 < cores("swiglu", 1, 1, 11008) <= 8
+    # One token, or one token of each sequence, is enough for every core if it is large.
+    assert cores("swiglu", 1, 1, 2**23) == cores("swiglu_packed", 1, 1, 2**24) == soc.vector_cores
+    assert cores("rope_qk", 1, 1, 2**15, 128) == cores("rope_qk", 1024, 1, 32, 128) == soc.vector_cores
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])

@@ -1,0 +1,55 @@
+"""The kernels and plans stay as good, in the model, as docs/pipelines.md says."""
+
+from dataclasses import replace
+
+import pytest
+
+from ms_custom_ops.timing.figures import (
+    MODELS,
+    SOCS,
+    SWEPT,
+    SWEPT_TOKENS,
+    cases,
+    excess_over_sweep,
+    fused_share,
+)
+from ms_custom_ops.timing.native import find_soc
+from ms_custom_ops.timing.profiler import profile
+
+TUNED = [
+    label for label in cases("LLaMA-7B") if label.startswith(("swiglu", "rope_qk")) and "quant" not in label
+]
+
+
+@pytest.fixture(params=SOCS)
+def soc(request):
+    return find_soc(request.param)
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("label", TUNED)
+def test_share_of_the_bound(label, model, soc):
+    workload = replace(cases(model)[label], dtype="bfloat16")  # never quicker than float16
+    share = profile(workload, soc).efficiency
+    if (workload.layout, workload.interleaved, model, soc.name) == (
+        "BHSD",
+        False,
+        "LLaMA-3-8B",
+        "Ascend910B1",
+    ):
+        assert 0.875 <= share < 0.9  # the one launch that misses; see docs/pipelines.md
+    else:
+        assert (0.75 if workload.interleaved else 0.9) <= share <= 1
+
+
+@pytest.mark.parametrize("tokens", [128, 2048])
+def test_fusing_nearly_halves_the_time(tokens, soc):
+    assert fused_share((1, tokens, 11008), soc) <= 0.53
+
+
+@pytest.mark.parametrize("label", SWEPT)
+@pytest.mark.parametrize(
+    "tokens", [n if n <= 16 else pytest.param(n, marks=pytest.mark.slow) for n in SWEPT_TOKENS]
+)
+def test_the_default_plan_is_near_the_best(label, tokens, soc):
+    assert excess_over_sweep(cases("LLaMA-3-8B", tokens)[label], soc) <= 0.05

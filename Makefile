@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE_SOURCES = $(shell find op_impl tiling tests samples -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test test-slow test-asan test-tsan test-neon test-install test-oldest bench lint build
+.PHONY: demo test test-slow test-asan test-tsan test-neon test-install test-oldest test-ecosystem bench lint build
 
 demo: build
 	$(BIN)/python samples/train_llama.py $(ARGS)
@@ -22,6 +22,16 @@ test-install: $(VENV)/.dev build
 # The suite on the oldest MindSpore that pyproject.toml admits.
 test-oldest:
 	$(MAKE) test VENV=.venv-oldest PINS=mindspore==2.7.1
+
+# mindone and mindformers pin versions that the other environments cannot hold.
+test-ecosystem: .venv-ecosystem/.ready build
+	.venv-ecosystem/bin/python -m pytest tests/ecosystem/test_mindone.py tests/ecosystem/test_mindformers.py $(ARGS)
+
+.venv-ecosystem/.ready: tests/ecosystem/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --requirement $<
+	$(@D)/bin/python -m pip install --quiet --no-deps mindformers==2.1.0
+	touch $@
 
 bench: $(VENV)/.dev build
 	$(BIN)/ms-custom-ops bench --output build/bench $(ARGS)

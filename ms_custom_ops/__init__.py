@@ -8,6 +8,7 @@ from .backends.choice import set_backend
 from .layers.rms_norm import RMSNorm
 from .layers.rope import RotaryEmbedding
 from .layers.swiglu import SwiGLU
+from .ops import amp as _amp
 from .ops.linear_swiglu import linear_swiglu
 from .ops.rms_norm import add_rms_norm, rms_norm
 from .ops.rope import rope, rope_qk
@@ -34,9 +35,13 @@ __all__ = [
 ]
 
 _ascend.announce_package()
+_amp.keep_from_rewriting(
+    add_rms_norm, linear_swiglu, rms_norm, rope, rope_qk, swiglu, swiglu_packed, swiglu_quant
+)
 
 _NAMESAKE_OPERATORS = {
-    "apply_rotary_pos_emb", "mla", "mla_preprocess", "quant_batch_matmul", "reshape_and_cache", "ring_mla", "trans_data",
+    "apply_rotary_pos_emb", "mla", "mla_preprocess", "quant_batch_matmul", "reshape_and_cache", "ring_mla",
+    "trans_data",
 }  # fmt: skip
 
 

@@ -76,7 +76,7 @@ def patch(
         if reason := _obstacle(cell):
             report.skipped[name] = reason
         else:
-            object.__setattr__(cell, "__class__", _fused_class(type(cell), operator, backend))
+            object.__setattr__(cell, "__class__", _fused_class(cell.__class__, operator, backend))
             report.replaced.setdefault(operator, []).append(name)
     if report.replaced:
         _forget_graphs(model)

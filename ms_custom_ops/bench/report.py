@@ -94,7 +94,12 @@ def plot(machine: dict[str, Any], rows: Rows, path: Path) -> None:
             title=f"{panel[0]}, {'forward + backward' if panel[1] else 'forward'}", ylabel="ms", yscale="log"
         )
         axes.margins(y=0.12)
-    figure.legend(list(handles.values()), list(handles), loc="outside lower center", ncols=len(handles))
+    figure.legend(
+        handles=[bars[0] for bars in handles.values()],
+        labels=list(handles),
+        loc="outside lower center",
+        ncols=len(handles),
+    )
     figure.suptitle(
         f"LLaMA-{model} sizes, {tokens} tokens; measured on {machine['device']} (lower is better)"
     )

@@ -6,6 +6,7 @@ from mindspore import nn
 from mindspore._c_expression import MixedPrecisionType
 
 from ..backends import choice
+from ..ops.amp import keep_from_rewriting
 
 _PRECISIONS = {"fp16", "bf16", "fp32"}
 
@@ -20,7 +21,14 @@ class Layer(nn.Cell):
         self.backend = backend
 
 
-class OwnPrecision(Layer):
+class Leaf(Layer):
+    """A layer with nothing in it for AMP level O1 to cast."""
+
+
+keep_from_rewriting(Leaf)
+
+
+class OwnPrecision(Leaf):
     """A layer that `to_float` and AMP leave alone: nothing casts its inputs, its constants or its results."""
 
     def add_flags(self, **flags: Any) -> "OwnPrecision":

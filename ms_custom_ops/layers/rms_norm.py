@@ -8,11 +8,11 @@ from mindspore.common.initializer import initializer
 
 from ..ops.rms_norm import add_rms_norm, rms_norm
 from ..ops.staging import narrow
-from .base import Layer
+from .base import Leaf
 from .settings import Settings
 
 
-class RMSNorm(Layer):
+class RMSNorm(Leaf):
     """`norm(x)` is `rms_norm`. `norm(x, residual)` is `add_rms_norm`, and returns (normed, x + residual)."""
 
     def __init__(

@@ -3,10 +3,10 @@
 from mindspore import Tensor
 
 from ..ops.swiglu import swiglu
-from .base import Layer
+from .base import Leaf
 
 
-class SwiGLU(Layer):
+class SwiGLU(Leaf):
     """silu(gate) * up."""
 
     def construct(self, gate: Tensor, up: Tensor) -> Tensor:

@@ -65,7 +65,8 @@ class LlamaAttention(Layer):
         if cache is not None:
             k = ops.concat((narrow(cache[0], k.dtype), k), 2)
             v = ops.concat((narrow(cache[1], v.dtype), v), 2)
-        mixed = self.attend(q, k, v, _score_offsets(unseen, length, group, q.dtype))[0]
+        offsets = _score_offsets(unseen, length, group, q.dtype)
+        mixed, _ = self.attend(q, k, v, offsets)
         mixed = _swap(mixed.reshape(batch, heads, length, group * width))
         output = self.o_proj(mixed.reshape(batch, length, heads * group * width))
         if cache is None:

@@ -2,7 +2,7 @@
 
 import functools
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from mindspore import Tensor
 
 from ..backends import ascend, choice, library, primitive
+from . import amp
 from .ascend_bprop import with_attribute_arguments
 from .staging import Staged
 
@@ -39,8 +40,18 @@ def launch(name: str, backend: str | None, attrs: Attrs, *tensors: Any) -> Any:
 
 
 def _select_eagerly(name: str, backend: str | None, attrs: Attrs, *tensors: Any) -> tuple[Any, Attrs]:
-    specs = [(x.shape, x.dtype) if isinstance(x, Tensor) else type(x).__name__ for x in tensors]
-    return _find(name, backend, attrs, specs)
+    dtype = None
+    try:
+        kernel, extra = _find(name, backend, attrs, _specs(tensors))
+    except TypeError:  # dtypes that differ are no fault where AMP is there to cast them
+        if (dtype := amp.active_dtype()) is None:
+            raise
+        kernel, extra = _find(name, backend, attrs, _specs(amp.cast_floats(tensors, dtype)))
+    return amp.uncast(kernel, dtype), extra
+
+
+def _specs(tensors: Iterable[Any]) -> list[Spec]:
+    return [(x.shape, x.dtype) if isinstance(x, Tensor) else type(x).__name__ for x in tensors]
 
 
 def _select_in_graph(name: Any, backend: Any, attrs: Any, *tensors: Any) -> tuple[Any, Attrs]:

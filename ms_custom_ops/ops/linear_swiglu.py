@@ -23,10 +23,19 @@ def linear_swiglu(
     """silu(x w_gate^T + b_gate) * (x w_up^T + b_up), with weights [F, H] as in nn.Dense.
 
     The full gate and up tensors never exist in the forward pass; the backward pass computes them again.
+    Float32 parameters beside a 16-bit x, which is how AMP keeps them, are rounded to x's dtype.
     """
     absent = placeholder(getattr(x, "dtype", None))
-    biases = (absent if b_gate is None else b_gate, absent if b_up is None else b_up)
-    return launch("linear_swiglu", backend, (b_gate is not None, b_up is not None), x, w_gate, w_up, *biases)
+    weights = (_like(w_gate, x), _like(w_up, x))
+    biases = (absent if b_gate is None else _like(b_gate, x), absent if b_up is None else _like(b_up, x))
+    return launch("linear_swiglu", backend, (b_gate is not None, b_up is not None), x, *weights, *biases)
+
+
+def _like(weight: Any, x: Any) -> Any:
+    """Anything but a float32 Parameter is left for the operator's check."""
+    if isinstance(weight, ms.Parameter) and weight.dtype == ms.float32 and isinstance(x, Tensor):
+        return narrow(weight, x.dtype)
+    return weight
 
 
 _times = ops.MatMul()

@@ -1,0 +1,22 @@
+"""The RMSNorm layer."""
+
+import mindspore as ms
+import numpy as np
+import pytest
+
+from ms_custom_ops import RMSNorm
+
+
+def test_alone_and_with_a_residual(mode):
+    layer, x = RMSNorm(2, eps=3.5), ms.Tensor([[3.0, 4.0]])  # the mean square and eps add up to 16
+    assert [parameter.name for parameter in layer.get_parameters()] == ["weight"]
+    np.testing.assert_allclose(layer(x).asnumpy(), [[0.75, 1]], rtol=1e-6)
+    normed, total = layer(x - 1, ms.Tensor([[1.0, 1.0]]))
+    np.testing.assert_allclose([normed.asnumpy(), total.asnumpy()], [[[0.75, 1]], [[3, 4]]], rtol=1e-6)
+
+
+def test_bad_arguments_are_named():
+    with pytest.raises(ValueError, match="RMSNorm: hidden_size is 0"):
+        RMSNorm(0)
+    with pytest.raises(ValueError, match="RMSNorm: eps is -1"):
+        RMSNorm(4, -1)

@@ -1,0 +1,81 @@
+"""Small seeded models, and transformers as the outside implementation."""
+
+import mindspore as ms
+import numpy as np
+import pytest
+from mindspore import nn
+
+from ms_custom_ops.llama import LlamaConfig, LlamaForCausalLM
+
+SIZES = {
+    "vocab_size": 50,
+    "hidden_size": 32,
+    "intermediate_size": 44,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 64,
+}
+
+
+def seeded(cell, seed=0):
+    """Weights large enough for positions to matter, with no bias at 0 and no norm at 1."""
+    rng = np.random.default_rng(seed)
+    for name, parameter in cell.parameters_and_names():
+        parameter.set_data(
+            ms.Tensor(rng.normal(float("norm" in name), 0.2, parameter.shape), parameter.dtype)
+        )
+    return cell
+
+
+def tiny(backend=None, seed=0, **changes):
+    return seeded(LlamaForCausalLM(LlamaConfig(**{**SIZES, **changes}), backend=backend), seed)
+
+
+def token_ids(*shape, seed=1):
+    return np.random.default_rng(seed).integers(0, SIZES["vocab_size"], shape)
+
+
+def weights(model):
+    return {name: parameter.asnumpy().copy() for name, parameter in model.parameters_and_names()}
+
+
+def loss_and_grads(model, ids, labels=None):
+    named = dict(model.parameters_and_names())
+    inputs = ms.Tensor(ids), ms.Tensor(ids if labels is None else labels)
+    loss, grads = ms.value_and_grad(model, None, list(named.values()))(*inputs)
+    return float(loss), {name: grad.asnumpy() for name, grad in zip(named, grads, strict=True)}
+
+
+def train(model, batches, optimizer):
+    step = nn.TrainOneStepCell(model, optimizer)
+    return [float(step(ms.Tensor(ids), ms.Tensor(ids))) for ids in batches]
+
+
+def distance(actual, expected):
+    """The largest error in any of the named arrays, as a share of that array's largest element."""
+    assert actual.keys() == expected.keys()
+    return np.max(
+        [np.abs(actual[name] - array).max() / np.abs(array).max() for name, array in expected.items()]
+    )
+
+
+def their_model(name_or_folder):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    torch.set_num_threads(1)
+    return transformers.AutoModelForCausalLM.from_pretrained(name_or_folder, dtype=torch.float32)
+
+
+def their_results(model, ids, labels=None):
+    """Logits, loss and gradients."""
+    torch = pytest.importorskip("torch")
+    output = model(torch.tensor(ids), labels=torch.tensor(ids if labels is None else labels))
+    output.loss.backward()
+    grads = {name: parameter.grad.numpy() for name, parameter in model.named_parameters()}
+    return output.logits.detach().numpy(), output.loss.item(), grads
+
+
+def their_tokens(model, ids, count, mask=None, **options):
+    torch = pytest.importorskip("torch")
+    mask = torch.tensor(np.ones_like(ids) if mask is None else mask)
+    return model.generate(torch.tensor(ids), attention_mask=mask, max_new_tokens=count, **options).numpy()

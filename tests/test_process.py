@@ -67,7 +67,7 @@ def test_threads_start_only_for_large_inputs_and_survive_callers_and_forks():
         assert right(mco.swiglu(ones(11008), ones(11008))) and workers() == 0
         x = ones(256, 11008)
         with ThreadPoolExecutor(4) as pool:
-            assert all(pool.map(lambda _: right(mco.swiglu(x, x)), range(40)))
+            assert all(pool.map(lambda _: right(mco.swiglu(x, x)), range(200)))
         assert workers() == 2
 
         rows = ms.dataset.GeneratorDataset(

@@ -146,9 +146,13 @@ class _NextTokenLoss(OwnPrecision):
         labels = ops.cast(labels, ms.int32)
         targets = ops.concat((labels, ops.ones_like(labels[:, :1]) * IGNORED_LABEL), 1)[:, 1:].reshape(-1, 1)
         counted = ops.cast(targets != IGNORED_LABEL, ms.int32)
-        chances = ops.log_softmax(widen(logits).reshape(-1, logits.shape[-1]), -1)
-        chosen = ops.gather_elements(chances, 1, targets * counted)
-        return -(chosen * widen(counted)).sum() / ops.maximum(widen(counted).sum(), 1.0)
+        # Not log_softmax: on a CPU, its sum over a real vocabulary puts errors of 1e-3 into the gradients.
+        logits = widen(logits).reshape(-1, logits.shape[-1])
+        logits = logits - ops.amax(ops.stop_gradient(logits), 1, True)
+        losses = ops.log(ops.exp(logits).sum(1, keepdims=True)) - ops.gather_elements(
+            logits, 1, targets * counted
+        )
+        return (losses * widen(counted)).sum() / ops.maximum(widen(counted).sum(), 1.0)
 
 
 def _require_ids(name: str, shape: Any, dtype: Any, like: Any) -> bool:

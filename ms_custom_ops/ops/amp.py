@@ -4,7 +4,7 @@ A graph casts the inputs of a cell, before an operator sees them. PyNative mode 
 operator's inputs after we have checked them and chosen the outputs' dtypes, so it is kept away from ours.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import mindspore as ms
@@ -16,23 +16,20 @@ from mindspore.rewrite.parsers.assign_parser import AssignParser
 from .staging import narrow, placeholder
 
 _executor = PyNativeExecutor_.get_instance()
+_NO_CASTS = MixedPrecisionType.NOTSET
 _FLOATS = (ms.float32, ms.float16, ms.bfloat16)
 
 
-def uncast(kernel: Callable[..., Any], dtype: Any = None) -> Callable[..., Any]:
-    """The kernel, out of AMP's reach. With `dtype`, its float inputs are cast to that first."""
-
-    def call(*args: Any) -> Any:
-        _executor.set_mixed_precision_type(MixedPrecisionType.NOTSET, True)
-        try:
-            return kernel(*(args if dtype is None else cast_floats(args, dtype)))
-        finally:
-            _executor.set_mixed_precision_type(MixedPrecisionType.NOTSET, False)
-
-    return call
+def call_uncast(kernel: Callable[..., Any], args: Sequence[Any], dtype: Any = None) -> Any:
+    """Call the kernel out of AMP's reach. With `dtype`, its float inputs are cast to that first."""
+    _executor.set_mixed_precision_type(_NO_CASTS, True)
+    try:
+        return kernel(*(args if dtype is None else cast_floats(args, dtype)))
+    finally:
+        _executor.set_mixed_precision_type(_NO_CASTS, False)
 
 
-def cast_floats(args: tuple[Any, ...], dtype: Any) -> list[Any]:
+def cast_floats(args: Sequence[Any], dtype: Any) -> list[Any]:
     return [narrow(x, dtype) if isinstance(x, Tensor) and x.dtype in _FLOATS else x for x in args]
 
 

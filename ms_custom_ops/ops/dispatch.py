@@ -2,6 +2,7 @@
 
 import functools
 import numbers
+import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -39,6 +40,11 @@ def launch(name: str, backend: str | None, attrs: Attrs, *tensors: Any) -> Any:
     return kernel(*tensors, *extra)
 
 
+# MindSpore's eager route to a custom operator gives wrong results, or crashes, with two threads in it.
+# It only queues the launch, so the lock is not held while a kernel runs.
+_one_caller = threading.RLock()
+
+
 def _select_eagerly(name: str, backend: str | None, attrs: Attrs, *tensors: Any) -> tuple[Any, Attrs]:
     dtype = None
     try:
@@ -47,7 +53,12 @@ def _select_eagerly(name: str, backend: str | None, attrs: Attrs, *tensors: Any)
         if (dtype := amp.active_dtype()) is None:
             raise
         kernel, extra = _find(name, backend, attrs, _specs(amp.cast_floats(tensors, dtype)))
-    return amp.uncast(kernel, dtype), extra
+
+    def call(*args: Any) -> Any:
+        with _one_caller:
+            return amp.call_uncast(kernel, args, dtype)
+
+    return call, extra
 
 
 def _specs(tensors: Iterable[Any]) -> list[Spec]:

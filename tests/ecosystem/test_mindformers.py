@@ -25,8 +25,9 @@ def results(function, *shape):
 def test_rope(interleaved, share):
     config = SimpleNamespace(use_eod_reset=False, apply_rope_fusion=False, rotary_dtype=ms.float32)
     unfused = rope_utils.ApplyRotaryPosEmb(config)
-    tables = rope_utils.RotaryEmbedding(16, rotary_percent=share, rotary_interleaved=interleaved)
-    freqs, _ = tables(7)
+    unfused.stack = ms.ops.Stack(-1)  # the same operator as its own, but with a CPU kernel
+    angles = np.outer(np.arange(7), 1e4 ** -np.arange(0, 1, 2 / (16 * share)))  # its own cell needs an NPU
+    freqs = ms.Tensor((angles.repeat(2, 1) if interleaved else np.tile(angles, 2))[:, None, None], ms.float32)
     rotary = mco.RotaryEmbedding(16, rotary_dim=int(16 * share), interleaved=interleaved, layout="SBHD")
 
     def theirs(t):

@@ -3,6 +3,7 @@
 import mindspore as ms
 import numpy as np
 import pytest
+from mindspore import nn
 
 from ms_custom_ops.llama import LlamaForCausalLM, checkpoint
 
@@ -72,11 +73,11 @@ def test_logits_loss_and_every_gradient_then_twenty_steps(ids, expected, graph_m
     model = LlamaForCausalLM.from_pretrained(NAME)
     step, losses = compiled_step(model), []
     assert_equal_results(step(ids), expected)
+    optimizer = nn.SGD(model.trainable_params(), 1e-3)
     for _ in range(20):
         _, loss, grads = step(ids)
         losses.append(loss)
-        for name, parameter in model.parameters_and_names():
-            parameter.set_data(ms.Tensor.from_numpy(parameter.asnumpy() - np.float32(1e-3) * grads[name]))
+        optimizer(ms.mutable(tuple(ms.Tensor.from_numpy(grad) for grad in grads.values())))
     assert (np.diff(losses) < 0).all() and losses[-1] < losses[0] / 2
 
 

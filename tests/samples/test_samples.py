@@ -102,8 +102,9 @@ def test_two_workers_match_one_on_the_joint_batch(run):
         "--join=True",
     ]
     cluster = ["--master_addr=127.0.0.1", f"--master_port={port}", "--cluster_time_out=200"]
-    script = [sys.executable, SAMPLES / "train_data_parallel.py", "--steps=5", "--output=two"]
-    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    script = [SAMPLES / "train_data_parallel.py", "--steps=5", "--output=two"]
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"  # msrun starts the first `python` there
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), "PATH": path}
     done = subprocess.run(
         [*launcher, *cluster, *script], env=environment, capture_output=True, text=True, timeout=600
     )

@@ -34,14 +34,17 @@ def contenders(case: Case, backend: str, torch: TorchProcess | None) -> dict[str
         runs["kernel"] = in_sequence([library.load("cpu").bind(*launch) for launch in launches])
         if case.operator != "swiglu_quant":
             runs["stream"] = in_sequence([stream(inputs, outputs) for _, inputs, _, outputs in launches])
+    if backend == "cpu" and case.operator == "linear_swiglu" and not case.backward:
+        runs["blas"] = blas_products(*call.kernel_inputs[:3])
     turns = {name: turn_of(run) for name, run in runs.items()}
 
-    if torch and not case.form and case.operator != "linear_swiglu":
+    if torch and not case.form:
         torch.forget()
         shapes = [x.shape for x in call.inputs if x is not None]
         trained = case.trained_inputs(call) if case.backward else ()
         turns["torch"] = torch.prepare(case.operator, False, shapes, case.dtype, trained)
-        turns["compile"] = torch.prepare(case.operator, True, shapes, case.dtype, trained)
+        if case.operator != "linear_swiglu":  # the compiler would call the same matmuls
+            turns["compile"] = torch.prepare(case.operator, True, shapes, case.dtype, trained)
         if case.operator == "rope":
             turns["compile*"] = torch.prepare("rope_by_halves", True, shapes, case.dtype, trained)
     return turns
@@ -60,6 +63,13 @@ class TwoDense(nn.Cell):
 
     def construct(self, x: Tensor, w_gate: Tensor, w_up: Tensor, _b_gate: None, _b_up: None) -> Tensor:
         return swiglu(ops.dense(x, w_gate), ops.dense(x, w_up), backend=self.backend)
+
+
+def blas_products(x: np.ndarray, *weights: np.ndarray) -> Run:
+    """The least that linear_swiglu would take on NumPy's BLAS: two products, and no epilogue."""
+    rows = x.reshape(-1, x.shape[-1])
+    product = np.empty((len(rows), len(weights[0])), x.dtype)
+    return lambda: [np.matmul(rows, weight.T, out=product) for weight in weights]
 
 
 class BuiltInSwiglu(nn.Cell):

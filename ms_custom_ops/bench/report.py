@@ -7,12 +7,12 @@ from typing import Any
 from .studies import STUDIES
 from .targets import Rows, Studies, Verdict, verdicts
 
-COLUMNS = ("ours", "kernel", "stream", "unfused", "built-in", "torch", "compile", "compile*")
+COLUMNS = ("ours", "kernel", "stream", "unfused", "built-in", "blas", "torch", "compile", "compile*")
 LEGEND = """\
 Median ms (± the interquartile range over rounds). ours: a MindSpore graph call. kernel: the same kernels without
 MindSpore. stream: a pass that only moves their bytes. unfused: MindSpore's operators in a graph (for linear_swiglu,
 two Dense and our swiglu). built-in: MindSpore's fused operator. torch, compile: PyTorch eager and torch.compile.
-compile*: torch.compile of RoPE rewritten by halves."""
+compile*: torch.compile of RoPE rewritten by halves. blas: linear_swiglu's two products alone, in NumPy."""
 
 
 def as_json(machine: dict[str, Any], rows: Rows, studies: Studies) -> dict[str, Any]:

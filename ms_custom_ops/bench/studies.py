@@ -91,7 +91,7 @@ def block(setup: Setup) -> Figures:
 class _AllGradients(ms.nn.Cell):
     def __init__(self, net: ms.nn.Cell) -> None:
         super().__init__()
-        self.net, self.weights = net, net.trainable_params()
+        self.net, self.weights = net, ms.ParameterTuple(net.trainable_params())
 
     def construct(self, x: Tensor) -> Any:
         return ms.value_and_grad(self.net, 0, self.weights)(x)

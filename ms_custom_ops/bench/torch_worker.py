@@ -54,6 +54,10 @@ def swiglu_quant(gate: Any, up: Any) -> Any:
     return (y / scale).round().to(torch.int8), scale
 
 
+def linear_swiglu(x: Any, w_gate: Any, w_up: Any) -> Any:
+    return swiglu(functional.linear(x, w_gate), functional.linear(x, w_up))
+
+
 def block(x: Any, cos: Any, sin: Any, *weights: Any) -> Any:
     norm_in, wq, wk, wv, wo, norm_mlp, w_gate, w_up, w_down = weights
     normed = rms_norm(x, norm_in)
@@ -61,9 +65,7 @@ def block(x: Any, cos: Any, sin: Any, *weights: Any) -> Any:
     q, k, v = (part.transpose(1, 2) for part in (*rope(q, k, cos, sin), v))
     mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
     normed, x = add_rms_norm(functional.linear(mixed.transpose(1, 2).flatten(2), wo), x, norm_mlp)
-    return x + functional.linear(
-        swiglu(functional.linear(normed, w_gate), functional.linear(normed, w_up)), w_down
-    )
+    return x + functional.linear(linear_swiglu(normed, w_gate, w_up), w_down)
 
 
 def prepare(

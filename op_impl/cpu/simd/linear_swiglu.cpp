@@ -28,7 +28,7 @@ MCO_INLINE void Finish(const LinearSwigluArgs& args, int64_t token, int64_t feat
                        Lanes lanes) {
   if (args.biases[0] != nullptr) gate += Load(static_cast<const T*>(args.biases[0]) + feature, lanes);
   if (args.biases[1] != nullptr) up += Load(static_cast<const T*>(args.biases[1]) + feature, lanes);
-  Store(static_cast<T*>(args.y) + token * args.problem.features + feature, Silu(gate) * up, lanes);
+  Store(static_cast<T*>(args.y) + token * args.problem.features + feature, Silu(GateOf(gate)) * up, lanes);
 }
 
 template <class T>

@@ -8,10 +8,20 @@ namespace {
 
 // Each function below computes `total` consecutive elements. With kAlternating, gate and up take turns
 // in the first of their two pointers, and so do their gradients.
-template <bool kAlternating, class T, class Lanes>
-MCO_INLINE VecPair LoadGateAndUp(const T* gate, const T* up, int64_t i, Lanes lanes) {
-  return kAlternating ? LoadPairs(gate + 2 * i, lanes)
-                      : VecPair{LoadNext(gate + i, lanes), LoadNext(up + i, lanes)};
+template <bool kAlternating, class T, class Body>
+MCO_INLINE void ForGateAndUp(const T* gate, const T* up, int64_t offset, int64_t count, Body body) {
+  static_assert(kPieceBytes / sizeof(T) <= kMostGates);
+  ForGates(
+      count,
+      [&](int64_t i, auto lanes) MCO_LAMBDA {
+        return kAlternating ? LoadPairs(gate + 2 * (offset + i), lanes).first
+                            : LoadNext(gate + offset + i, lanes);
+      },
+      [&](int64_t i, auto lanes, Gate g) MCO_LAMBDA {
+        body(i, lanes, g,
+             kAlternating ? LoadPairs(gate + 2 * (offset + i), lanes).second
+                          : LoadNext(up + offset + i, lanes));
+      });
 }
 
 template <bool kAlternating, class T>
@@ -19,9 +29,8 @@ void Forward(const T* gate, const T* up, T* y, int64_t total, bool stream) {
   Output output(stream);
   ForPieces<T>(total, [&](int64_t offset, int64_t count) MCO_LAMBDA {
     T* to = output.Open(y + offset, count);
-    ForLanes(count, [&](int64_t i, auto lanes) MCO_LAMBDA {
-      const VecPair x = LoadGateAndUp<kAlternating>(gate, up, offset + i, lanes);
-      Store(to + i, Silu(x.first) * x.second, lanes);
+    ForGateAndUp<kAlternating>(gate, up, offset, count, [&](int64_t i, auto lanes, Gate g, Vec u) MCO_LAMBDA {
+      Store(to + i, Silu(g) * u, lanes);
     });
     output.Close();
   });
@@ -34,9 +43,8 @@ void Backward(const T* dy, const T* gate, const T* up, T* dgate, T* dup, int64_t
   ForPieces<T>(total, [&](int64_t offset, int64_t count) MCO_LAMBDA {
     T* to_gate = gate_output.Open(dgate + kSpan * offset, kSpan * count);
     T* to_up = kAlternating ? nullptr : up_output.Open(dup + offset, count);
-    ForLanes(count, [&](int64_t i, auto lanes) MCO_LAMBDA {
-      const VecPair x = LoadGateAndUp<kAlternating>(gate, up, offset + i, lanes);
-      const VecPair grads = SwigluGradient(LoadNext(dy + offset + i, lanes), x.first, x.second);
+    ForGateAndUp<kAlternating>(gate, up, offset, count, [&](int64_t i, auto lanes, Gate g, Vec u) MCO_LAMBDA {
+      const VecPair grads = SwigluGradient(LoadNext(dy + offset + i, lanes), g, u);
       if (kAlternating) return StorePairs(to_gate + 2 * i, grads, lanes);
       Store(to_gate + i, grads.first, lanes);
       Store(to_up + i, grads.second, lanes);

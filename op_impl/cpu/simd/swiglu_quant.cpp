@@ -11,7 +11,7 @@ float Activate(const T* gate, const T* up, const W* smooth, float* y, int64_t wi
   // Compared as integers, magnitudes keep their order and NaN is the largest.
   Ints largest{};
   ForLanes(width, [&](int64_t i, auto lanes) MCO_LAMBDA {
-    Vec v = Silu(LoadNext(gate + i, lanes)) * LoadNext(up + i, lanes);
+    Vec v = Silu(GateOf(LoadNext(gate + i, lanes))) * LoadNext(up + i, lanes);
     if (smooth != nullptr) v *= Load(smooth + i, lanes);
     Store(y + i, v, Whole{});
     const Ints size = Ints(Abs(v));

@@ -42,6 +42,12 @@ def test_bench_writes_a_table_json_and_a_plot(tmp_path, capsys):
     assert (tmp_path / "out/bench.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_bench_times_a_block(capsys):
+    assert main(["bench", "--only", "block", "--rounds", "1", "--no-torch", "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert len(report["studies"]["block"]) == 4 and len(report["targets"]) == 2
+
+
 def test_bench_names_each_row_that_misses_a_target():
     rows = {Case("swiglu"): {"ours": Timing(10, 0), "unfused": Timing(20, 0)}}
     studies = {"scaling": {"rope x1 ms": 1.0, "rope x10 ms": 12.0, "rope x1 MB": 1.0, "rope x10 MB": 10.0}}

@@ -63,29 +63,28 @@ def scaling(setup: Setup) -> Figures:
 
 
 def block(setup: Setup) -> Figures:
-    """ms for a block's forward and backward pass: hidden 576, MLP 1536, 9 and 3 heads, 4 x 256 tokens."""
+    """ms for each block's forward and backward pass: hidden 576, MLP 1536, 9 and 3 heads, 4 x 256 tokens."""
     config = LlamaConfig(
         hidden_size=576, intermediate_size=1536, num_attention_heads=9, num_key_value_heads=3
     )
+    attention = [[576], [576, 576], [192, 576], [192, 576], [576, 576]]
+    weights = [*attention, [576], [1536, 576], [1536, 576], [576, 1536]]
     hidden = Tensor(calls.normal([4, 256, 576], "float32", 0))
-    turns = {}
-    for name, backend in (("ours", setup.backend), ("reference", "reference")):
-        net = LlamaBlock(config, backend=backend)
-        turns[name] = turn_of(contenders.finished(_AllGradients(net), hidden))
-    if setup.torch:
-        attention = [[576], [576, 576], [192, 576], [192, 576], [576, 576]]
-        shapes = [
-            [4, 256, 576],
-            [256, 64],
-            [256, 64],
-            *attention,
-            [576],
-            [1536, 576],
-            [1536, 576],
-            [576, 1536],
-        ]
-        turns["torch"] = setup.torch.prepare("block", False, shapes, "float32", [0, *range(3, len(shapes))])
-    return dataclasses.replace(setup, rounds=3 * setup.rounds).milliseconds(turns)
+    figures: Figures = {}
+    # MindSpore runs a graph as small as one fused block in another way than a model's.
+    for label, count in (("alone", 1), ("in a stack of two", 2)):
+        turns = {}
+        for name, backend in (("ours", setup.backend), ("reference", "reference")):
+            net = ms.nn.SequentialCell([LlamaBlock(config, backend=backend) for _ in range(count)])
+            turns[name] = turn_of(contenders.finished(_AllGradients(net), hidden))
+        if setup.torch:
+            shapes = [[4, 256, 576], [256, 64], [256, 64], *weights * count]
+            turns["torch"] = setup.torch.prepare(
+                "blocks", False, shapes, "float32", [0, *range(3, len(shapes))]
+            )
+        times = dataclasses.replace(setup, rounds=3 * setup.rounds).milliseconds(turns)
+        figures |= {f"{label}, {name}": time / count for name, time in times.items()}
+    return figures
 
 
 class _AllGradients(ms.nn.Cell):

@@ -96,6 +96,9 @@ def _of_studies(studies: Studies) -> Iterator[Verdict]:
     yield Verdict(
         "linear_swiglu's memory over unfused, fwd", 0.5, True, ratios("memory", "ours", "unfused", "linear")
     )
-    yield Verdict("Block step over reference", 1.1, False, ratios("block", "reference", "ours"))
-    yield Verdict("Block step over PyTorch eager", 1, False, ratios("block", "torch", "ours"))
+    for place in ("alone", "in a stack"):
+        yield Verdict(
+            f"Block {place}, over reference", 1.1, False, ratios("block", "reference", "ours", place)
+        )
+        yield Verdict(f"Block {place}, over PyTorch eager", 1, False, ratios("block", "torch", "ours", place))
     yield Verdict("Time and memory for ten times the tokens", 11, True, ratios("scaling", "x10", "x1"))

@@ -68,12 +68,18 @@ def block(x: Any, cos: Any, sin: Any, *weights: Any) -> Any:
     return x + functional.linear(linear_swiglu(normed, w_gate, w_up), w_down)
 
 
+def blocks(x: Any, cos: Any, sin: Any, *weights: Any) -> Any:
+    for first in range(0, len(weights), 9):
+        x = block(x, cos, sin, *weights[first : first + 9])
+    return x
+
+
 def prepare(
     name: str, compiled: bool, shapes: list[list[int]], dtype: str, trained: list[int]
 ) -> Callable[[], Any]:
     function = torch.compile(globals()[name], dynamic=False, fullgraph=True) if compiled else globals()[name]
     inputs = [torch.randn(shape).to(getattr(torch, dtype)) for shape in shapes]
-    if name == "block":
+    if name == "blocks":
         inputs[3:] = [weight * 0.02 for weight in inputs[3:]]
     if not trained:
         return lambda: function(*inputs)

@@ -17,7 +17,7 @@ from .ascend_bprop import with_attribute_arguments
 from .staging import Staged
 
 Attrs = tuple[Any, ...]
-Spec = tuple[tuple[int, ...], Any] | str  # a tensor's shape and dtype, or the type of anything else
+Spec = tuple[tuple[int, ...], str] | str  # a tensor's shape and dtype, or the type of anything else
 
 
 @dataclass(frozen=True)
@@ -61,13 +61,22 @@ def _select_eagerly(name: str, backend: str | None, attrs: Attrs, *tensors: Any)
     return call, extra
 
 
+# Hashing or printing a dtype would be a quarter of our time in an eager call.
+_DTYPE_NAMES = {id(dtype): str(dtype) for dtype in (ms.float32, ms.float16, ms.bfloat16, ms.int32, ms.int64)}
+
+
 def _specs(tensors: Iterable[Any]) -> list[Spec]:
-    return [(x.shape, x.dtype) if isinstance(x, Tensor) else type(x).__name__ for x in tensors]
+    return [
+        (x._shape, _DTYPE_NAMES.get(id(x._dtype)) or str(x.dtype))
+        if isinstance(x, Tensor)
+        else type(x).__name__
+        for x in tensors
+    ]
 
 
 def _select_in_graph(name: Any, backend: Any, attrs: Any, *tensors: Any) -> tuple[Any, Attrs]:
     specs: list[Spec] = [
-        (tuple(x["shape"]), x["dtype"].element_type())
+        (tuple(x["shape"]), str(x["dtype"].element_type()))
         if isinstance(x["dtype"], ms.dtype.TensorType)
         else type(x["value"]).__name__
         for x in tensors
@@ -112,7 +121,7 @@ def _check(name: str, attrs: Attrs, specs: tuple[Spec, ...]) -> tuple[Attrs, tup
         if isinstance(spec, str):
             raise TypeError(f"{name}: {argument} has type {spec}, but needs to be a mindspore.Tensor")
         shapes.append(spec[0])
-        dtypes.append(str(spec[1]).lower())
+        dtypes.append(spec[1].lower())
     values = tuple(_attribute(name, attr, value) for attr, value in zip(schema.attrs, attrs, strict=True))
     return values, tuple(rules.check(name, shapes, dtypes, values)[1])
 

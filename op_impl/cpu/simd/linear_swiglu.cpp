@@ -95,17 +95,24 @@ void Pack(const LinearSwigluArgs& args, int64_t first, float* packed) {
 __attribute__((noinline)) void Tile(const float* weights, const float* x, int64_t depth, float* sums,
                                     const char* const* upcoming, int64_t upcoming_step) {
   Vec tile[kTileRows][kTileVectors] = {};
-  for (int64_t k = 0; k < depth; ++k) {
+  const auto step = [&](int64_t k) MCO_LAMBDA {
     Vec tokens[kTileVectors];
     MCO_UNROLL for (int64_t v = 0; v < kTileVectors; ++v) {
       tokens[v] = Load(x + k * kTileTokens + v * kLanes, Whole{});
     }
-    PrefetchFar(upcoming[k % 4] + k / 4 * upcoming_step);
     MCO_UNROLL for (int64_t r = 0; r < kTileRows; ++r) {
       const Vec weight = Splat(weights[r * kRowStride + k]);
       MCO_UNROLL for (int64_t v = 0; v < kTileVectors; ++v) tile[r][v] = Fma(weight, tokens[v], tile[r][v]);
     }
+  };
+  int64_t k = 0;
+  for (int64_t ahead = 0; k + 4 <= depth; k += 4, ahead += upcoming_step) {
+    MCO_UNROLL for (int64_t i = 0; i < 4; ++i) {
+      PrefetchFar(upcoming[i] + ahead);
+      step(k + i);
+    }
   }
+  for (; k < depth; ++k) step(k);
   MCO_UNROLL for (int64_t r = 0; r < kTileRows; ++r) {
     MCO_UNROLL for (int64_t v = 0; v < kTileVectors; ++v) {
       float* sum = sums + r * kTileTokens + v * kLanes;

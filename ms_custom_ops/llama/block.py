@@ -3,8 +3,9 @@
 from typing import Any
 
 import mindspore as ms
-from mindspore import Tensor
+from mindspore import Tensor, ops
 
+from ..backends import choice
 from ..layers.base import Layer
 from ..layers.rms_norm import RMSNorm
 from ..layers.rope import RotaryEmbedding
@@ -16,13 +17,17 @@ from .linear import linear
 
 
 class LlamaMLP(Layer):
-    """down(silu(gate(x)) * up(x)). With `fuse_projections`, `linear_swiglu` does all but the last step."""
+    """down(silu(gate(x)) * up(x)). With `fuse_projections`, `linear_swiglu` does all but the last step.
+
+    By default it does so only where that is faster: in decoding, on the cpu backend. Its backward pass
+    computes both projections again, so in training it trades time for memory.
+    """
 
     def __init__(
         self,
         config: LlamaConfig,
         *,
-        fuse_projections: bool = False,
+        fuse_projections: bool | None = None,
         dtype: Any = ms.float32,
         backend: str | None = None,
     ) -> None:
@@ -34,12 +39,26 @@ class LlamaMLP(Layer):
         self.down_proj = linear(config, wide, hidden, config.mlp_bias, dtype)
 
     def construct(self, x: Tensor) -> Tensor:
-        if self.fuse_projections:
-            gate, up = self.gate_proj, self.up_proj
-            gated = linear_swiglu(x, gate.weight, up.weight, gate.bias, up.bias, backend=self.backend)
-        else:
-            gated = swiglu(self.gate_proj(x), self.up_proj(x), backend=self.backend)
-        return self.down_proj(gated)
+        return self._project(x, self.fuse_projections)
+
+    def decode(self, x: Tensor) -> Tensor:
+        """The same, where no gradient will be asked for."""
+        return self._project(
+            x, _is_cpu(self.backend) if self.fuse_projections is None else self.fuse_projections
+        )
+
+    def _project(self, x: Tensor, fused: bool | None) -> Tensor:
+        gate, up = self.gate_proj, self.up_proj
+        if fused:
+            return self.down_proj(
+                linear_swiglu(x, gate.weight, up.weight, gate.bias, up.bias, backend=self.backend)
+            )
+        return self.down_proj(swiglu(gate(x), up(x), backend=self.backend))
+
+
+@ops.constexpr(reuse_result=False)
+def _is_cpu(backend: str | None) -> bool:
+    return choice.resolve(backend) == "cpu"
 
 
 class LlamaBlock(Layer):
@@ -50,7 +69,7 @@ class LlamaBlock(Layer):
         config: LlamaConfig,
         *,
         rotary: RotaryEmbedding | None = None,
-        fuse_projections: bool = False,
+        fuse_projections: bool | None = None,
         dtype: Any = ms.float32,
         backend: str | None = None,
     ) -> None:
@@ -71,5 +90,6 @@ class LlamaBlock(Layer):
         if cache is not None:
             attended, cache = attended
         normed, hidden = self.post_attention_layernorm(attended, hidden)
-        hidden = hidden + self.mlp(normed)
-        return hidden if cache is None else (hidden, cache)
+        if cache is None:
+            return hidden + self.mlp(normed)
+        return hidden + self.mlp.decode(normed), cache

@@ -31,7 +31,7 @@ class LlamaForCausalLM(Layer):
         self,
         config: LlamaConfig,
         *,
-        fuse_projections: bool = False,
+        fuse_projections: bool | None = None,
         dtype: Any = ms.float32,
         backend: str | None = None,
     ) -> None:
@@ -71,7 +71,7 @@ class LlamaForCausalLM(Layer):
         backend: str | None = None,
         *,
         revision: str | None = None,
-        fuse_projections: bool = False,
+        fuse_projections: bool | None = None,
         **overrides: Any,
     ) -> "LlamaForCausalLM":
         """Read a checkpoint from a folder or the Hugging Face hub. `overrides` are config keys."""
@@ -118,7 +118,9 @@ class _Embedding(nn.Cell):
 class _Trunk(nn.Cell):
     """From token ids to the last hidden state."""
 
-    def __init__(self, config: LlamaConfig, fuse_projections: bool, dtype: Any, backend: str | None) -> None:
+    def __init__(
+        self, config: LlamaConfig, fuse_projections: bool | None, dtype: Any, backend: str | None
+    ) -> None:
         super().__init__()
         rotary = RotaryEmbedding.from_config(config, backend=backend)
         self.embed_tokens = _Embedding(config, dtype)

@@ -4,6 +4,8 @@ import mindspore as ms
 import numpy as np
 import pytest
 
+from ms_custom_ops.ops import dispatch
+
 from .models import their_model, their_tokens, tiny, token_ids
 
 PROMPTS = token_ids(3, 6)
@@ -24,6 +26,26 @@ def test_rows_at_different_positions_equal_transformers(mode):
             model.generate(ms.Tensor(PROMPTS), 12, attention_mask=LEFT).asnumpy(), expected
         )
     assert len(model._step.compile_cache) == (2 if mode == "graph" else 0)  # the prompt's, and every token's
+
+
+@pytest.mark.parametrize(
+    ("backend", "switch", "in_training", "in_decoding"),
+    [
+        ("cpu", None, False, True),
+        ("emulator", None, False, False),
+        ("cpu", False, False, False),
+        ("cpu", True, True, True),
+    ],
+)
+def test_where_the_projections_are_fused(backend, switch, in_training, in_decoding, monkeypatch):
+    model, names, find = tiny(backend, num_hidden_layers=1), [], dispatch._find
+    model.model.layers[0].mlp.fuse_projections = switch
+    monkeypatch.setattr(dispatch, "_find", lambda name, *rest: names.append(name) or find(name, *rest))
+    model(ms.Tensor(PROMPTS))
+    assert ("linear_swiglu" in names) == in_training
+    names.clear()
+    model.generate(PROMPTS, 1)
+    assert ("linear_swiglu" in names) == in_decoding
 
 
 def test_a_length_dependent_scaling_equals_transformers():

@@ -1,6 +1,7 @@
 """Time our operators beside unfused MindSpore, PyTorch and the memory's limit."""
 
 import argparse
+import importlib.metadata
 import importlib.util
 import json
 import re
@@ -11,12 +12,11 @@ from tqdm import tqdm
 
 from .. import info
 from ..backends import choice, cpu
-from . import report, torch_process
+from . import report
 from .cases import all_cases
-from .contenders import contenders
-from .studies import STUDIES, Setup
+from .studies import STUDIES
 from .targets import Rows, Studies
-from .timing import compare
+from .worker import Worker
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,31 +48,28 @@ def run(args: argparse.Namespace) -> int:
 
     backend, settings = choice.resolve(args.backend), cpu.configure()
     machine = {"device": info.device_name(), "backend": backend, "mindspore": ms.__version__}
-    torch = None
     if backend != "ascend":
         machine |= {"isa": settings.isa, "threads": settings.threads}
-        if torch_process.is_installed() and not args.no_torch:
-            torch = torch_process.TorchProcess(settings.threads)
-            machine["torch"] = torch.version
+        if importlib.util.find_spec("torch") and not args.no_torch:
+            machine["torch"] = importlib.metadata.version("torch")
 
-    ms.set_context(mode=ms.GRAPH_MODE)
+    worker = Worker(backend, args.rounds, "torch" in machine)
     rows: Rows = {}
     studies: Studies = {}
     try:
         for case in tqdm(cases, "rows", disable=None):
-            rows[case] = compare(contenders(case, backend, torch), args.rounds)
+            rows[case] = worker.measure(case)
         for name in tqdm(names, "studies", disable=None):
-            studies[name] = STUDIES[name](Setup(backend, args.rounds, torch))
-    finally:  # an interrupted run still shows what it has
+            studies[name] = worker.measure(name)
+    finally:  # an interrupted run still gives what it has
         document = json.dumps(report.as_json(machine, rows, studies), indent=1)
         print(document if args.json else report.as_text(machine, rows, studies))
-        if torch:
-            torch.close()
+        if args.output and (rows or studies):
+            (args.output / "bench.json").write_text(document)
+        worker.close()
 
-    if args.output:
-        (args.output / "bench.json").write_text(document)
-        if rows and importlib.util.find_spec("matplotlib"):
-            report.plot(machine, rows, args.output / "bench.png")
-        elif rows:
+    if args.output and rows:
+        if not importlib.util.find_spec("matplotlib"):
             raise RuntimeError("wrote bench.json, but the plot needs matplotlib: pip install matplotlib")
+        report.plot(machine, rows, args.output / "bench.png")
     return 0

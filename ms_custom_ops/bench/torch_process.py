@@ -1,6 +1,5 @@
 """Starts PyTorch in the setting that suits it best, and asks it for turns."""
 
-import importlib.util
 import json
 import os
 import subprocess
@@ -21,11 +20,9 @@ SETTINGS = {
 }
 
 
-def is_installed() -> bool:
-    return importlib.util.find_spec("torch") is not None
-
-
 class TorchProcess:
+    """It ends when this process does, and its input closes."""
+
     def __init__(self, threads: int) -> None:
         worker = str(Path(__file__).with_name("torch_worker.py"))
         self.process = subprocess.Popen(
@@ -40,11 +37,10 @@ class TorchProcess:
             stdout=subprocess.PIPE,
             text=True,
         )
-        self.version = self.forget()
 
-    def forget(self) -> str:
-        """Drop what was prepared. Returns PyTorch's version."""
-        return self._ask("forget", None)
+    def forget(self) -> None:
+        """Drop what was prepared."""
+        self._ask("forget", None)
 
     def prepare(
         self, name: str, compiled: bool, shapes: Sequence[Sequence[int]], dtype: str, trained: Sequence[int]
@@ -53,9 +49,6 @@ class TorchProcess:
         request = {"name": name, "compiled": compiled, "shapes": shapes, "dtype": dtype, "trained": trained}
         index = self._ask("prepare", request)
         return lambda: self._ask("turn", index)
-
-    def close(self) -> None:
-        self.process.communicate()
 
     def _ask(self, verb: str, argument: Any) -> Any:
         assert self.process.stdin and self.process.stdout

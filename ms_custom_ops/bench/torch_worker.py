@@ -103,7 +103,7 @@ def serve() -> None:
         else:
             turns.clear()
             torch.compiler.reset()
-            reply = torch.__version__
+            reply = None
         print(json.dumps(reply), file=replies, flush=True)
 
 

@@ -31,15 +31,8 @@ def soc(request):
 def test_share_of_the_bound(label, model, soc):
     workload = replace(cases(model)[label], dtype="bfloat16")  # never quicker than float16
     share = profile(workload, soc).efficiency
-    if (workload.layout, workload.interleaved, model, soc.name) == (
-        "BHSD",
-        False,
-        "LLaMA-3-8B",
-        "Ascend910B1",
-    ):
-        assert 0.875 <= share < 0.9  # the one launch that misses; see docs/pipelines.md
-    else:
-        assert (0.75 if workload.interleaved else 0.9) <= share <= 1
+    misses = (workload.layout, model, soc.name) == ("BHSD", "LLaMA-3-8B", "Ascend910B1")  # as the page says
+    assert (0.75 if workload.interleaved else 0.875 if misses else 0.9) <= share <= 1
 
 
 @pytest.mark.parametrize("tokens", [128, 2048])

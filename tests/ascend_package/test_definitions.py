@@ -9,7 +9,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import mindspore as ms
 import pytest
+from packaging.version import Version
 
 import ms_custom_ops
 from ms_custom_ops.backends import ascend_build, ascend_package, library
@@ -160,6 +162,10 @@ def install_stand_in(definitions, package):
     file.write_text(json.dumps(table))
 
 
+@pytest.mark.skipif(
+    Version(ms.__version__) < Version("2.10"),
+    reason="the stand-in launches on the CPU, where older releases pass attribute arguments as tensors",
+)
 def test_the_backend_up_to_the_launch(definitions, tmp_path_factory, monkeypatch):
     root = tmp_path_factory.mktemp("host")
     for folder in ("cwd", "tmp"):

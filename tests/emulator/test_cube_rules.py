@@ -1,13 +1,12 @@
 """The emulator's Matmul: its product, its trace, and each of its rules."""
 
 import ctypes
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from .test_rules import EMULATOR, MACHINE, ROOT
+from .compiling import compile_kernels
 
 A, B = (np.random.default_rng(rows).integers(-9, 9, (rows, 24)).astype(np.float32) for rows in (20, 40))
 MISTAKES = {
@@ -28,21 +27,8 @@ MISTAKES = {
 
 @pytest.fixture(scope="module")
 def multiply(tmp_path_factory):
-    target = tmp_path_factory.mktemp("cube") / "matmuls.so"
-    machine = [f"-include{EMULATOR / name}.cpp" for name in [*MACHINE, "cube"]]
-    flags = [
-        "-std=c++17",
-        "-shared",
-        "-fPIC",
-        "-Wl,-Bsymbolic",
-        "-fno-gnu-unique",
-        f"-I{ROOT}",
-        f"-I{EMULATOR}/include",
-    ]
-    subprocess.run(
-        ["c++", *flags, *machine, Path(__file__).with_name("faulty_matmuls.cpp"), "-o", target], check=True
-    )
-    function = ctypes.CDLL(str(target)).multiply
+    source = Path(__file__).with_name("faulty_matmuls.cpp")
+    function = compile_kernels(source, tmp_path_factory.mktemp("cube")).multiply
     function.restype = ctypes.c_char_p
 
     def run(mistake, cycles=None):

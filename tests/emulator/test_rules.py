@@ -1,10 +1,7 @@
 """Each of the emulator's rules, tripped by a kernel in faulty_kernels.cpp, and its own arithmetic."""
 
 import ctypes
-import os
 import re
-import shlex
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,10 +11,9 @@ import pytest
 
 from ms_custom_ops.backends import library
 
+from .compiling import EMULATOR, compile_kernels
+
 SOURCE = Path(__file__).with_name("faulty_kernels.cpp")
-ROOT = SOURCE.parents[2]
-EMULATOR = ROOT / "op_impl" / "emulator"
-MACHINE = ["buffer_queue", "core", "fault", "global_memory", "lanes", "ordering", "trace", "unified_buffer"]
 
 
 def read_kernels():
@@ -37,24 +33,7 @@ KERNELS = read_kernels()
 
 @pytest.fixture(scope="module")
 def compiled(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("faulty")
-    sources = [SOURCE, *(EMULATOR / f"{name}.cpp" for name in MACHINE)]
-    (folder / "all.cpp").write_text("".join(f'#include "{source}"\n' for source in sources))
-    flags = [
-        "-std=c++17",
-        "-shared",
-        "-fPIC",
-        "-Wl,-Bsymbolic",
-        "-fno-gnu-unique",
-        f"-I{ROOT}",
-        f"-I{EMULATOR}/include",
-    ]
-    subprocess.run(
-        [*shlex.split(os.environ.get("CXX") or "c++"), *flags, "all.cpp", "-o", "all.so"],
-        cwd=folder,
-        check=True,
-    )
-    dll = ctypes.CDLL(str(folder / "all.so"))
+    dll = compile_kernels(SOURCE, tmp_path_factory.mktemp("faulty"))
     dll.run_kernel.restype = ctypes.c_char_p
     return dll
 

@@ -5,9 +5,11 @@ MindSpore never frees a compiled graph's arguments, so the process is replaced w
 
 import functools
 import multiprocessing
+import os
 import resource
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from typing import Any
+from unittest import mock
 
 import mindspore as ms
 
@@ -23,14 +25,18 @@ MOST_KILOBYTES = 4 * 2**20
 
 class Worker:
     def __init__(self, backend: str, rounds: int, with_torch: bool) -> None:
+        # Importing MindSpore sets OMP_NUM_THREADS=1, which would hold the worker's BLAS to one thread.
+        self.environment = {"OPENBLAS_NUM_THREADS": str(cpu.configure().threads)}
         self.options = backend, rounds, with_torch
         self.pool: ProcessPoolExecutor | None = None
 
     def measure(self, job: Case | str) -> Any:
         """A row's timings, or the figures of the study with that name."""
         self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        with mock.patch.dict(os.environ, self.environment):
+            future = self.pool.submit(_measure, job, *self.options)
         try:
-            result, kilobytes = self.pool.submit(_measure, job, *self.options).result()
+            result, kilobytes = future.result()
         except BrokenProcessPool:
             raise RuntimeError(
                 f"the process that measured '{job}' died, perhaps for lack of memory"

@@ -4,10 +4,13 @@ A trace ends in a fault if a buffer does not fit, if an access leaves its tensor
 or if a byte of output is left out. So when the bytes written also add up, each was written exactly once.
 """
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from ms_custom_ops.timing.figures import cases
 from ms_custom_ops.timing.model import Soc
 from ms_custom_ops.timing.native import Tuning, find_soc, schedule
 from ms_custom_ops.timing.workloads import LAYOUTS, Workload
@@ -76,6 +79,15 @@ def test_swiglu_plans_cover_balance_and_fit(workload, soc, tuning):
 @given(ropes(), socs, tunings)
 def test_rope_plans_cover_balance_and_fit(workload, soc, tuning):
     check(workload, soc, tuning)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("label", cases("LLaMA-7B"))
+def test_a_plan_counts_every_buffer(label, dtype):
+    """A plan that overlooked one would stay as it is when UB shrinks to just below what the kernel took."""
+    (call,) = replace(cases("LLaMA-7B", 256)[label], dtype=dtype).calls()
+    smaller = replace(SOCS[0], ub_bytes=schedule(call, SOCS[0], Tuning())["ub_bytes"] - 32)
+    assert schedule(call, smaller, Tuning())["ub_bytes"] <= smaller.ub_bytes
 
 
 @pytest.mark.parametrize("soc", SOCS, ids=lambda soc: soc.name)

@@ -86,7 +86,7 @@ void CoreTrace::Record(const Instruction& instruction, const Clock& after) {
 }
 
 void Trace::Record(uint32_t core, const Instruction& instruction, const Clock& after) {
-  constexpr int64_t kLongest = 12'000'000;
+  constexpr int64_t kLongest = 24'000'000;
   const size_t before = cores[core].events.size();
   cores[core].Record(instruction, after);
   length += cores[core].events.size() - before;

@@ -95,5 +95,5 @@ def test_a_decode_step_uses_every_cube():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["rms_norm", "rms_norm_grad", "swiglu_quant"])
 def test_offsets_do_not_wrap_at_32_bits(name):
-    call = row_call(name, 378_000, 5696, "float16")
-    assert total(schedule(call, SOCS[0], Tuning()), "written_bytes") >= call.outputs()[0].bytes > 2**32
+    call = row_call(name, 378_000, 5696, "float16")  # over 2^31 elements
+    assert total(schedule(call, SOCS[0], Tuning()), "written_bytes") >= call.outputs()[0].bytes > 2**31

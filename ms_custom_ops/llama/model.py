@@ -23,8 +23,8 @@ IGNORED_LABEL = -100
 class LlamaForCausalLM(Layer):
     """`model(input_ids)` gives logits, [B, S, vocab]. `model(input_ids, labels)` gives the loss.
 
-    As in transformers, labels are aligned with input_ids, and those of -100 do not count. Parameters carry
-    the names that they have in Hugging Face checkpoints.
+    As in transformers, labels are aligned with input_ids, and -100 does not count; nor does any other
+    negative label. Parameters carry the names that they have in Hugging Face checkpoints.
     """
 
     def __init__(
@@ -147,7 +147,7 @@ class _NextTokenLoss(OwnPrecision):
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         labels = ops.cast(labels, ms.int32)
         targets = ops.concat((labels, ops.ones_like(labels[:, :1]) * IGNORED_LABEL), 1)[:, 1:].reshape(-1, 1)
-        counted = ops.cast(targets != IGNORED_LABEL, ms.int32)
+        counted = ops.cast(targets >= 0, ms.int32)  # a negative index would pick some token
         # Not log_softmax: on a CPU, its sum over a real vocabulary puts errors of 1e-3 into the gradients.
         logits = widen(logits).reshape(-1, logits.shape[-1])
         logits = logits - ops.amax(ops.stop_gradient(logits), 1, True)

@@ -82,8 +82,9 @@ def test_a_model_holds_one_table():
     assert len({id(layer.self_attn.rotary_emb) for layer in model.model.layers}) == 1
 
 
-def test_a_batch_without_labels_has_no_loss():
-    loss, grads = loss_and_grads(tiny(num_hidden_layers=1), token_ids(1, 3), np.full((1, 3), -100))
+@pytest.mark.parametrize("ignored", [-100, -1])
+def test_a_batch_without_labels_has_no_loss(ignored):
+    loss, grads = loss_and_grads(tiny(num_hidden_layers=1), token_ids(1, 3), np.full((1, 3), ignored))
     assert loss == 0 and not any(grad.any() for grad in grads.values())
 
 

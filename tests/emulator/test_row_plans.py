@@ -7,14 +7,7 @@ from hypothesis import strategies as st
 from ms_custom_ops.timing.native import Call, Tensor, Tuning, schedule
 
 from .test_plans import SOCS, dtypes, many, socs, tunings
-
-ACTIVATIONS = {
-    "rms_norm": 1,
-    "add_rms_norm": 2,
-    "rms_norm_grad": 2,
-    "add_rms_norm_grad": 4,
-    "swiglu_quant": 2,
-}
+from .test_row_kernels import ACTIVATIONS
 
 
 def row_call(name, rows, width, dtype="bfloat16", weight_dtype="float32", attr=1):

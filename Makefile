@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE_SOURCES = $(shell find op_impl tiling tests samples -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test test-slow test-asan test-tsan test-neon test-install test-oldest test-ecosystem bench lint build
+.PHONY: demo test test-slow test-asan test-tsan test-neon test-install test-release test-oldest test-ecosystem bench lint build
 
 demo: build
 	$(BIN)/python samples/train_llama.py $(ARGS)
@@ -18,6 +18,10 @@ test-slow: $(VENV)/.dev build
 
 test-install: $(VENV)/.dev build
 	$(BIN)/python -m pytest -m install $(ARGS)
+
+# What the first release stored and accepted, against this tree. Needs the git history.
+test-release: $(VENV)/.dev build
+	$(BIN)/python -m pytest -m release tests/release $(ARGS)
 
 # The suite on the oldest MindSpore that pyproject.toml admits.
 test-oldest:

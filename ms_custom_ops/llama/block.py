@@ -7,6 +7,7 @@ from mindspore import Tensor, ops
 
 from ..backends import choice
 from ..layers.base import Layer
+from ..layers.dense import plain_dense
 from ..layers.rms_norm import RMSNorm
 from ..layers.rope import RotaryEmbedding
 from ..ops.linear_swiglu import linear_swiglu
@@ -49,7 +50,7 @@ class LlamaMLP(Layer):
 
     def _project(self, x: Tensor, fused: bool | None) -> Tensor:
         gate, up = self.gate_proj, self.up_proj
-        if fused:
+        if fused and plain_dense(self, "gate_proj", "up_proj"):
             return self.down_proj(
                 linear_swiglu(x, gate.weight, up.weight, gate.bias, up.bias, backend=self.backend)
             )

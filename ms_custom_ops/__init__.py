@@ -1,51 +1,43 @@
-"""Fused RoPE, SwiGLU and RMSNorm, with gradients, for training LLaMA models on MindSpore."""
+"""Fused RoPE, SwiGLU and RMSNorm, with gradients, for training LLaMA models on MindSpore.
 
-from typing import Any
+The public names are listed in `_exports.py`. They load on first use, since MindSpore takes seconds to import.
+"""
+
+import importlib
+import pkgutil
+from typing import TYPE_CHECKING, Any
 
 from . import _requirements  # noqa: F401  (first: it explains an environment where the rest cannot work)
-from .backends import ascend as _ascend
-from .backends.choice import set_backend
-from .layers.rms_norm import RMSNorm
-from .layers.rope import RotaryEmbedding
-from .layers.swiglu import SwiGLU
-from .ops import amp as _amp
-from .ops.linear_swiglu import linear_swiglu
-from .ops.rms_norm import add_rms_norm, rms_norm
-from .ops.rope import rope, rope_qk
-from .ops.swiglu import swiglu, swiglu_packed
-from .ops.swiglu_quant import swiglu_quant
-from .patching import patch, unpatch
+from .backends import ascend_package as _ascend_package
+
+if TYPE_CHECKING:
+    from ._exports import *  # noqa: F403
 
 __version__ = "0.1.0"
-__all__ = [
-    "RMSNorm",
-    "RotaryEmbedding",
-    "SwiGLU",
-    "add_rms_norm",
-    "linear_swiglu",
-    "patch",
-    "rms_norm",
-    "rope",
-    "rope_qk",
-    "set_backend",
-    "swiglu",
-    "swiglu_packed",
-    "swiglu_quant",
-    "unpatch",
-]
 
-_ascend.announce_package()
-_amp.keep_from_rewriting(
-    add_rms_norm, linear_swiglu, rms_norm, rope, rope_qk, swiglu, swiglu_packed, swiglu_quant
-)
+_ascend_package.announce()
 
+_SUBMODULES = {module.name for module in pkgutil.iter_modules(__path__)} - {"__main__"}  # noqa: F405
 _NAMESAKE_OPERATORS = {
     "apply_rotary_pos_emb", "mla", "mla_preprocess", "quant_batch_matmul", "reshape_and_cache", "ring_mla",
     "trans_data",
 }  # fmt: skip
 
 
-def _missing(name: str) -> Any:
+def _load_exports() -> dict[str, Any]:
+    module = importlib.import_module("._exports", __name__)
+    exports = {name: value for name, value in vars(module).items() if not name.startswith("_")}
+    for name, value in {**exports, "__all__": sorted(exports)}.items():
+        globals().setdefault(name, value)
+    return globals()
+
+
+def _find(name: str) -> Any:
+    """Any unknown name loads all exports: a graph asks for `_`, and then reads this module's dictionary."""
+    if name in _SUBMODULES:
+        return importlib.import_module(f".{name}", __name__)
+    if name in _load_exports():
+        return globals()[name]
     message = f"module 'ms_custom_ops' has no attribute '{name}'"
     if name in _NAMESAKE_OPERATORS:
         message += (
@@ -56,4 +48,5 @@ def _missing(name: str) -> Any:
     raise AttributeError(message)
 
 
-globals()["__getattr__"] = _missing  # assigned so, type checkers still report misspelt names
+globals()["__getattr__"] = _find  # assigned so, type checkers still report misspelt names
+globals()["__dir__"] = _load_exports

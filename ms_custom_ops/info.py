@@ -7,14 +7,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-import mindspore as ms
 import numpy as np
 
 from . import __version__
-from .backends import choice, cpu, library
+from .backends import BACKENDS
 
 
 def device_name() -> str:
+    import mindspore as ms
+
     if (target := ms.get_context("device_target")) != "CPU":
         return target
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
@@ -22,6 +23,10 @@ def device_name() -> str:
 
 
 def describe() -> dict[str, Any]:
+    import mindspore as ms  # not at the top, where `--help` would wait for it
+
+    from .backends import cpu, library
+
     settings = cpu.configure()
     return {
         "ms_custom_ops": __version__,
@@ -35,11 +40,13 @@ def describe() -> dict[str, Any]:
         "available_isas": settings.available_isas,
         "threads": settings.threads,
         "default_backend": _attempt(None),
-        "backends": {name: _attempt(name, "available") for name in choice.BACKENDS if name != "auto"},
+        "backends": {name: _attempt(name, "available") for name in BACKENDS if name != "auto"},
     }
 
 
 def _attempt(backend: str | None, success: str | None = None) -> str:
+    from .backends import choice
+
     try:
         resolved = choice.resolve(backend)
     except (RuntimeError, ValueError) as error:

@@ -1,1 +1,3 @@
 """Choosing a backend, loading its library, and building the Ascend package."""
+
+BACKENDS = ("auto", "ascend", "cpu", "emulator", "reference")

@@ -8,25 +8,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import mindspore as ms
-from mindspore._c_expression import MSContext
 
+from .. import _mindspore
 from . import ascend_package as package
 from . import library
 from .primitive import Bprop, Primitive
 
-_SEARCH_PATH = "ASCEND_CUSTOM_OPP_PATH"
 _BUILD = "Run `ms-custom-ops build-ascend`, or pass backend='reference'."
-
-
-def announce_package() -> None:
-    """Puts the package on MindSpore's and CANN's search path, which they read when the device starts."""
-    if os.path.isdir(package.installed_dir()) and os.path.isdir(package.location()) and not _is_announced():
-        entries = [str(package.location()), os.environ.get(_SEARCH_PATH)]
-        os.environ[_SEARCH_PATH] = ":".join(filter(None, entries))
-
-
-def _is_announced() -> bool:
-    return str(package.location()) in os.environ.get(_SEARCH_PATH, "").split(":")
 
 
 def require() -> None:
@@ -44,7 +32,7 @@ def _obstacle() -> str | None:
         )
     if not os.environ.get("ASCEND_OPP_PATH"):
         return "needs CANN's environment, but ASCEND_OPP_PATH is not set. Source CANN's set_env.sh."
-    soc = MSContext.get_instance().get_ascend_soc_version()
+    soc = _mindspore.ascend_soc_version()
     if soc not in package.SOCS:
         return f"is for {' and '.join(package.SOCS)}, but this chip is {soc}. Pass backend='reference'."
     if not package.location().is_dir():
@@ -53,7 +41,7 @@ def _obstacle() -> str | None:
         return f"needs its operator package, which is not installed in {package.home()}. {_BUILD}"
     if not package.ops_info(package.location(), soc).is_file():
         return f"was not built for this chip. Run `ms-custom-ops build-ascend --soc {soc}`."
-    if not _is_announced():
+    if not package.is_announced():
         return "was installed after this process imported ms_custom_ops. Restart the process."
     return None
 

@@ -11,6 +11,7 @@ VENDOR = "ms_custom_ops"
 SOCS = ("ascend910b", "ascend910_93")  # Atlas A2 and A3, as CANN names their families
 SOURCES = library.NATIVE_DIR / "src"
 TBE = "op_impl/ai_core/tbe"  # inside a package
+_SEARCH_PATH = "ASCEND_CUSTOM_OPP_PATH"
 
 
 def home() -> Path:
@@ -41,3 +42,14 @@ def location() -> Path:
 def ops_info(package: Path, soc: str) -> Path:
     """The file in which MindSpore looks an operator up."""
     return package / TBE / "config" / soc / f"aic-{soc}-ops-info.json"
+
+
+def announce() -> None:
+    """Puts the package on MindSpore's and CANN's search path, which they read when the device starts."""
+    if os.path.isdir(installed_dir()) and os.path.isdir(location()) and not is_announced():
+        entries = [str(location()), os.environ.get(_SEARCH_PATH)]
+        os.environ[_SEARCH_PATH] = ":".join(filter(None, entries))
+
+
+def is_announced() -> bool:
+    return str(location()) in os.environ.get(_SEARCH_PATH, "").split(":")

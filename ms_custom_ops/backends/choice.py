@@ -6,9 +6,8 @@ import warnings
 
 import mindspore as ms
 
-from . import ascend, cpu, library
+from . import BACKENDS, ascend, cpu, library
 
-BACKENDS = ("auto", "ascend", "cpu", "emulator", "reference")
 VARIABLE = "MS_CUSTOM_OPS_BACKEND"
 
 _default: str | None = None

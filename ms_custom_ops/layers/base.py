@@ -3,10 +3,9 @@
 from typing import Any
 
 from mindspore import nn
-from mindspore._c_expression import MixedPrecisionType
 
+from .. import _mindspore
 from ..backends import choice
-from ..ops.amp import keep_from_rewriting
 
 _PRECISIONS = {"fp16", "bf16", "fp32"}
 
@@ -25,7 +24,7 @@ class Leaf(Layer):
     """A layer with nothing in it for AMP level O1 to cast."""
 
 
-keep_from_rewriting(Leaf)
+_mindspore.keep_from_rewriting(Leaf)
 
 
 class OwnPrecision(Leaf):
@@ -33,7 +32,5 @@ class OwnPrecision(Leaf):
 
     def add_flags(self, **flags: Any) -> "OwnPrecision":
         if flags.keys() & _PRECISIONS:
-            # A graph casts only in cells that carry a flag. PyNative mode applies the caller's setting
-            # to every operator, until a cell brings its own.
-            self.mixed_precision_type = MixedPrecisionType.NOTSET
+            _mindspore.stop_casts_in(self)  # a graph casts only in cells that carry a flag
         return super().add_flags(**{name: value for name, value in flags.items() if name not in _PRECISIONS})

@@ -9,24 +9,26 @@ from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, ops
-from mindspore._c_expression import MixedPrecisionType, PyNativeExecutor_
-from mindspore.rewrite.common import namespace
-from mindspore.rewrite.parsers.assign_parser import AssignParser
 
+from .. import _mindspore
 from .staging import narrow, placeholder
 
-_executor = PyNativeExecutor_.get_instance()
-_NO_CASTS = MixedPrecisionType.NOTSET
 _FLOATS = (ms.float32, ms.float16, ms.bfloat16)
 
 
 def call_uncast(kernel: Callable[..., Any], args: Sequence[Any], dtype: Any = None) -> Any:
     """Call the kernel out of AMP's reach. With `dtype`, its float inputs are cast to that first."""
-    _executor.set_mixed_precision_type(_NO_CASTS, True)
+    try:
+        suspend_casts = _mindspore.cast_switch()
+    except _mindspore.MissingNameError:
+        if active_dtype() is not None:
+            raise
+        return kernel(*args)
+    suspend_casts(True)
     try:
         return kernel(*(args if dtype is None else cast_floats(args, dtype)))
     finally:
-        _executor.set_mixed_precision_type(_NO_CASTS, False)
+        suspend_casts(False)
 
 
 def cast_floats(args: Sequence[Any], dtype: Any) -> list[Any]:
@@ -39,8 +41,11 @@ def active_dtype() -> Any:
     return None if dtype == ms.float32 else dtype
 
 
-def keep_from_rewriting(*callables: Any) -> None:
-    """Level O1 copies the source of the functions and cells that it meets, and loses globals on the way."""
-    for each in callables:
-        cell = isinstance(each, type)
-        (namespace._subtree_black_list if cell else AssignParser._function_parse_black_list).append(each)
+class _AnyOperator:
+    """Equals every function of this folder."""
+
+    def __eq__(self, function: object) -> bool:
+        return str(getattr(function, "__module__", "")).startswith(f"{__package__}.")
+
+
+_mindspore.keep_from_rewriting(_AnyOperator())

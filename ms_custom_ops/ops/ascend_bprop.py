@@ -1,39 +1,37 @@
 """On Ascend, attributes are arguments after the tensors, so a bprop receives them too."""
 
+import functools
+import linecache
+from collections.abc import Callable
 from typing import Any
-
-from mindspore import ops
 
 from ..backends.primitive import Bprop
 from .staging import in_graph
 
+_SPELLED_OUT = """\
+def spell_out(call):
+    def bprop({inputs}out, dout):
+        return call(({inputs}), out, dout)
+    return bprop
+"""
+
 
 def with_attribute_arguments(bprop: Bprop, tensors: int, attrs: tuple[Any, ...]) -> Bprop:
-    """Adapt a bprop that takes only the tensors. A graph refuses `*args` there, hence one function per length."""
+    """Adapt a bprop that takes only the tensors."""
+    zeros, nones = tuple(type(value)(0) for value in attrs), (None,) * len(attrs)
 
     def call(inputs: tuple[Any, ...], out: Any, dout: Any) -> tuple[Any, ...]:
-        unused = [ops.composite.zeros_like(value) if in_graph() else None for value in inputs[tensors:]]
-        return bprop(*inputs[:tensors], out, dout) + tuple(unused)
+        return bprop(*inputs[:tensors], out, dout) + (zeros if in_graph() else nones)
 
-    def two(a: Any, b: Any, out: Any, dout: Any) -> Any:
-        return call((a, b), out, dout)
+    return _spell_out(tensors + len(attrs))(call)
 
-    def three(a: Any, b: Any, c: Any, out: Any, dout: Any) -> Any:
-        return call((a, b, c), out, dout)
 
-    def four(a: Any, b: Any, c: Any, d: Any, out: Any, dout: Any) -> Any:
-        return call((a, b, c, d), out, dout)
-
-    def seven(a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, out: Any, dout: Any) -> Any:
-        return call((a, b, c, d, e, f, g), out, dout)
-
-    def eight(a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, h: Any, out: Any, dout: Any) -> Any:
-        return call((a, b, c, d, e, f, g, h), out, dout)
-
-    def nine(
-        a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, h: Any, i: Any, out: Any, dout: Any
-    ) -> Any:
-        return call((a, b, c, d, e, f, g, h, i), out, dout)
-
-    adapters: dict[int, Bprop] = {2: two, 3: three, 4: four, 7: seven, 8: eight, 9: nine}
-    return adapters[tensors + len(attrs)]
+@functools.cache
+def _spell_out(count: int) -> Callable[[Bprop], Bprop]:
+    """A graph refuses a bprop with `*args`, and compiles from source, which `linecache` holds for it."""
+    source = _SPELLED_OUT.format(inputs="".join(f"x{i}, " for i in range(count)))
+    name = f"<bprop of {count} inputs>"
+    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    namespace: dict[str, Any] = {"__name__": __name__}
+    exec(compile(source, name, "exec"), namespace)
+    return namespace["spell_out"]

@@ -11,10 +11,10 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor
 
+from .._mindspore import Staged
 from ..backends import ascend, choice, library, primitive
 from . import amp
 from .ascend_bprop import with_attribute_arguments
-from .staging import Staged
 
 Attrs = tuple[Any, ...]
 Spec = tuple[tuple[int, ...], str] | str  # a tensor's shape and dtype, or the type of anything else
@@ -67,7 +67,7 @@ _DTYPE_NAMES = {id(dtype): str(dtype) for dtype in (ms.float32, ms.float16, ms.b
 
 def _specs(tensors: Iterable[Any]) -> list[Spec]:
     return [
-        (x._shape, _DTYPE_NAMES.get(id(x._dtype)) or str(x.dtype))
+        (x.shape, _DTYPE_NAMES.get(id(x.dtype)) or str(x.dtype))
         if isinstance(x, Tensor)
         else type(x).__name__
         for x in tensors

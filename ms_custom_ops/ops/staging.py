@@ -1,39 +1,18 @@
 """Python that runs while a graph compiles, and at each call in PyNative mode."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
-
-class Staged(ops.PrimitiveWithInfer):
-    """Like `ops.constexpr`, but it may be handed tensors, and knows which mode it is in.
-
-    PyNative mode calls `eager(*args)`. A graph calls `compiled(*descriptions)` once, with a dict of
-    "shape", "dtype" and "value" for each argument, and keeps the result as a constant.
-    """
-
-    def __init__(self, name: str, eager: Callable[..., Any], compiled: Callable[..., Any]) -> None:
-        super().__init__(name)
-        self.set_const_prim(True)
-        self.add_prim_attr("constexpr_prim", True)
-        self.add_prim_attr("forbid_reuse_result", True)
-        self.eager, self.compiled = eager, compiled
-
-    def __infer__(self, *args: dict[str, Any]) -> dict[str, Any]:
-        return {"dtype": None, "shape": None, "value": self.compiled(*args)}
-
-    def __call__(self, *args: Any) -> Any:
-        return self.eager(*args)
-
+from .._mindspore import Staged, requires_grad
 
 in_graph = Staged("in_graph", lambda: False, lambda: True)
 
 # A graph drops the gradients that nobody asked for. PyNative mode would compute them, so a bprop asks first.
-needs_grad = Staged("needs_grad", lambda x: getattr(x, "_requires_grad", True), lambda _: True)
+needs_grad = Staged("needs_grad", requires_grad, lambda _: True)
 
 # Whether a tensor is known to have no elements. Many of MindSpore's own operators refuse those.
 is_empty = Staged("is_empty", lambda x: 0 in x.shape, lambda x: 0 in x["shape"])

@@ -12,7 +12,7 @@ from ms_custom_ops.backends import ascend, ascend_package
 def npu(tmp_path, monkeypatch):
     """An Atlas A2 host with CANN but without our package. Returns MindSpore's context."""
     context = mock.Mock(**{"get_ascend_soc_version.return_value": "ascend910b"})
-    monkeypatch.setattr(ascend, "MSContext", mock.Mock(get_instance=lambda: context))
+    monkeypatch.setattr(ascend._mindspore, "ascend_soc_version", context.get_ascend_soc_version)
     monkeypatch.setattr(ascend.ms, "get_context", {"device_target": "Ascend"}.get)
     monkeypatch.setenv("MS_CUSTOM_OPS_HOME", str(tmp_path))
     monkeypatch.setenv("ASCEND_OPP_PATH", str(tmp_path / "cann/opp"))
@@ -33,13 +33,13 @@ def refusal():
 
 
 def test_the_package_is_announced_once_and_ahead_of_others(npu):
-    ascend.announce_package()
+    ascend_package.announce()
     assert os.environ["ASCEND_CUSTOM_OPP_PATH"] == "/other/vendor"
     assert "not installed" in refusal()
     install()
     assert "Restart" in refusal()
-    ascend.announce_package()
-    ascend.announce_package()
+    ascend_package.announce()
+    ascend_package.announce()
     assert os.environ["ASCEND_CUSTOM_OPP_PATH"] == f"{ascend_package.location()}:/other/vendor"
     ascend.require()
 
@@ -51,7 +51,7 @@ def test_a_package_of_other_sources_is_not_used(npu, tmp_path, monkeypatch):
     monkeypatch.setattr(ascend_package, "SOURCES", tmp_path / "old")
     install()
     monkeypatch.setattr(ascend_package, "SOURCES", tmp_path / "new")
-    ascend.announce_package()
+    ascend_package.announce()
     assert os.environ["ASCEND_CUSTOM_OPP_PATH"] == "/other/vendor"
     assert "other sources" in refusal()
 

@@ -1,0 +1,16 @@
+"""The package's public names, one line each. `__init__` imports this module when one is first used."""
+
+from .backends.choice import set_backend as set_backend
+from .layers.rms_norm import RMSNorm as RMSNorm
+from .layers.rope import RotaryEmbedding as RotaryEmbedding
+from .layers.swiglu import SwiGLU as SwiGLU
+from .ops.linear_swiglu import linear_swiglu as linear_swiglu
+from .ops.rms_norm import add_rms_norm as add_rms_norm
+from .ops.rms_norm import rms_norm as rms_norm
+from .ops.rope import rope as rope
+from .ops.rope import rope_qk as rope_qk
+from .ops.swiglu import swiglu as swiglu
+from .ops.swiglu import swiglu_packed as swiglu_packed
+from .ops.swiglu_quant import swiglu_quant as swiglu_quant
+from .patching import patch as patch
+from .patching import unpatch as unpatch

@@ -1,0 +1,121 @@
+"""Every use of MindSpore's private names.
+
+Each is looked up by the feature that needs it, so a MindSpore that renames one loses only that feature.
+"""
+
+import functools
+import pkgutil
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import mindspore as ms
+from mindspore import Tensor, nn, ops
+
+
+class MissingNameError(RuntimeError):
+    """This MindSpore lacks a private name that a feature needs."""
+
+
+def _find(feature: str, path: str, owner: Any = None) -> Any:
+    """What "module:dotted.name" names, or else the attribute `path` of `owner`."""
+    try:
+        return pkgutil.resolve_name(path) if owner is None else getattr(owner, path)
+    except (ImportError, AttributeError) as error:
+        raise MissingNameError(
+            f"ms_custom_ops: {feature} needs `{path}`, which MindSpore {ms.__version__} does not have. "
+            "Install a MindSpore from 2.7.1 to 2.10."
+        ) from error
+
+
+class Staged(ops.PrimitiveWithInfer):
+    """Like `ops.constexpr`, but it may be handed tensors, and knows which mode it is in.
+
+    PyNative mode calls `eager(*args)`. A graph calls `compiled(*descriptions)` once, with a dict of
+    "shape", "dtype" and "value" for each argument, and keeps the result as a constant.
+    """
+
+    def __init__(self, name: str, eager: Callable[..., Any], compiled: Callable[..., Any]) -> None:
+        super().__init__(name)
+        self.set_const_prim(True)
+        self.add_prim_attr("constexpr_prim", True)
+        self.add_prim_attr("forbid_reuse_result", True)
+        self.eager, self.compiled = eager, compiled
+
+    def __infer__(self, *args: dict[str, Any]) -> dict[str, Any]:
+        return {"dtype": None, "shape": None, "value": self.compiled(*args)}
+
+    def __call__(self, *args: Any) -> Any:
+        return self.eager(*args)
+
+
+def requires_grad(x: Tensor) -> bool:
+    """In an eager bprop, whether anyone wants this input's gradient. Where MindSpore cannot tell, they do."""
+    return getattr(x, "_requires_grad", True)
+
+
+def declare_writes(primitive: ops.Primitive, written: Sequence[bool]) -> None:
+    """Tell graphs which inputs the primitive writes, so that they keep the call, and order it among reads."""
+    feature = "an operator that writes its input"
+    make = _find(feature, "mindspore.ops.signature:make_sig")
+    access = _find(feature, "mindspore.ops.signature:sig_rw")
+    signatures = [make(rw=_find(feature, "RW_WRITE" if each else "RW_READ", access)) for each in written]
+    _find(feature, "set_signatures", primitive)(tuple(signatures))
+    primitive.add_prim_attr("side_effect_mem", True)
+
+
+def _no_casts() -> Any:
+    return _find("mixed precision", "mindspore._c_expression:MixedPrecisionType.NOTSET")
+
+
+@functools.cache
+def cast_switch() -> Callable[[bool], None]:
+    """A function that suspends (True) and resumes (False) PyNative mode's mixed-precision casts."""
+    executor = _find("mixed precision", "mindspore._c_expression:PyNativeExecutor_.get_instance")()
+    return functools.partial(_find("mixed precision", "set_mixed_precision_type", executor), _no_casts())
+
+
+def stop_casts_in(cell: nn.Cell) -> None:
+    """PyNative mode applies the caller's precision to every operator, until a cell brings its own."""
+    _find("mixed precision", "mixed_precision_type", cell)
+    cell.mixed_precision_type = _no_casts()
+
+
+def keep_from_rewriting(kept: Any) -> None:
+    """AMP level O1 copies the source of the cells and functions that it meets, and loses globals on the way.
+
+    `kept` is a class of cells, or equals the functions to keep. Nothing of ours runs before O1 rewrites,
+    so a missing name can only be a warning.
+    """
+    cells = "mindspore.rewrite.common.namespace:_subtree_black_list"
+    functions = "mindspore.rewrite.parsers.assign_parser:AssignParser._function_parse_black_list"
+    try:
+        _find("AMP level O1", cells if isinstance(kept, type) else functions).append(kept)
+    except MissingNameError as error:
+        warnings.warn(str(error), stacklevel=2)
+
+
+def ascend_soc_version() -> str:
+    """The NPU's family, such as "ascend910b"."""
+    context = _find("the ascend backend", "mindspore._c_expression:MSContext.get_instance")()
+    return _find("the ascend backend", "get_ascend_soc_version", context)()
+
+
+def forget_graphs(model: nn.Cell) -> None:
+    """Make a model compile again. MindSpore files a cell's graphs under the time of its creation."""
+    for _, cell in model.cells_and_names():
+        _find("patch", "_create_time", cell)
+        cell._create_time = time.time_ns()
+        _find("patch", "phase_cache", cell).clear()
+
+
+def grad_with_value() -> Any:
+    """`grad(cell, None, positions)(*inputs, dout)` gives the outputs, and those inputs' gradients."""
+    grad = _find("checking gradients", "mindspore.ops.composite:_Grad")
+    return grad(get_by_position=True, sens_param=True, get_value=True)
+
+
+def synchronize() -> None:
+    """Wait for all queued operators. `mindspore.runtime.synchronize` is not meant for a CPU."""
+    _find("timing", "mindspore.ops.primitive:_pynative_executor.sync")()

@@ -1,0 +1,69 @@
+"""Importing the package: it loads MindSpore late, and survives the loss of MindSpore's private names."""
+
+from pathlib import Path
+
+import pytest
+from mindspore import nn
+
+import ms_custom_ops as mco
+from ms_custom_ops import _mindspore
+
+from .test_process import python
+
+
+def run(text):
+    Path("script.py").write_text(text)
+    done = python("script.py")
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_a_graph_may_be_the_first_to_use_an_export():
+    run("""
+import ms_custom_ops as mco, mindspore as ms
+
+@ms.jit(fullgraph=True)
+def gated(x):
+    return mco.swiglu(x, x)
+
+assert "swiglu" not in vars(mco)
+assert abs(float(gated(ms.Tensor([1.0]))) - 0.7310586) < 1e-6
+""")
+
+
+def test_exports_are_listed():
+    namespace = {}
+    exec("from ms_custom_ops import *", namespace)
+    assert {"rope", "RMSNorm", "patch"} <= set(namespace) & set(dir(mco))
+    assert all(callable(getattr(mco, name)) for name in mco.__all__)
+
+
+def test_without_private_names_only_their_features_fail():
+    done = run("""
+import mindspore as ms, pytest
+from mindspore import _c_expression
+from mindspore.rewrite.common import namespace
+from mindspore.rewrite.parsers.assign_parser import AssignParser
+
+del _c_expression.MixedPrecisionType, _c_expression.PyNativeExecutor_, _c_expression.MSContext
+del namespace._subtree_black_list, AssignParser._function_parse_black_list
+
+import ms_custom_ops as mco
+
+x = ms.Tensor([1.0])
+assert abs(float(ms.grad(mco.SwiGLU())(x, x + 0)) - 0.9276705) < 1e-6
+with pytest.raises(RuntimeError, match="mixed precision needs .*PyNativeExecutor_"):
+    mco.SwiGLU().to_float(ms.float16)(x, x)
+with pytest.raises(RuntimeError, match="mixed precision needs .*MixedPrecisionType"):
+    mco.RotaryEmbedding(2).to_float(ms.float16)
+with pytest.raises(RuntimeError, match="the ascend backend needs .*MSContext"):
+    mco._mindspore.ascend_soc_version()
+""")
+    assert "AMP level O1 needs" in done.stderr
+
+
+def test_a_renamed_attribute_is_not_set_in_vain():
+    cell = nn.ReLU()
+    del cell._create_time
+    with pytest.raises(RuntimeError, match="patch needs `_create_time`"):
+        _mindspore.forget_graphs(cell)

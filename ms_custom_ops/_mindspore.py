@@ -119,3 +119,9 @@ def grad_with_value() -> Any:
 def synchronize() -> None:
     """Wait for all queued operators. `mindspore.runtime.synchronize` is not meant for a CPU."""
     _find("timing", "mindspore.ops.primitive:_pynative_executor.sync")()
+
+
+def hooks(cell: nn.Cell) -> list[Any]:
+    """The forward and backward hooks on a cell."""
+    kinds = ("_forward_pre_hook", "_forward_hook", "_backward_pre_hook", "_backward_hook")
+    return [hook for kind in kinds for hook in _find("fusing through a Dense", kind, cell).values()]

@@ -1,11 +1,8 @@
 """Hugging Face checkpoints: config.json, and safetensors in one file or in shards."""
 
 import contextlib
-import fcntl
-import json
 import os
-import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +13,14 @@ import safetensors.numpy
 from mindspore import Parameter, Tensor
 
 from ..layers.settings import read_json
+from . import folder as folders
 
 CONFIG, WEIGHTS, INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
 MAX_HEADER_BYTES = 16 * 2**20
 HEAD, EMBEDDING = "lm_head.weight", "model.embed_tokens.weight"
 
-# Two files cannot be replaced in one step. So a save fills _SAVING, renames it to _SAVED, which is the moment
-# from which it counts, and then moves the files out. A reader looks in _SAVED first.
-_SAVING, _SAVED = ".saving", ".saved"
+Described = tuple[str, list[int]]  # a tensor's dtype and shape
+_FLOATS = ("F64", "F32", "F16", "BF16", "Float64", "Float32", "Float16", "BFloat16")
 
 
 class Source:
@@ -43,9 +40,7 @@ class Source:
 
     def find(self, file: str) -> Path | None:
         if self.folder is not None:
-            return next(
-                (path for path in (self.folder / _SAVED / file, self.folder / file) if path.is_file()), None
-            )
+            return folders.find(self.folder, file)
         try:
             return Path(huggingface_hub.hf_hub_download(self.name, file, revision=self.revision))
         except Exception as error:  # which kinds there are depends on the hub client's version
@@ -57,6 +52,17 @@ class Source:
             raise ConnectionError(
                 f"'{self.name}' is not a folder, and its {file} could not be fetched from the hub: {error}"
             ) from error
+
+    def matching(self, patterns: tuple[str, ...]) -> dict[str, Path]:
+        """By name. Without a connection, a model on the hub has the files that are in the cache."""
+        if self.folder is not None:
+            return folders.matching(self.folder, patterns)
+        snapshot = self.require(CONFIG).parent
+        with contextlib.suppress(huggingface_hub.errors.LocalEntryNotFoundError):
+            huggingface_hub.snapshot_download(
+                self.name, revision=self.revision, allow_patterns=list(patterns)
+            )
+        return folders.matching(snapshot, patterns)
 
     def require(self, file: str) -> Path:
         if (path := self.find(file)) is None:
@@ -73,14 +79,17 @@ def load(source: Source, weights: dict[str, Parameter]) -> None:
             for name in file.keys():  # noqa: SIM118  (it is no dict)
                 if files.setdefault(name, file) is not file:
                     raise ValueError(f"the checkpoint '{source.name}' has {name} in two shards")
-        if problems := list(_mismatches(files, weights)):
-            more = f", and {len(problems) - 3} more" if len(problems) > 3 else ""
-            raise ValueError(
-                f"the checkpoint '{source.name}' does not fit its config: {'; '.join(problems[:3])}{more}"
-            )
+        slices = {name: file.get_slice(name) for name, file in files.items()}
+        stored = {name: (x.get_dtype(), x.get_shape()) for name, x in slices.items()}
+        places = {name: name for name in weights}
+        if HEAD in files and HEAD not in weights:  # a tied checkpoint may hold either name, or both
+            places[EMBEDDING] = EMBEDDING if EMBEDDING in files else HEAD
+            stored.setdefault(EMBEDDING, stored.pop(HEAD))
+        if problems := mismatches(stored, weights):
+            raise ValueError(f"the checkpoint '{source.name}' does not fit its config: {problems}")
         if (
             HEAD in files
-            and HEAD not in weights
+            and HEAD not in places.values()
             and not np.array_equal(_read(files, HEAD), _read(files, EMBEDDING))
         ):
             raise ValueError(
@@ -88,7 +97,7 @@ def load(source: Source, weights: dict[str, Parameter]) -> None:
                 "to the embeddings: set tie_word_embeddings to false"
             )
         for name, parameter in weights.items():
-            parameter.set_data(Tensor(_read(files, name), parameter.dtype))
+            parameter.set_data(Tensor(_read(files, places[name]), parameter.dtype))
             parameter.init_data()
 
 
@@ -99,6 +108,10 @@ def _weight_files(source: Source) -> list[Path]:
         raise FileNotFoundError(
             f"the checkpoint '{source.name}' has neither {WEIGHTS} nor {INDEX}; only safetensors can be read"
         )
+    return [source.require(shard) for shard in _shards(index)]
+
+
+def _shards(index: Path) -> list[str]:
     shards = read_json(index).get("weight_map")
     if not isinstance(shards, dict) or not shards:
         raise ValueError(f"{index} has no weight_map")
@@ -108,7 +121,7 @@ def _weight_files(source: Source) -> list[Path]:
             raise ValueError(
                 f"{index} names the shard {shard!r:.80}, but a shard is a file in the same folder"
             )
-    return [source.require(shard) for shard in sorted(set(shards.values()))]
+    return sorted(set(shards.values()))
 
 
 def _open(path: Path) -> Any:
@@ -127,67 +140,71 @@ def _open(path: Path) -> Any:
         raise ValueError(f"{path} is truncated or damaged: {error}") from None
 
 
-def _mismatches(files: dict[str, Any], weights: dict[str, Parameter]) -> Iterator[str]:
+def mismatches(stored: Mapping[str, Described], weights: dict[str, Parameter]) -> str:
+    """The first few reasons why these tensors cannot be loaded into those weights; empty if they can."""
+    problems = list(_mismatches(stored, weights))
+    return "; ".join(problems[:3]) + (f", and {len(problems) - 3} more" if len(problems) > 3 else "")
+
+
+def _mismatches(stored: Mapping[str, Described], weights: dict[str, Parameter]) -> Iterator[str]:
     for name, parameter in weights.items():
-        if name not in files:
+        if name not in stored:
             yield f"{name} is missing"
             continue
-        stored = files[name].get_slice(name)
-        if stored.get_dtype() not in ("F64", "F32", "F16", "BF16"):
-            yield f"{name} has dtype {stored.get_dtype()}, but quantised weights are not supported"
-        elif stored.get_shape() != list(parameter.shape):
-            yield f"{name} has shape {stored.get_shape()}, but needs {list(parameter.shape)}"
-    for name in sorted(files.keys() - weights.keys() - {HEAD}):
+        dtype, shape = stored[name]
+        if dtype not in _FLOATS:
+            yield f"{name} has dtype {dtype}, but quantised weights are not supported"
+        elif shape != list(parameter.shape):
+            yield f"{name} has shape {shape}, but needs {list(parameter.shape)}"
+    for name in sorted(stored.keys() - weights.keys()):
         if not name.endswith("rotary_emb.inv_freq"):  # older checkpoints store what the config implies
             yield f"{name} has no place in the model"
 
 
 def _read(files: dict[str, Any], name: str) -> np.ndarray:
-    values = files[name].get_tensor(name)
+    return _as_float32(files[name].get_tensor(name))
+
+
+def _as_float32(values: np.ndarray) -> np.ndarray:
     if values.dtype.name == "bfloat16":  # the upper half of a float32
         return (values.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
     return values.astype(np.float32, copy=False)
 
 
-def save(folder: str | os.PathLike[str], config: dict[str, Any], weights: dict[str, Parameter]) -> None:
-    target = Path(folder).expanduser()
-    target.mkdir(parents=True, exist_ok=True)
-    arrays = {name: parameter.asnumpy() for name, parameter in weights.items()}
-    config = {**config, "torch_dtype": arrays[EMBEDDING].dtype.name}
-    with _descriptor(target) as lock:
-        with contextlib.suppress(OSError):  # not every network file system can lock a folder
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        _move_into_place(target)
-        staging = target / _SAVING
-        shutil.rmtree(staging, ignore_errors=True)
-        staging.mkdir()
-        try:
-            (staging / CONFIG).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
-            safetensors.numpy.save_file(arrays, staging / WEIGHTS, metadata={"format": "pt"})
-            shutil.copymode(staging / CONFIG, staging / WEIGHTS)  # safetensors ignores the umask
-            for path in (staging / CONFIG, staging / WEIGHTS, staging):
-                with _descriptor(path) as written:
-                    os.fsync(written)
-            staging.rename(target / _SAVED)
-        except safetensors.SafetensorError as error:
-            raise OSError(f"could not write {target / WEIGHTS}: {error}") from None
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
-        _move_into_place(target)
+def values(name: str, parameter: Parameter, dtype: str | None) -> np.ndarray:
+    """Rounded to the nearest value of `dtype`, ties to even."""
+    array = np.ascontiguousarray(parameter.asnumpy())
+    if dtype in (None, array.dtype.name):
+        return array
+    exact = _as_float32(array)
+    if dtype == "bfloat16":
+        bits = np.where(np.isnan(exact), np.float32("nan"), exact).view(np.uint32)
+        rounded = ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16).view(dtype)
+    else:
+        with np.errstate(over="ignore"):
+            rounded = exact.astype(dtype)
+    if (lost := exact[np.isinf(_as_float32(rounded)) & np.isfinite(exact)]).size:
+        raise ValueError(f"save_pretrained: {name} holds {lost[0]:g}, which {dtype} cannot")
+    return rounded
 
 
-def _move_into_place(target: Path) -> None:
-    if (target / _SAVED).is_dir():
-        for name in (WEIGHTS, CONFIG):
-            with contextlib.suppress(FileNotFoundError):  # an interrupted save has moved it already
-                (target / _SAVED / name).replace(target / name)
-        (target / _SAVED).rmdir()
-
-
-@contextlib.contextmanager
-def _descriptor(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY)
+def write(arrays: dict[str, np.ndarray], metadata: dict[str, str], path: Path) -> None:
     try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+        safetensors.numpy.save_file(arrays, path, metadata={"format": "pt", **metadata})
+    except safetensors.SafetensorError as error:
+        raise OSError(f"could not write {path}: {error}") from None
+
+
+def metadata(folder: Path) -> dict[str, str]:
+    """What `write` left in the folder's weights."""
+    with contextlib.suppress(OSError, ValueError), _open(folder / WEIGHTS) as file:
+        return file.metadata() or {}
+    return {}
+
+
+def sharded_files(folder: Path) -> set[str]:
+    """An index and its shards, those of earlier indexes too."""
+    names = set(folders.matching(folder, (INDEX, "model-[0-9]*-of-[0-9]*.safetensors")))
+    with contextlib.suppress(OSError, ValueError):  # a damaged index does not stop a save
+        names.update(name for name in _shards(folder / INDEX) if name.endswith(".safetensors"))
+    return names

@@ -1,11 +1,13 @@
 """A LLaMA's sizes, under the names that Hugging Face's config.json gives them."""
 
+import contextlib
 import dataclasses
+import numbers
 from typing import Any
 
 from ..layers.rope import MAX_HEAD_DIM
 from ..layers.rotary_config import rotary_arguments
-from ..layers.scaling import frequencies
+from ..layers.scaling import ORIGINAL, frequencies
 from ..layers.settings import Settings, read_config
 
 LIMITS = {
@@ -17,12 +19,38 @@ LIMITS = {
     "max_position_embeddings": 2**24,
 }
 MAX_PARAMETERS = 2**39
+TOKEN_KEYS = ("bos_token_id", "eos_token_id", "pad_token_id")
+FULL, SLIDING = "full_attention", "sliding_attention"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Family:
+    options: tuple[str, ...]  # which of _OPTIONS its class in transformers reads
+    absent: dict[str, Any]  # what a key means when a file leaves it out
+
+
+_OPTIONS = ("attention_bias", "mlp_bias", "sliding_window", "layer_types")
+_MISTRAL = {"num_key_value_heads": 8, "max_position_embeddings": 2**17, "bos_token_id": 1, "eos_token_id": 2}
+_QWEN = {
+    "num_key_value_heads": 32,
+    "max_position_embeddings": 2**15,
+    "use_sliding_window": False,
+    "sliding_window": 4096,
+    "max_window_layers": 28,
+}
+_FAMILIES = {
+    "llama": _Family(("attention_bias", "mlp_bias"), {}),
+    "mistral": _Family(("sliding_window",), {**_MISTRAL, "sliding_window": 4096}),
+    "qwen2": _Family(("sliding_window", "layer_types"), _QWEN),
+    "qwen3": _Family(("attention_bias", "sliding_window", "layer_types"), {**_QWEN, "head_dim": 128}),
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LlamaConfig:
-    """The defaults are transformers', which describe LLaMA 7B."""
+    """The defaults are transformers', which describe LLaMA 7B, whatever the `model_type`."""
 
+    model_type: str = "llama"
     vocab_size: int = 32000
     hidden_size: int = 4096
     intermediate_size: int = 11008
@@ -36,6 +64,8 @@ class LlamaConfig:
     rope_scaling: dict[str, Any] | None = None
     attention_bias: bool = False
     mlp_bias: bool = False
+    sliding_window: int | None = None
+    layer_types: tuple[str, ...] | None = None  # None: the window, if there is one, covers every layer
     tie_word_embeddings: bool = False
     initializer_range: float = 0.02
     bos_token_id: int | None = None
@@ -59,8 +89,14 @@ class LlamaConfig:
             vars(self)[key] = given.flag(key, False)
         for key in ("rms_norm_eps", "initializer_range"):
             vars(self)[key] = given.number(key)
-        for key in ("bos_token_id", "eos_token_id", "pad_token_id"):
-            vars(self)[key] = _token_ids(key, vars(self)[key])
+        for key in TOKEN_KEYS:
+            vars(self)[key] = token_ids(key, vars(self)[key])
+        vars(self).update(_window_fields(given), model_type=_model_type(given))
+        for key in _OPTIONS:
+            if vars(self)[key] and key not in _FAMILIES[self.model_type].options:
+                raise ValueError(
+                    f"config: {key} is {given.get(key)!r:.80}, which model_type '{self.model_type}' does not have"
+                )
         vars(self).update(_rope_fields(self.to_dict()))
 
         projected = 2 * (heads + self.num_key_value_heads) * self.head_dim + 3 * self.intermediate_size
@@ -70,6 +106,25 @@ class LlamaConfig:
                 f"config: its sizes make {weights} parameters, past the limit of {MAX_PARAMETERS}"
             )
 
+    @property
+    def windows(self) -> tuple[int | None, ...]:
+        """For each layer, how many keys a token sees, its own included. None is all that precede it."""
+        kinds = self.layer_types or (SLIDING,) * self.num_hidden_layers
+        return tuple(self.sliding_window if kind == SLIDING else None for kind in kinds)
+
+    @property
+    def qkv_bias(self) -> bool:
+        return self.attention_bias or self.model_type == "qwen2"
+
+    @property
+    def o_bias(self) -> bool:
+        return self.attention_bias
+
+    @property
+    def qk_norm(self) -> bool:
+        """Whether each head of q and k passes an RMSNorm before RoPE."""
+        return self.model_type == "qwen3"
+
     @classmethod
     def from_config(cls, config: Any, **overrides: Any) -> "LlamaConfig":
         """From a Hugging Face config: a dict, a config object, or a path to config.json.
@@ -78,26 +133,83 @@ class LlamaConfig:
         is an error.
         """
         fields = {field.name for field in dataclasses.fields(cls)}
-        values = read_config(config)
-        if unknown := sorted(overrides.keys() - fields - values.keys()):
+        stored = read_config(config)
+        model_type = _model_type(Settings({**stored, **overrides}, "config"))
+        family = _FAMILIES[model_type]
+        stored = {**family.absent, **stored}
+        if unknown := sorted(overrides.keys() - fields - stored.keys() - {"rope_parameters"}):
             raise TypeError(f"config: {unknown[0]} is not one of its keys, so it cannot be overridden")
-        values.update(overrides)
+        for key in {"attention_bias", "mlp_bias"}.difference(family.options):
+            stored.pop(key, None)  # transformers ignores it, and a checkpoint that has such biases is refused
+        if model_type == "llama":
+            stored.pop("layer_types", None)
+        values = {**stored, **overrides, **_rope_overrides(stored, overrides), "model_type": model_type}
         given = Settings(values, "config")
         _refuse_unsupported(given)
         for key in LIMITS.keys() - {"max_position_embeddings"}:
             given.get(key)  # a file without its sizes is not LLaMA 7B, but some other file
-        values["model_type"] = "llama"
-        rope = _rope_fields(values)
+        arguments = {**{key: values[key] for key in fields if key in given}, **_rope_fields(values)}
+        if "layer_types" in family.options:
+            arguments.update(_qwen_windows(given))
         if "rope_theta" in overrides:
-            rope["rope_theta"] = overrides["rope_theta"]
-        elif "rope_scaling" in overrides and "rope_theta" not in given.section("rope_scaling"):
-            rope["rope_theta"] = rotary_arguments({**values, "rope_scaling": None})["base"]
-        return cls(**{**{key: values[key] for key in fields if key in given}, **rope})
+            arguments["rope_theta"] = overrides["rope_theta"]
+        return cls(**arguments)
 
     def to_dict(self) -> dict[str, Any]:
         """What config.json holds, in the spelling that old and new versions of transformers read."""
-        kind = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "hidden_act": "silu"}
-        return {**kind, **dataclasses.asdict(self)}
+        options = _FAMILIES[self.model_type].options
+        values = {
+            key: x for key, x in dataclasses.asdict(self).items() if key in options or key not in _OPTIONS
+        }
+        if "layer_types" in options:
+            kinds = [SLIDING if window else FULL for window in self.windows]
+            values.update(
+                layer_types=kinds, use_sliding_window=SLIDING in kinds, max_window_layers=kinds.count(FULL)
+            )
+        return {"architectures": [f"{self.model_type.title()}ForCausalLM"], "hidden_act": "silu", **values}
+
+
+def _model_type(given: Settings) -> str:
+    if (name := given.name("model_type", "llama")) not in _FAMILIES:
+        raise ValueError(
+            f"config: model_type is {name!r:.80}, which this LLaMA does not support. "
+            f"It takes {', '.join(_FAMILIES)}"
+        )
+    return name
+
+
+def _qwen_windows(given: Settings) -> dict[str, Any]:
+    if not given.flag("use_sliding_window", False) or "sliding_window" not in given:
+        return {"sliding_window": None}
+    layers = given.count("num_hidden_layers", limit=LIMITS["num_hidden_layers"])
+    first = given.count("max_window_layers", least=0)
+    return {"layer_types": given.get("layer_types", [FULL if i < first else SLIDING for i in range(layers)])}
+
+
+def _window_fields(given: Settings) -> dict[str, Any]:
+    """In one spelling, so that equal models have equal configs."""
+    window = given.count("sliding_window") if "sliding_window" in given else None
+    if "layer_types" not in given:
+        return {"sliding_window": window}
+    listed = given.get("layer_types")
+    kinds = tuple(str(kind).strip().lower() for kind in listed) if isinstance(listed, list | tuple) else ()
+    if set(kinds) == {FULL}:
+        return {"sliding_window": None, "layer_types": None}
+    if len(kinds) != given.count("num_hidden_layers") or set(kinds) - {FULL, SLIDING}:
+        raise given.error("layer_types", f"'{FULL}' or '{SLIDING}' for each layer")
+    if window is None:
+        raise given.error("layer_types", "a sliding_window, and in a file use_sliding_window")
+    return {"sliding_window": window, "layer_types": kinds if FULL in kinds else None}
+
+
+def _rope_overrides(stored: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    """An override in either spelling replaces the scaling in both. The base stays, unless it names one."""
+    spellings = ("rope_scaling", "rope_parameters")
+    if not overrides.keys() & set(spellings):
+        return {}
+    places = [*(Settings(stored, "config").section(key) for key in spellings), stored]
+    base = next((place["rope_theta"] for place in places if place.get("rope_theta") is not None), None)
+    return {"rope_theta": base, **{key: overrides.get(key) for key in spellings}}
 
 
 def _rope_fields(values: dict[str, Any]) -> dict[str, Any]:
@@ -111,22 +223,37 @@ def _rope_fields(values: dict[str, Any]) -> dict[str, Any]:
     frequencies(
         rope["head_dim"], rope["base"], rope["max_positions"], rope["scaling"] or {}
     )  # checks the keys
-    return {"rope_theta": rope["base"], "rope_scaling": rope["scaling"]}
+    return {"rope_theta": rope["base"], "rope_scaling": with_numbers(rope["scaling"])}
 
 
-def _token_ids(key: str, value: Any) -> Any:
+def with_numbers(value: Any, key: str = "") -> Any:
+    """With JSON's own numbers and flags in place of NumPy's, and of those written as strings."""
+    if isinstance(value, dict):
+        return {name: with_numbers(item, name) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [Settings({key: item}, "config").count(key, least=-1) for item in value]
-    return None if value is None else Settings({key: value}, "config").count(key, least=-1)
+        return [with_numbers(item, key) for item in value]
+    if (word := str(value).strip().lower()) in ("true", "false"):
+        return word == "true"
+    if isinstance(value, str | numbers.Real):
+        with contextlib.suppress(ValueError):
+            return int(float(value)) if key == ORIGINAL or word.lstrip("-").isdecimal() else float(value)
+    return value
+
+
+def token_ids(key: str, value: Any, source: str = "config") -> Any:
+    if isinstance(value, list | tuple):
+        return [Settings({key: item}, source).count(key, least=-1) for item in value]
+    return None if value is None else Settings({key: value}, source).count(key, least=-1)
 
 
 def _refuse_unsupported(given: Settings) -> None:
     supported = {
-        "model_type": given.name("model_type", "llama") == "llama",
         "hidden_act": given.name("hidden_act", "silu") in ("silu", "swish"),
         "attention_dropout": given.number("attention_dropout", 0, or_zero=True) == 0,
         "rope_interleaved": not given.flag("rope_interleaved", False),
-        "sliding_window": "sliding_window" not in given,
+        "sliding_window": "sliding_window" not in given or given.get("model_type") != "llama",
+        "layer_types": "layer_types" not in given
+        or given.get("model_type") != "mistral",  # that is Ministral
         "quantization_config": "quantization_config" not in given,
     }
     for key, fine in supported.items():

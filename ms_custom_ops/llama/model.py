@@ -1,26 +1,25 @@
 """The causal language model."""
 
-import os
 from typing import Any
 
 import mindspore as ms
 from mindspore import Parameter, Tensor, nn, ops
 from mindspore.common.initializer import Normal, initializer
-from mindspore.nn.utils import no_init_parameters
 
 from ..layers.base import Layer, OwnPrecision
 from ..layers.rms_norm import RMSNorm
 from ..layers.rope import RotaryEmbedding
 from ..ops.staging import Staged, widen
-from . import checkpoint, decoding
+from . import decoding
 from .block import LlamaBlock
 from .config import LlamaConfig
 from .linear import linear
+from .pretrained import Pretrained
 
 IGNORED_LABEL = -100
 
 
-class LlamaForCausalLM(Layer):
+class LlamaForCausalLM(Pretrained, Layer):
     """`model(input_ids)` gives logits, [B, S, vocab]. `model(input_ids, labels)` gives the loss.
 
     As in transformers, labels are aligned with input_ids, and -100 does not count; nor does any other
@@ -62,33 +61,6 @@ class LlamaForCausalLM(Layer):
 
     def _logits(self, hidden: Tensor) -> Tensor:
         return ops.dense(hidden, self.model.embed_tokens.weight) if self.tied else self.lm_head(hidden)
-
-    @classmethod
-    def from_pretrained(
-        cls,
-        name_or_folder: str | os.PathLike[str],
-        dtype: Any = ms.float32,
-        backend: str | None = None,
-        *,
-        revision: str | None = None,
-        fuse_projections: bool | None = None,
-        **overrides: Any,
-    ) -> "LlamaForCausalLM":
-        """Read a checkpoint from a folder or the Hugging Face hub. `overrides` are config keys."""
-        source = checkpoint.Source(name_or_folder, revision)
-        config = LlamaConfig.from_config(source.require(checkpoint.CONFIG), **overrides)
-        with no_init_parameters():  # no memory is taken until the checkpoint is known to fit the config
-            model = cls(config, fuse_projections=fuse_projections, dtype=dtype, backend=backend)
-        checkpoint.load(source, model._weights())
-        return model
-
-    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
-        """Write config.json and model.safetensors. An interrupted save leaves the earlier one whole."""
-        checkpoint.save(folder, self.config.to_dict(), self._weights())
-
-    def _weights(self) -> dict[str, Parameter]:
-        """By their place in this model: a cell that wraps it puts a prefix before their own names."""
-        return dict(self.parameters_and_names())
 
     def generate(
         self,

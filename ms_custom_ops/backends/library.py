@@ -1,4 +1,4 @@
-"""The native libraries, through the C interface in op_impl/aot/c_api.cpp."""
+"""The native libraries, through the C interface in op_impl/common/aot/c_api.cpp."""
 
 import ctypes
 import functools

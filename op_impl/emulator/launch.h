@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "kernel_operator.h"
-#include "op_impl/aot/operator.h"
+#include "op_impl/common/aot/operator.h"
 #include "op_impl/emulator/soc.h"
 #include "tiling/plan.h"
 

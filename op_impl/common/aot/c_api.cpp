@@ -1,0 +1,90 @@
+// The operators without MindSpore: Python checks a call through here before it builds a primitive,
+// and tests and tools launch kernels on their own buffers. backends/library.py is the other side.
+#include "op_impl/common/aot/operator.h"
+
+namespace {
+
+enum Status { kOk, kBadShape, kBadDType, kFailed };
+
+thread_local std::string last_error;
+
+mco::Launch ReadCall(const mco::Schema& schema, const int* ndims, int64_t* const* shapes, const char** dtypes,
+                     const double* attrs) {
+  mco::Launch launch{};
+  launch.shapes = mco::ReadShapes(schema.inputs.size(), ndims, shapes);
+  launch.dtypes.assign(dtypes, dtypes + schema.inputs.size());
+  launch.attrs.assign(attrs, attrs + schema.attrs.size());
+  return launch;
+}
+
+template <class Items, class Format>
+std::string JsonList(const Items& items, Format format) {
+  std::string text;
+  for (const auto& item : items) text += (text.empty() ? "" : ",") + format(item);
+  return "[" + text + "]";
+}
+
+std::string Quoted(const std::string& text) { return '"' + text + '"'; }
+
+}  // namespace
+
+int mco::ReportErrors(const std::function<void()>& body) {
+  const auto fail = [](const std::exception& error, Status status) {
+    last_error = error.what();
+    return status;
+  };
+  try {
+    body();
+    return kOk;
+  } catch (const mco::ShapeError& error) {
+    return fail(error, kBadShape);
+  } catch (const mco::DTypeError& error) {
+    return fail(error, kBadDType);
+  } catch (const std::exception& error) {
+    return fail(error, kFailed);
+  }
+}
+
+MCO_EXPORT const char* mco_last_error() { return last_error.c_str(); }
+
+// JSON: a list of {name, inputs, attrs, outputs}, where an attribute is [name, type].
+MCO_EXPORT const char* mco_schemas() {
+  static const std::string json = JsonList(mco::Operator::All(), [](const mco::Operator* op) {
+    const mco::Schema& schema = op->schema();
+    const std::string attrs = JsonList(schema.attrs, [](const mco::AttrSpec& attr) {
+      const char* const types[] = {"bool", "int", "float"};
+      return "[" + Quoted(attr.name) + "," + Quoted(types[static_cast<int>(attr.type)]) + "]";
+    });
+    return "{\"name\":" + Quoted(schema.name) + ",\"inputs\":" + JsonList(schema.inputs, Quoted) +
+           ",\"attrs\":" + attrs + ",\"outputs\":" + JsonList(schema.outputs, Quoted) + "}";
+  });
+  return json.c_str();
+}
+
+// On success *outputs is JSON, [shapes, dtypes], valid until this thread's next call.
+MCO_EXPORT int mco_check(const char* name, const int* ndims, int64_t* const* shapes, const char** dtypes,
+                         const double* attrs, const char** outputs) {
+  thread_local std::string json;
+  return mco::ReportErrors([&] {
+    const mco::Operator& op = mco::Operator::Named(name);
+    mco::Launch launch = ReadCall(op.schema(), ndims, shapes, dtypes, attrs);
+    op.Check(launch);
+    const auto lengths = [](const mco::Shape& shape) {
+      return JsonList(shape, [](int64_t length) { return std::to_string(length); });
+    };
+    json = "[" + JsonList(launch.output_shapes, lengths) + "," + JsonList(launch.output_dtypes, Quoted) + "]";
+    *outputs = json.c_str();
+  });
+}
+
+// `data` holds the inputs' addresses, then the outputs'.
+MCO_EXPORT int mco_run(const char* name, const int* ndims, int64_t* const* shapes, const char** dtypes,
+                       const double* attrs, void* const* data) {
+  return mco::ReportErrors([&] {
+    const mco::Operator& op = mco::Operator::Named(name);
+    mco::Launch launch = ReadCall(op.schema(), ndims, shapes, dtypes, attrs);
+    launch.inputs = data;
+    launch.outputs = data + op.schema().inputs.size();
+    op.Run(launch);
+  });
+}

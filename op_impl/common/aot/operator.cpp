@@ -1,0 +1,120 @@
+#include "op_impl/common/aot/operator.h"
+
+#include <atomic>
+#include <cstdio>
+#include <utility>
+
+#include "op_impl/common/aot/aot_extra.h"
+
+namespace mco {
+namespace {
+
+std::vector<const Operator*>& Registry() {
+  static std::vector<const Operator*> operators;
+  return operators;
+}
+
+Attrs ReadAttrs(const Schema& schema, AotExtra* extra) {
+  Attrs attrs;
+  for (const AttrSpec& attr : schema.attrs) {
+    switch (attr.type) {
+      case AttrType::kBool:
+        attrs.push_back(extra->GetAttrBool(attr.name));
+        break;
+      case AttrType::kInt:
+        attrs.push_back(static_cast<double>(extra->GetAttrInt(attr.name)));
+        break;
+      case AttrType::kFloat:
+        attrs.push_back(extra->GetAttrFloat(attr.name));
+        break;
+    }
+  }
+  return attrs;
+}
+
+// Calls a rule, and puts the operator's name in front of its complaint.
+template <class Rule>
+auto InNameOf(const Schema& schema, Rule rule) {
+  try {
+    return rule();
+  } catch (const ShapeError& error) {
+    throw ShapeError(std::string(schema.name) + ": " + error.what());
+  } catch (const DTypeError& error) {
+    throw DTypeError(std::string(schema.name) + ": " + error.what());
+  }
+}
+
+}  // namespace
+
+Operator::Operator(Schema schema, Kernel kernel) : schema_(std::move(schema)), kernel_(kernel) {
+  Registry().push_back(this);
+}
+
+const std::vector<const Operator*>& Operator::All() { return Registry(); }
+
+const Operator& Operator::Named(const std::string& name) {
+  for (const Operator* op : All()) {
+    if (name == op->schema_.name) return *op;
+  }
+  throw std::runtime_error("this library has no operator named " + name);
+}
+
+void Operator::Check(Launch& launch) const {
+  InNameOf(schema_, [&] {
+    launch.output_dtypes = schema_.output_dtypes(launch.dtypes);
+    launch.output_shapes = schema_.output_shapes(launch.shapes, launch.attrs);
+  });
+}
+
+void Operator::Run(Launch& launch) const {
+  Check(launch);
+  kernel_(launch);
+}
+
+Shapes Operator::AotInferShape(const int* ndims, int64_t* const* shapes, AotExtra* extra) const {
+  const Shapes inputs = ReadShapes(schema_.inputs.size(), ndims, shapes);
+  return InNameOf(schema_, [&] { return schema_.output_shapes(inputs, ReadAttrs(schema_, extra)); });
+}
+
+int Operator::AotRun(int count, void** params, const int* ndims, int64_t* const* shapes, const char** dtypes,
+                     AotExtra* extra) const {
+  const size_t inputs = schema_.inputs.size(), outputs = schema_.outputs.size();
+  if (static_cast<size_t>(count) != inputs + outputs) {
+    throw std::runtime_error(std::string(schema_.name) + ": got " + Text(count) + " tensors, but needs " +
+                             Text(inputs + outputs));
+  }
+  Launch launch{ReadShapes(inputs, ndims, shapes),
+                DTypes(dtypes, dtypes + inputs),
+                ReadAttrs(schema_, extra),
+                {},
+                {},
+                params,
+                params + inputs};
+  Check(launch);
+  // A stale inference result would otherwise be a write out of bounds.
+  if (launch.output_shapes != ReadShapes(outputs, ndims + inputs, shapes + inputs) ||
+      launch.output_dtypes != DTypes(dtypes + inputs, dtypes + count)) {
+    throw std::runtime_error(std::string(schema_.name) +
+                             ": MindSpore allocated outputs that do not fit the inputs");
+  }
+  kernel_(launch);
+  return 0;
+}
+
+Shapes ReadShapes(size_t count, const int* ndims, int64_t* const* shapes) {
+  Shapes result;
+  result.reserve(count);
+  for (size_t i = 0; i < count; ++i) result.emplace_back(shapes[i], shapes[i] + ndims[i]);
+  return result;
+}
+
+void WarnOfBadPosition(int64_t position, int64_t table_rows) {
+  static std::atomic<bool> warned{false};
+  if (warned.exchange(true)) return;
+  std::fprintf(stderr,
+               "ms_custom_ops warning: rope: position %lld is outside the tables, which have P = %lld rows. "
+               "Such tokens come out as NaN. This is reported once.\n",
+               static_cast<long long>(position), static_cast<long long>(table_rows));
+}
+
+}  // namespace mco

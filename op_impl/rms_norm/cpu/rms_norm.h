@@ -1,0 +1,33 @@
+// The interface between RMSNorm's launcher and its SIMD body.
+#pragma once
+
+#include "op_impl/common/cpu/element.h"
+#include "op_impl/common/cpu/settings.h"
+
+namespace mco {
+
+// Pointers that an operator does not have are null.
+struct RmsNormArgs {
+  int64_t width;
+  float eps;
+  Element element;
+  Element weight_element;
+  bool stream;
+  const void *dy, *dsum, *x, *residual, *weight;
+  void* out;  // y, or dx
+  void* sum;
+};
+
+template <Isa>
+void RmsNormRows(const RmsNormArgs& args, int64_t begin, int64_t end);
+
+// Writes dx, and adds these rows' share of the weight's gradient to `dweight`.
+template <Isa>
+void RmsNormGradRows(const RmsNormArgs& args, int64_t begin, int64_t end, float* dweight);
+
+// Adds `count` rows of shares, each `stride` floats long, in order, and rounds to the weight's dtype.
+template <Isa>
+void RmsNormAddShares(const RmsNormArgs& args, const float* shares, int64_t count, int64_t stride,
+                      void* dweight);
+
+}  // namespace mco

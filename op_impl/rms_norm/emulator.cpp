@@ -1,0 +1,45 @@
+#include "op_impl/emulator/launch.h"
+#include "tiling/rms_norm_plan.h"
+
+#define DTYPE_X MCO_DTYPE
+#define DTYPE_WEIGHT MCO_PARAMETER_DTYPE
+
+#define MCO_KERNEL_FILE "op_impl/rms_norm/op_kernel/mco_rms_norm.cpp"
+#define mco_rms_norm MCO_BUILD(mco_rms_norm)
+#include "op_impl/emulator/each_dtype.inc"
+
+MCO_OPERATOR(RmsNorm, 1, [](const mco::Launch& launch) {
+  mco::emulator::LaunchKernel(launch, mco::RmsNormSchema(),
+                              MCO_ENTRY(mco_rms_norm, launch.dtypes[0], launch.dtypes.back()),
+                              mco::PlanRmsNorm);
+})
+
+#define MCO_KERNEL_FILE "op_impl/rms_norm/op_kernel/mco_rms_norm_grad.cpp"
+#define mco_rms_norm_grad MCO_BUILD(mco_rms_norm_grad)
+#include "op_impl/emulator/each_dtype.inc"
+
+MCO_OPERATOR(RmsNormGrad, 2, [](const mco::Launch& launch) {
+  mco::emulator::LaunchKernel(launch, mco::RmsNormGradSchema(),
+                              MCO_ENTRY(mco_rms_norm_grad, launch.dtypes[0], launch.dtypes.back()),
+                              mco::PlanRmsNormGrad);
+})
+
+#define MCO_KERNEL_FILE "op_impl/rms_norm/op_kernel/mco_add_rms_norm.cpp"
+#define mco_add_rms_norm MCO_BUILD(mco_add_rms_norm)
+#include "op_impl/emulator/each_dtype.inc"
+
+MCO_OPERATOR(AddRmsNorm, 2, [](const mco::Launch& launch) {
+  mco::emulator::LaunchKernel(launch, mco::AddRmsNormSchema(),
+                              MCO_ENTRY(mco_add_rms_norm, launch.dtypes[0], launch.dtypes.back()),
+                              mco::PlanRmsNorm);
+})
+
+#define MCO_KERNEL_FILE "op_impl/rms_norm/op_kernel/mco_add_rms_norm_grad.cpp"
+#define mco_add_rms_norm_grad MCO_BUILD(mco_add_rms_norm_grad)
+#include "op_impl/emulator/each_dtype.inc"
+
+MCO_OPERATOR(AddRmsNormGrad, 2, [](const mco::Launch& launch) {
+  mco::emulator::LaunchKernel(launch, mco::AddRmsNormGradSchema(),
+                              MCO_ENTRY(mco_add_rms_norm_grad, launch.dtypes[0], launch.dtypes.back()),
+                              mco::PlanRmsNormGrad);
+})

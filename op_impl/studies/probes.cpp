@@ -1,0 +1,74 @@
+// Kernels that repeat the vendor's experiments on copies and on bank conflicts. They have no result, and
+// ignore the rules on what they leave in UB, so they are only good for a trace.
+#include "common.h"
+#include "op_impl/studies/study.h"
+
+namespace mco::studies {
+namespace {
+
+// Runs kernel(attrs, x, all of UB) on every core, or on the forced number.
+template <class Kernel>
+void Probe(const Launch& launch, const Schema& schema, Kernel kernel) {
+  const Platform platform = emulator::CurrentPlatform();
+  PlanBase plan;
+  plan.cores = platform.tuning.cores ? platform.tuning.cores : platform.cores;
+  const auto on_core = [&](const GM_ADDR* tensors) {
+    AscendC::TPipe pipe;
+    Scratch ub;
+    pipe.InitBuffer(ub, platform.ub_bytes);
+    kernel(std::vector<int64_t>(launch.attrs.begin(), launch.attrs.end()), TensorAt<half>(tensors[0]), ub);
+  };
+  emulator::RunOnCores(launch, schema, plan, on_core, emulator::Here());
+}
+
+Schema ProbeSchema(const char* name, std::initializer_list<const char*> attrs) {
+  Schema schema{name,
+                {"x"},
+                {},
+                {},
+                [](const Shapes& in, const Attrs&) {
+                  RequireShape("x", in[0], Shape(2, kUnknownLength), "a matrix");
+                  return Shapes();
+                },
+                [](const DTypes&) { return DTypes(); }};
+  for (const char* attr : attrs) schema.attrs.push_back({attr, AttrType::kInt});
+  return schema;
+}
+
+// Each core reads its share of the rows, tile by tile. The columns are cut into slices, and each slice
+// is read `passes` times before the next.
+const Operator kCopy(
+    ProbeSchema("copy_probe", {"tile_rows", "tile_columns", "slices", "passes"}), [](const Launch& launch) {
+      Probe(launch, kCopy.schema(),
+            [&](const std::vector<int64_t>& attrs, GlobalTensor<half> x, Scratch& ub) {
+              for (int64_t attr : attrs)
+                emulator::RequireRange(emulator::Here(), "an attribute", attr, 1, UINT16_MAX);
+              const uint32_t tile_rows = attrs[0], tile_columns = attrs[1];
+              const int64_t width = launch.shapes[0][1], slice = DivideUp(width, attrs[2]), passes = attrs[3];
+              const int64_t rows = launch.shapes[0][0] / AscendC::GetBlockNum(),
+                            top = rows * AscendC::GetBlockIdx();
+              for (int64_t sweep = 0; sweep < attrs[2] * passes; ++sweep) {
+                const int64_t left = sweep / passes * slice, right = std::min(width, left + slice);
+                for (int64_t row = top; row < top + rows; row += tile_rows) {
+                  for (int64_t column = left; column < right; column += tile_columns) {
+                    const uint32_t length = std::min<int64_t>(tile_columns, right - column);
+                    Load(ub.Get<half>(), x[row * width + column], {tile_rows, length, width, tile_columns});
+                  }
+                }
+              }
+            });
+    });
+
+// 1000 sums of 4096 floats, with operands at the given bytes of UB.
+const Operator kBanks(
+    ProbeSchema("bank_probe", {"src0", "src1", "dst", "src0_block_stride", "src0_repeat_stride"}),
+    [](const Launch& launch) {
+      Probe(launch, kBanks.schema(), [](const std::vector<int64_t>& attrs, GlobalTensor<half>, Scratch& ub) {
+        const auto at = [&](size_t attr) { return ub.Get<float>()[attrs[attr] / sizeof(float)]; };
+        for (int i = 0; i < 1000; ++i)
+          AscendC::Add(at(2), at(0), at(1), 64, 64, {1, attrs[3], 1, 8, attrs[4], 8});
+      });
+    });
+
+}  // namespace
+}  // namespace mco::studies

@@ -24,7 +24,7 @@ COMMON_FLAGS = [
     "-D_GLIBCXX_USE_CXX11_ABI=0",  # as the MindSpore wheel
 ]  # fmt: skip
 
-# Files in op_impl/cpu/simd are compiled once per instruction set. The baseline links first.
+# Files in a cpu/simd folder are compiled once per instruction set. The baseline links first.
 ISA_FLAGS = {
     "x86_64": {
         "baseline": [],
@@ -37,21 +37,23 @@ ISA_FLAGS = {
 Unit = tuple[Path, list[str]]  # a source file and its own flags
 
 
-def units(folder: str, pattern: str = "*.cpp", flags: list[str] | None = None) -> list[Unit]:
-    return [(source, flags or []) for source in sorted(Path(folder).glob(pattern))]
+def units(*patterns: str, flags: list[str] | None = None) -> list[Unit]:
+    return [(source, flags or []) for pattern in patterns for source in sorted(Path("op_impl").glob(pattern))]
 
 
 def cpu_units(machine: str) -> list[Unit]:
-    result = units("op_impl/aot") + units("op_impl/cpu")
+    result = units("common/aot/*.cpp", "*/cpu/*.cpp")
     for isa, flags in ISA_FLAGS.get(machine, {"baseline": []}).items():
         defines = [f"-DMCO_ISA={isa}", f"-DMCO_ISA_{isa.upper()}"]
-        result += units("op_impl/cpu/simd", flags=["-O3", *defines, *flags])
+        result += units("*/cpu/simd/*.cpp", flags=["-O3", *defines, *flags])
     return result
 
 
 def emulator_units(_machine: str) -> list[Unit]:
-    includes = ["-Iop_impl/emulator/include", "-Iop_impl/ascendc/op_kernel", "-Itiling"]
-    return units("op_impl/aot") + units("op_impl/emulator", "**/*.cpp", includes)
+    includes = ["-Iop_impl/emulator/include", "-Iop_impl/common/op_kernel", "-Itiling"]
+    return units("common/aot/*.cpp") + units(
+        "*/emulator.cpp", "emulator/**/*.cpp", "studies/*.cpp", flags=includes
+    )
 
 
 LIBRARIES = {"libmco_cpu": cpu_units, "libmco_emulator": emulator_units}
@@ -118,9 +120,15 @@ class BuildNative(build_ext):
     def copy_ascend_sources(self, target: Path) -> None:
         """Ship what `ms-custom-ops build-ascend` hands to CANN."""
         shutil.rmtree(target, ignore_errors=True)
-        for folder in ("op_impl/ascendc", "tiling"):
-            if Path(folder).is_dir():
-                shutil.copytree(folder, target / folder)
+        for pattern in (
+            "op_impl/*/op_host/*",
+            "op_impl/*/op_kernel/*",
+            "op_impl/common/CMakeLists.txt",
+            "tiling/*",
+        ):
+            for file in Path().glob(pattern):
+                (target / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, target / file)
 
 
 setup(

@@ -15,30 +15,30 @@ struct LinearSwigluProblem {
 };
 
 inline LinearSwigluProblem DescribeLinearSwiglu(const Shapes& in, const Attrs& attrs) {
-  return {RowCount(in[0]), in[1][1], in[1][0], attrs[0] != 0, attrs[1] != 0};
+  return {RowCount(in[0]), in[1][1], in[1][0], attrs.Flag("gate_bias"), attrs.Flag("up_bias")};
 }
 
 // An absent bias is a placeholder of x's dtype.
 inline Schema LinearSwigluSchema() {
   return {"linear_swiglu",
-          {"x", "w_gate", "w_up", "b_gate", "b_up"},
+          {{"x", AnyFloat()},
+           {"w_gate", Like("x")},
+           {"w_up", Like("x")},
+           {"b_gate", Like("x")},
+           {"b_up", Like("x")}},
           {{"gate_bias", AttrType::kBool}, {"up_bias", AttrType::kBool}},
-          {"y"},
+          {{"y", Like("x")}},
           [](const Shapes& in, const Attrs& attrs) {
             RequireRows("x", in[0]);
             const int64_t features = HasRank(in[1]) && in[1].size() == 2 ? in[1][0] : kUnknownLength;
             RequireShape("w_gate", in[1], Shape{features, LastAxis(in[0])}, "that is [F, last axis of x]");
             RequireShape("w_up", in[2], in[1], "like w_gate");
-            if (attrs[0] != 0) RequireShape("b_gate", in[3], Shape(1, features), "one per row of w_gate");
-            if (attrs[1] != 0) RequireShape("b_up", in[4], Shape(1, features), "one per row of w_up");
+            if (attrs.Flag("gate_bias"))
+              RequireShape("b_gate", in[3], Shape(1, features), "one per row of w_gate");
+            if (attrs.Flag("up_bias")) RequireShape("b_up", in[4], Shape(1, features), "one per row of w_up");
             return Shapes{WithLastAxis(in[0], features)};
           },
-          [](const DTypes& in) {
-            RequireFloat("x", in[0]);
-            const Schema schema = LinearSwigluSchema();
-            for (size_t i = 1; i < in.size(); ++i) RequireDType(schema.inputs[i], in[i], "x", in[0]);
-            return DTypes{in[0]};
-          }};
+          Kernels::kCpuAndAscendC};
 }
 
 }  // namespace mco

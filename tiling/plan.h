@@ -29,10 +29,11 @@ struct Platform {
 struct PlanBase {
   uint32_t cores = 1;                                    // to launch
   int64_t workspace_bytes = 0;                           // of the kernel's own
+  bool syncs_cores = false;                              // the kernel calls SyncAll
   std::vector<std::pair<const char*, int64_t>> summary;  // for `profile` to print
 };
 
-// `Tiling` is the plain struct, in op_kernel, that the kernel receives.
+// `Tiling` is the plain struct, in a *_tiling.h, that the kernel receives.
 template <class Tiling>
 struct Plan : PlanBase {
   Tiling tiling = Tiling();

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "rms_norm_shape.h"
+#include "rms_norm_tiling.h"
 #include "row_plan.h"
 
 namespace mco {
@@ -32,8 +33,8 @@ inline Plan<RmsNormTiling> Make(const Shape& x, float eps, const row_plan::Needs
 inline Plan<RmsNormTiling> PlanRmsNorm(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
                                        const Platform& platform) {
   const int64_t tensors = in.size() - 1;
-  return rms_norm_plan::Make(in[0], static_cast<float>(attrs[0]),
-                             rms_norm_plan::Shared(dtypes[0], tensors, tensors), platform);
+  return rms_norm_plan::Make(in[0], attrs.Float("eps"), rms_norm_plan::Shared(dtypes[0], tensors, tensors),
+                             platform);
 }
 
 inline Plan<RmsNormTiling> PlanRmsNormGrad(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
@@ -44,8 +45,9 @@ inline Plan<RmsNormTiling> PlanRmsNormGrad(const Shapes& in, const DTypes& dtype
   needs.row_vectors += 2;     // and of g x
   needs.least_plane =
       std::max(platform.cores, platform.tuning.cores) * kRepeatFloats;  // a strip of every core's sums
-  Plan<RmsNormTiling> plan = rms_norm_plan::Make(in[0], static_cast<float>(attrs[0]), needs, platform);
+  Plan<RmsNormTiling> plan = rms_norm_plan::Make(in[0], attrs.Float("eps"), needs, platform);
 
+  plan.syncs_cores = true;
   const RowTiling& cut = plan.tiling.cut;
   const int64_t share = RoundUp(DivideUp(cut.width, plan.cores), kRepeatFloats);
   plan.tiling.strip =

@@ -10,83 +10,69 @@ namespace mco {
 namespace rms_norm_rule {
 
 // Every input but the last, the weight, is an activation like in[x].
-inline void CheckShapes(const Shapes& in, const Attrs& attrs, const std::vector<const char*>& names,
-                        size_t x) {
+inline void CheckShapes(const Shapes& in, const Attrs& attrs, const std::vector<Param>& inputs, size_t x) {
   RequireRows("x", in[x]);
-  for (size_t i = 0; i + 1 < in.size(); ++i) RequireShape(names[i], in[i], in[x], "like x");
+  for (size_t i = 0; i + 1 < in.size(); ++i) RequireShape(inputs[i].name, in[i], in[x], "like x");
   RequireShape("weight", in.back(), Shape(1, LastAxis(in[x])), "the last axis of x");
-  if (!(attrs[0] >= 0 && attrs[0] <= 3e38)) {
-    throw ShapeError("eps is " + std::to_string(attrs[0]) + ", but needs to be finite and not negative");
+  const float eps = attrs.Float("eps");
+  if (!(eps >= 0 && eps <= 3e38)) {
+    throw ShapeError("eps is " + std::to_string(eps) + ", but needs to be finite and not negative");
   }
-}
-
-inline void CheckDTypes(const DTypes& in, const std::vector<const char*>& names, size_t x) {
-  RequireFloat("x", in[x]);
-  for (size_t i = 0; i + 1 < in.size(); ++i) RequireDType(names[i], in[i], "x", in[x]);
-  RequireFloat32Or("weight", in.back(), "x", in[x]);
 }
 
 }  // namespace rms_norm_rule
 
 inline Schema RmsNormSchema() {
   return {"rms_norm",
-          {"x", "weight"},
+          {{"x", AnyFloat()}, {"weight", Float32Or("x")}},
           {{"eps", AttrType::kFloat}},
-          {"y"},
+          {{"y", Like("x")}},
           [](const Shapes& in, const Attrs& attrs) {
             rms_norm_rule::CheckShapes(in, attrs, RmsNormSchema().inputs, 0);
             return Shapes{in[0]};
           },
-          [](const DTypes& in) {
-            rms_norm_rule::CheckDTypes(in, RmsNormSchema().inputs, 0);
-            return DTypes{in[0]};
-          }};
+          Kernels::kCpuAndAscendC};
 }
 
 inline Schema RmsNormGradSchema() {
   return {"rms_norm_grad",
-          {"dy", "x", "weight"},
+          {{"dy", Like("x")}, {"x", AnyFloat()}, {"weight", Float32Or("x")}},
           {{"eps", AttrType::kFloat}},
-          {"dx", "dweight"},
+          {{"dx", Like("x")}, {"dweight", Like("weight")}},
           [](const Shapes& in, const Attrs& attrs) {
             rms_norm_rule::CheckShapes(in, attrs, RmsNormGradSchema().inputs, 1);
             return Shapes{in[1], in[2]};
           },
-          [](const DTypes& in) {
-            rms_norm_rule::CheckDTypes(in, RmsNormGradSchema().inputs, 1);
-            return DTypes{in[1], in[2]};
-          }};
+          Kernels::kCpuAndAscendC};
 }
 
 inline Schema AddRmsNormSchema() {
   return {"add_rms_norm",
-          {"x", "residual", "weight"},
+          {{"x", AnyFloat()}, {"residual", Like("x")}, {"weight", Float32Or("x")}},
           {{"eps", AttrType::kFloat}},
-          {"y", "sum"},
+          {{"y", Like("x")}, {"sum", Like("x")}},
           [](const Shapes& in, const Attrs& attrs) {
             rms_norm_rule::CheckShapes(in, attrs, AddRmsNormSchema().inputs, 0);
             return Shapes(2, in[0]);
           },
-          [](const DTypes& in) {
-            rms_norm_rule::CheckDTypes(in, AddRmsNormSchema().inputs, 0);
-            return DTypes(2, in[0]);
-          }};
+          Kernels::kCpuAndAscendC};
 }
 
 // dx includes dsum, and is the gradient of both x and residual.
 inline Schema AddRmsNormGradSchema() {
   return {"add_rms_norm_grad",
-          {"dy", "dsum", "x", "residual", "weight"},
+          {{"dy", Like("x")},
+           {"dsum", Like("x")},
+           {"x", AnyFloat()},
+           {"residual", Like("x")},
+           {"weight", Float32Or("x")}},
           {{"eps", AttrType::kFloat}},
-          {"dx", "dweight"},
+          {{"dx", Like("x")}, {"dweight", Like("weight")}},
           [](const Shapes& in, const Attrs& attrs) {
             rms_norm_rule::CheckShapes(in, attrs, AddRmsNormGradSchema().inputs, 2);
             return Shapes{in[2], in[4]};
           },
-          [](const DTypes& in) {
-            rms_norm_rule::CheckDTypes(in, AddRmsNormGradSchema().inputs, 2);
-            return DTypes{in[2], in[4]};
-          }};
+          Kernels::kCpuAndAscendC};
 }
 
 }  // namespace mco

@@ -13,12 +13,12 @@ enum class RopeLayout { kBSHD, kBHSD, kSBHD, kTHD };
 
 struct RopeAttrs {
   explicit RopeAttrs(const Attrs& attrs)
-      : layout(static_cast<RopeLayout>(static_cast<int>(attrs[0]))),
-        interleaved(attrs[1] != 0),
-        lookup(attrs[2] != 0),
-        backward(attrs[3] != 0) {
-    if (attrs[0] < 0 || attrs[0] > 3)
-      throw ShapeError("layout is " + std::to_string(attrs[0]) + ", not 0 to 3");
+      : layout(static_cast<RopeLayout>(attrs.Int("layout"))),
+        interleaved(attrs.Flag("interleaved")),
+        lookup(attrs.Flag("lookup")),
+        backward(attrs.Flag("backward")) {
+    const int64_t code = attrs.Int("layout");
+    if (code < 0 || code > 3) throw ShapeError("layout is " + std::to_string(code) + ", not 0 to 3");
   }
   RopeLayout layout;
   bool interleaved;
@@ -126,17 +126,6 @@ inline Shapes OutputShapes(const Shapes& in, const Attrs& values) {
   return Shapes(in.begin(), in.begin() + tensors);
 }
 
-inline DTypes OutputDTypes(const DTypes& in) {
-  const size_t tensors = in.size() - 3;
-  const char* first = tensors == 1 ? "x" : "q";
-  RequireFloat(first, in[0]);
-  if (tensors == 2) RequireDType("k", in[1], "q", in[0]);
-  RequireFloat32Or("cos", in[tensors], first, in[0]);
-  RequireDType("sin", in[tensors + 1], "cos", in[tensors]);
-  if (in.back() != "int32" && in.back() != "int64") RefuseDType("positions", in.back(), "int32 or int64");
-  return DTypes(tensors, in[0]);
-}
-
 inline std::vector<AttrSpec> AttrSpecs() {
   return {{"layout", AttrType::kInt},
           {"interleaved", AttrType::kBool},
@@ -179,17 +168,25 @@ inline RopeProblem DescribeRope(const Shapes& in, const Attrs& values) {
 }
 
 inline Schema RopeSchema() {
-  return {"rope", {"x", "cos", "sin", "positions"}, rope_rule::AttrSpecs(),
-          {"y"},  rope_rule::OutputShapes,          rope_rule::OutputDTypes};
+  return {"rope",
+          {{"x", AnyFloat()}, {"cos", Float32Or("x")}, {"sin", Like("cos")}, {"positions", AnyIndex()}},
+          rope_rule::AttrSpecs(),
+          {{"y", Like("x")}},
+          rope_rule::OutputShapes,
+          Kernels::kCpuAndAscendC};
 }
 
 inline Schema RopeQkSchema() {
   return {"rope_qk",
-          {"q", "k", "cos", "sin", "positions"},
+          {{"q", AnyFloat()},
+           {"k", Like("q")},
+           {"cos", Float32Or("q")},
+           {"sin", Like("cos")},
+           {"positions", AnyIndex()}},
           rope_rule::AttrSpecs(),
-          {"q_out", "k_out"},
+          {{"q_out", Like("q")}, {"k_out", Like("q")}},
           rope_rule::OutputShapes,
-          rope_rule::OutputDTypes};
+          Kernels::kCpuAndAscendC};
 }
 
 }  // namespace mco

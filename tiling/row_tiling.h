@@ -31,23 +31,4 @@ struct RowTiling {
   RowBuffers buffers;
 };
 
-struct RmsNormTiling {
-  RowTiling cut;
-  float eps;
-  float inverse_width;  // a kernel cannot convert an integer to a float
-  float least_peak;     // a power of two near sqrt(eps)
-  uint32_t strip;       // columns of dweight that a core adds up at a time
-};
-
-constexpr uint32_t kRmsNormPlanes = 2, kRmsNormGradPlanes = 3;  // work and x, then dy
-
-// Values per row that a gradient kernel keeps in the workspace between its two passes over wide rows.
-constexpr uint32_t kRmsNormSaved = 3;
-
-struct SwigluQuantTiling {
-  RowTiling cut;
-  uint32_t smoothed;
-  uint32_t kept;  // floats of a whole row of y, if that stays in UB while its chunks arrive; else 0
-};
-
 }  // namespace mco

@@ -1,127 +1,111 @@
-// What an operator takes and returns, and the checks that shape rules are made of.
+// The one declaration of an operator. MindSpore's primitive, CANN's OpDef and every check derive from it.
 //
 // Everything in this folder is header-only C++11, because CANN compiles op_host as C++11.
 #pragma once
 
-#include <cstdint>
-#include <stdexcept>
-#include <string>
-#include <vector>
+#include <algorithm>
+
+#include "attrs.h"
+#include "dtypes.h"
+#include "shapes.h"
 
 namespace mco {
 
-// While a graph compiles, a shape may hold unknown lengths or have no known rank.
-// The rules check what is known, and run again on the real shapes before each launch.
-using Shape = std::vector<int64_t>;
-constexpr int64_t kUnknownLength = -1;
-constexpr int64_t kUnknownRank = -2;  // as the only entry
+enum class Use { kRead, kWritten };
 
-using Shapes = std::vector<Shape>;
-using DTypes = std::vector<std::string>;  // "float32", "bfloat16", "int64", ...
-using Attrs = std::vector<double>;        // in the order of Schema::attrs
+// An input or an output.
+struct Param {
+  Param(const char* name, DTypeRule dtype, Use use = Use::kRead) : name(name), dtype(dtype), use(use) {}
 
-struct ShapeError : std::invalid_argument {
-  using std::invalid_argument::invalid_argument;
-};
-
-struct DTypeError : std::invalid_argument {
-  using std::invalid_argument::invalid_argument;
-};
-
-enum class AttrType { kBool, kInt, kFloat };
-
-struct AttrSpec {
   const char* name;
-  AttrType type;
+  DTypeRule dtype;
+  Use use;  // of an input
 };
+
+// The kernels that an operator has. An Ascend C kernel serves the backends `ascend` and `emulator`.
+// Where there is none, the operator's Python file says what runs instead.
+enum class Kernels { kCpuAndAscendC, kCpu, kAscendC };
 
 // No operator has optional inputs. One that may be absent comes with a flag among the
 // attributes; while the flag is off, the input is a one-element placeholder that is never read.
 struct Schema {
   const char* name;
-  std::vector<const char*> inputs;
+  std::vector<Param> inputs;
   std::vector<AttrSpec> attrs;
-  std::vector<const char*> outputs;
-  Shapes (*output_shapes)(const Shapes&, const Attrs&);
-  DTypes (*output_dtypes)(const DTypes&);
+  std::vector<Param> outputs;
+  Shapes (*output_shapes)(const Shapes&, const Attrs&);  // checks the inputs' shapes and the attributes
+  Kernels kernels;
 };
 
-inline bool HasRank(const Shape& shape) { return shape.size() != 1 || shape[0] != kUnknownRank; }
-inline bool MayEqual(int64_t a, int64_t b) { return a == b || a == kUnknownLength || b == kUnknownLength; }
+namespace dtype_rule {
 
-inline bool MayEqual(const Shape& a, const Shape& b) {
-  if (!HasRank(a) || !HasRank(b)) return true;
-  if (a.size() != b.size()) return false;
-  for (size_t i = 0; i < a.size(); ++i) {
-    if (!MayEqual(a[i], b[i])) return false;
+inline size_t InputNamed(const Schema& schema, const std::string& name) {
+  for (size_t i = 0; i < schema.inputs.size(); ++i) {
+    if (name == schema.inputs[i].name) return i;
   }
-  return true;
+  throw std::logic_error("the schema has no input " + name);
 }
 
-inline int64_t ElementCount(const Shape& shape) {
-  int64_t count = 1;
-  for (int64_t length : shape) count *= length;
-  return count;
-}
-
-// The number of rows when the last axis is a row.
-inline int64_t RowCount(const Shape& shape) { return ElementCount(Shape(shape.begin(), shape.end() - 1)); }
-
-inline int64_t LastAxis(const Shape& shape) { return HasRank(shape) ? shape.back() : kUnknownLength; }
-
-inline Shape WithLastAxis(Shape shape, int64_t length) {
-  if (HasRank(shape)) shape.back() = length;
-  return shape;
-}
-
-inline int64_t ElementBytes(const std::string& dtype) {
-  if (dtype == "int8") return 1;
-  if (dtype == "float16" || dtype == "bfloat16") return 2;
-  return dtype == "int64" ? 8 : 4;
-}
-
-inline std::string Text(int64_t length) { return length < 0 ? "?" : std::to_string(length); }
-
-inline std::string Text(const Shape& shape) {
-  if (!HasRank(shape)) return "[...]";
-  std::string text;
-  for (int64_t length : shape) text += (text.empty() ? "" : ", ") + Text(length);
-  return "[" + text + "]";
-}
-
-// Messages name the argument; whoever catches the error puts the operator's name in front.
-[[noreturn]] inline void RefuseShape(const char* argument, const Shape& got, const std::string& needs) {
-  throw ShapeError(std::string(argument) + " has shape " + Text(got) + ", but needs " + needs);
-}
-
-[[noreturn]] inline void RefuseDType(const char* argument, const std::string& got, const std::string& needs) {
-  throw DTypeError(std::string(argument) + " has dtype " + got + ", but needs " + needs);
-}
-
-inline void RequireShape(const char* argument, const Shape& got, const Shape& needed, const char* why) {
-  if (!MayEqual(got, needed)) RefuseShape(argument, got, Text(needed) + ", " + why);
-}
-
-inline void RequireRows(const char* argument, const Shape& got) {
-  if (got.empty()) RefuseShape(argument, got, "at least one axis");
-}
-
-inline void RequireFloat(const char* argument, const std::string& got) {
-  if (got != "float32" && got != "float16" && got != "bfloat16") {
-    RefuseDType(argument, got, "float32, float16 or bfloat16");
+// The inputs' indices, each after the one that its rule refers to.
+inline std::vector<size_t> Order(const Schema& schema) {
+  std::vector<size_t> order;
+  for (size_t i = 0; i < schema.inputs.size(); ++i) {
+    if (schema.inputs[i].dtype.like == nullptr) order.push_back(i);
   }
+  for (size_t done = 0; done < order.size(); ++done) {
+    for (size_t i = 0; i < schema.inputs.size(); ++i) {
+      const char* like = schema.inputs[i].dtype.like;
+      if (like != nullptr && InputNamed(schema, like) == order[done]) order.push_back(i);
+    }
+  }
+  return order;
 }
 
-inline void RequireDType(const char* argument, const std::string& got, const char* other,
-                         const std::string& needed) {
-  if (got != needed) RefuseDType(argument, got, needed + ", like " + other);
+inline DTypes Allowed(const Schema& schema, const DTypeRule& rule, const DTypes& in) {
+  DTypes allowed(rule.choices.begin(), rule.choices.end());
+  if (rule.like == nullptr) return allowed;
+  const std::string& other = in[InputNamed(schema, rule.like)];
+  if (std::find(allowed.begin(), allowed.end(), other) == allowed.end()) allowed.push_back(other);
+  return allowed;
 }
 
-// For tables and weights, which may be more precise than the activations.
-inline void RequireFloat32Or(const char* argument, const std::string& got, const char* other,
-                             const std::string& dtype) {
-  if (got == "float32" || got == dtype) return;
-  RefuseDType(argument, got, (dtype == "float32" ? "" : "float32 or ") + dtype + ", like " + other);
+inline void Require(const Param& input, const std::string& got, const DTypes& allowed) {
+  if (std::find(allowed.begin(), allowed.end(), got) != allowed.end()) return;
+  std::string needs = allowed[0];
+  for (size_t i = 1; i < allowed.size(); ++i) needs += (i + 1 < allowed.size() ? ", " : " or ") + allowed[i];
+  if (input.dtype.like != nullptr) needs += std::string(", like ") + input.dtype.like;
+  throw DTypeError(std::string(input.name) + " has dtype " + got + ", but needs " + needs);
+}
+
+}  // namespace dtype_rule
+
+// Checks the inputs' dtypes.
+inline DTypes OutputDTypes(const Schema& schema, const DTypes& in) {
+  for (size_t i : dtype_rule::Order(schema)) {
+    dtype_rule::Require(schema.inputs[i], in[i], dtype_rule::Allowed(schema, schema.inputs[i].dtype, in));
+  }
+  DTypes out;
+  for (const Param& output : schema.outputs) out.push_back(dtype_rule::Allowed(schema, output.dtype, in)[0]);
+  return out;
+}
+
+// Every allowed call: the dtypes of its inputs, then of its outputs.
+inline std::vector<DTypes> DTypeCombinations(const Schema& schema) {
+  std::vector<DTypes> calls(1, DTypes(schema.inputs.size()));
+  for (size_t i : dtype_rule::Order(schema)) {
+    std::vector<DTypes> longer;
+    for (const DTypes& call : calls) {
+      for (const std::string& dtype : dtype_rule::Allowed(schema, schema.inputs[i].dtype, call)) {
+        longer.push_back(call);
+        longer.back()[i] = dtype;
+      }
+    }
+    calls = longer;
+  }
+  for (DTypes& call : calls) {
+    for (const std::string& dtype : OutputDTypes(schema, call)) call.push_back(dtype);
+  }
+  return calls;
 }
 
 }  // namespace mco

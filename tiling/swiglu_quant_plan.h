@@ -3,13 +3,14 @@
 
 #include "row_plan.h"
 #include "swiglu_quant_shape.h"
+#include "swiglu_quant_tiling.h"
 
 namespace mco {
 
 inline Plan<SwigluQuantTiling> PlanSwigluQuant(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
                                                const Platform& platform) {
   const int64_t kShortestChunk = 2048;  // below this, computing y twice costs less than so many instructions
-  const bool smoothed = attrs[0] != 0;
+  const bool smoothed = attrs.Flag("smoothed");
   const int64_t width = in[0].back();
   row_plan::Needs needs{2, ElementBytes(dtypes[0]), 1, 1, 2, smoothed, 3 + kBlockFloats, 0, kBlockFloats};
 

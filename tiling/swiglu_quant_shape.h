@@ -7,19 +7,17 @@ namespace mco {
 
 inline Schema SwigluQuantSchema() {
   return {"swiglu_quant",
-          {"gate", "up", "smooth"},
+          {{"gate", AnyFloat()}, {"up", Like("gate")}, {"smooth", Float32Or("gate")}},
           {{"smoothed", AttrType::kBool}},
-          {"q", "scale"},
+          {{"q", Only("int8")}, {"scale", Only("float32")}},
           [](const Shapes& in, const Attrs& attrs) {
             RequireRows("gate", in[0]);
             const Shape q = SwigluShape(in[0], in[1]);
-            if (attrs[0] != 0) RequireShape("smooth", in[2], Shape(1, LastAxis(q)), "the last axis of gate");
+            if (attrs.Flag("smoothed"))
+              RequireShape("smooth", in[2], Shape(1, LastAxis(q)), "the last axis of gate");
             return Shapes{q, HasRank(q) ? Shape(q.begin(), q.end() - 1) : q};
           },
-          [](const DTypes& in) {
-            RequireFloat32Or("smooth", in[2], "gate", SwigluDType(in[0], in[1]));
-            return DTypes({std::string("int8"), std::string("float32")});
-          }};
+          Kernels::kCpuAndAscendC};
 }
 
 }  // namespace mco

@@ -23,18 +23,12 @@ inline SwigluProblem DescribeSwiglu(const Shape& gate) {
 }
 
 inline SwigluProblem DescribeSwigluPacked(const Shape& x, const Attrs& attrs) {
-  if (attrs[0] != 0) return {SwigluForm::kInterleaved, 1, ElementCount(x) / 2};
+  if (attrs.Flag("interleaved")) return {SwigluForm::kInterleaved, 1, ElementCount(x) / 2};
   return {SwigluForm::kHalves, RowCount(x), x.back() / 2};
 }
 
 inline Shape SwigluShape(const Shape& gate, const Shape& up) {
   RequireShape("up", up, gate, "like gate");
-  return gate;
-}
-
-inline std::string SwigluDType(const std::string& gate, const std::string& up) {
-  RequireFloat("gate", gate);
-  RequireDType("up", up, "gate", gate);
   return gate;
 }
 
@@ -48,54 +42,44 @@ inline Shape SwigluPackedShape(const Shape& x) {
 
 inline Schema SwigluSchema() {
   return {"swiglu",
-          {"gate", "up"},
+          {{"gate", AnyFloat()}, {"up", Like("gate")}},
           {},
-          {"y"},
+          {{"y", Like("gate")}},
           [](const Shapes& in, const Attrs&) { return Shapes{SwigluShape(in[0], in[1])}; },
-          [](const DTypes& in) { return DTypes{SwigluDType(in[0], in[1])}; }};
+          Kernels::kCpuAndAscendC};
 }
 
 inline Schema SwigluGradSchema() {
   return {"swiglu_grad",
-          {"dy", "gate", "up"},
+          {{"dy", Like("gate")}, {"gate", AnyFloat()}, {"up", Like("gate")}},
           {},
-          {"dgate", "dup"},
+          {{"dgate", Like("gate")}, {"dup", Like("gate")}},
           [](const Shapes& in, const Attrs&) {
             RequireShape("dy", in[0], SwigluShape(in[1], in[2]), "like gate");
             return Shapes{in[1], in[2]};
           },
-          [](const DTypes& in) {
-            RequireDType("dy", in[0], "gate", SwigluDType(in[1], in[2]));
-            return DTypes(2, in[1]);
-          }};
+          Kernels::kCpuAndAscendC};
 }
 
 inline Schema SwigluPackedSchema() {
   return {"swiglu_packed",
-          {"x"},
+          {{"x", AnyFloat()}},
           {{"interleaved", AttrType::kBool}},
-          {"y"},
+          {{"y", Like("x")}},
           [](const Shapes& in, const Attrs&) { return Shapes{SwigluPackedShape(in[0])}; },
-          [](const DTypes& in) {
-            RequireFloat("x", in[0]);
-            return in;
-          }};
+          Kernels::kCpuAndAscendC};
 }
 
 inline Schema SwigluPackedGradSchema() {
   return {"swiglu_packed_grad",
-          {"dy", "x"},
+          {{"dy", Like("x")}, {"x", AnyFloat()}},
           {{"interleaved", AttrType::kBool}},
-          {"dx"},
+          {{"dx", Like("x")}},
           [](const Shapes& in, const Attrs&) {
             RequireShape("dy", in[0], SwigluPackedShape(in[1]), "half as wide as x");
             return Shapes{in[1]};
           },
-          [](const DTypes& in) {
-            RequireFloat("x", in[1]);
-            RequireDType("dy", in[0], "x", in[1]);
-            return DTypes{in[1]};
-          }};
+          Kernels::kCpuAndAscendC};
 }
 
 }  // namespace mco

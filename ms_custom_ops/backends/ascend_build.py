@@ -95,9 +95,9 @@ def cann_environment(cann: Path, log: TextIO) -> dict[str, str]:
     return environment | {"ASCEND_HOME_PATH": str(cann)}
 
 
-def copy_into(source: Path, target: Path, pattern: str = "**/*") -> None:
+def copy_into(source: Path, target: Path) -> None:
     """Copies contents but not modes: the source may be read-only, and CANN executes files of the project."""
-    for file in source.glob(pattern):
+    for file in source.rglob("*"):
         if file.is_file():
             copy = target / file.relative_to(source)
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -106,12 +106,18 @@ def copy_into(source: Path, target: Path, pattern: str = "**/*") -> None:
 
 
 def write_project(project: Path, cann: Path | None) -> None:
-    if not (package.SOURCES / "op_impl/ascendc").is_dir():
+    """CANN wants every operator in one op_host and one op_kernel folder."""
+    common, tiling = package.SOURCES / "op_impl/common", package.SOURCES / "tiling"
+    if not common.is_dir():
         raise RuntimeError(f"the Ascend C sources are missing from {package.SOURCES}: reinstall the library.")
     if project.exists():
         shutil.rmtree(project)
-    copy_into(package.SOURCES / "op_impl/ascendc", project)
-    copy_into(package.SOURCES / "tiling", project / "op_host", "*.h")
+    for family in common.parent.iterdir():
+        copy_into(family, project)
+    copy_into(tiling, project / "op_host")
+    for pattern in ("layout.h", "*_tiling.h"):  # the structs that plans hand to kernels
+        for header in list(project.glob(f"op_host/{pattern}")):
+            header.rename(project / "op_kernel" / header.name)
     if cann and not (cann / CMAKE_MODULES).is_dir():
         # The template puts op_kernel on op_host's include path, as our own CMakeLists.txt do.
         copy_into(cann / TEMPLATES / "customize", project)

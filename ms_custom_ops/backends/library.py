@@ -27,6 +27,9 @@ class Schema:
     inputs: list[str]
     attrs: list[list[str]]  # [name, "bool" | "int" | "float"]
     outputs: list[str]
+    dtypes: list[list[str]]  # each allowed call's: of the inputs, then of the outputs
+    written: list[str]  # the inputs that the kernel writes
+    backends: list[str]  # those of "cpu", "emulator" and "ascend" that have a kernel
 
     @property
     def symbol(self) -> str:

@@ -17,8 +17,15 @@ Platform PlatformOf(const Soc& soc) {
 Platform CurrentPlatform() { return tracing ? tracing->platform : PlatformOf(ChosenSoc()); }
 
 size_t BuildFor(const std::string& dtype, const std::string& parameter) {
-  if (dtype == "float32") return 0;
-  return (dtype == "float16" ? 1 : 3) + (parameter == dtype);
+  const std::pair<const char*, const char*> builds[] = {{"float32", "float32"},
+                                                        {"float16", "float32"},
+                                                        {"float16", "float16"},
+                                                        {"bfloat16", "float32"},
+                                                        {"bfloat16", "bfloat16"}};
+  for (size_t i = 0; i < std::size(builds); ++i) {
+    if (dtype == builds[i].first && parameter == builds[i].second) return i;
+  }
+  throw DTypeError("the emulator has no build of the kernel for " + dtype + " with " + parameter);
 }
 
 void RunOnCores(const Launch& launch, const Schema& schema, const PlanBase& plan,
@@ -33,11 +40,11 @@ void RunOnCores(const Launch& launch, const Schema& schema, const PlanBase& plan
   std::vector<Tensor> tensors;
   for (size_t i = 0; i < schema.inputs.size(); ++i) {
     const int64_t bytes = ElementCount(launch.shapes[i]) * ElementBytes(launch.dtypes[i]);
-    tensors.push_back({schema.inputs[i], Tensor::kInput, launch.inputs[i], bytes});
+    tensors.push_back({schema.inputs[i].name, Tensor::kInput, launch.inputs[i], bytes});
   }
   for (size_t i = 0; i < schema.outputs.size(); ++i) {
     const int64_t bytes = ElementCount(launch.output_shapes[i]) * ElementBytes(launch.output_dtypes[i]);
-    tensors.push_back({schema.outputs[i], Tensor::kOutput, launch.outputs[i], bytes});
+    tensors.push_back({schema.outputs[i].name, Tensor::kOutput, launch.outputs[i], bytes});
   }
   std::vector<uint8_t> workspace(tracing ? 0 : plan.workspace_bytes);
   tensors.push_back(

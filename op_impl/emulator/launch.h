@@ -49,11 +49,11 @@ size_t BuildFor(const std::string& dtype, const std::string& parameter = "float3
 }  // namespace mco::emulator
 
 // CANN compiles a kernel file once for each combination of dtypes. To do the same here:
-//   #define MCO_KERNEL_FILE "mco_swiglu.cpp"
-//   #define mco_swiglu MCO_BUILD(mco_swiglu)
-//   #define DTYPE_GATE MCO_DTYPE             (or MCO_PARAMETER_DTYPE, for a table or weight)
+//   #define MCO_KERNEL_FILE "op_impl/my_op/op_kernel/mco_my_op.cpp"
+//   #define mco_my_op MCO_BUILD(mco_my_op)
+//   #define DTYPE_X MCO_DTYPE                (or MCO_PARAMETER_DTYPE, for a table or weight)
 //   #include "op_impl/emulator/each_dtype.inc"
-// MCO_ENTRY(mco_swiglu, dtype) or MCO_ENTRY(mco_rope, dtype, table dtype) then picks a build.
+// MCO_ENTRY(mco_my_op, dtype) or MCO_ENTRY(mco_my_op, dtype, table dtype) then picks a build.
 #define MCO_PASTE(a, b) a##b
 #define MCO_SUFFIXED(a, b) MCO_PASTE(a, b)
 #define MCO_BUILD(entry) MCO_SUFFIXED(entry##_build, MCO_BUILD_INDEX)

@@ -1,4 +1,5 @@
 #include "op_impl/emulator/launch.h"
+#include "op_impl/rope/warning.h"
 #include "tiling/rope_plan.h"
 
 #define DTYPE_X MCO_DTYPE

@@ -1,17 +1,16 @@
-// The host side of samples/add.
+// The host side of add_kernel.h.
+#include "op_impl/studies/add_kernel.h"
 #include "op_impl/studies/study.h"
-#include "op_impl/studies/add_kernel.cpp"
 
 namespace mco::studies {
 namespace {
 
 Schema AddSchema() {
-  return ElementwiseSchema("add", {"x", "y"}, {{"bypass_l2", AttrType::kBool}, {"scalar", AttrType::kBool}});
+  return ElementwiseSchema("add", {{"x", Only("float16")}, {"y", Like("x")}},
+                           {{"bypass_l2", AttrType::kBool}, {"scalar", AttrType::kBool}});
 }
 
-Plan<AddTiling> PlanAdd(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
-                        const Platform& platform) {
-  if (dtypes[0] != "float16") RefuseDType("x", dtypes[0], "float16, the one dtype of the Add sample");
+Plan<AddTiling> PlanAdd(const Shapes& in, const DTypes&, const Attrs& attrs, const Platform& platform) {
   constexpr int64_t kTensors = 3, kSize = sizeof(half);
   const int64_t length = ElementCount(in[0]), cores = CoresFor(platform, kTensors * length * kSize);
   const uint32_t buffers = BuffersFor(platform);
@@ -20,10 +19,12 @@ Plan<AddTiling> PlanAdd(const Shapes& in, const DTypes& dtypes, const Attrs& att
   if (!platform.tuning.tile) tile = Clamp(RoundUp(DivideUp(length, cores), 256), 256, tile);
 
   Plan<AddTiling> plan;
-  plan.tiling = {length, static_cast<uint32_t>(tile), buffers, attrs[0] != 0, attrs[1] != 0};
+  plan.tiling = {length, static_cast<uint32_t>(tile), buffers, attrs.Flag("bypass_l2"), attrs.Flag("scalar")};
   plan.cores = Clamp(DivideUp(length, tile), 1, cores);
-  plan.summary = {
-      {"buffers", buffers}, {"tile", tile}, {"tiles", DivideUp(length, tile)}, {"bypass_l2", attrs[0] != 0}};
+  plan.summary = {{"buffers", buffers},
+                  {"tile", tile},
+                  {"tiles", DivideUp(length, tile)},
+                  {"bypass_l2", attrs.Flag("bypass_l2")}};
   return plan;
 }
 

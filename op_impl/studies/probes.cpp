@@ -16,21 +16,21 @@ void Probe(const Launch& launch, const Schema& schema, Kernel kernel) {
     AscendC::TPipe pipe;
     Scratch ub;
     pipe.InitBuffer(ub, platform.ub_bytes);
-    kernel(std::vector<int64_t>(launch.attrs.begin(), launch.attrs.end()), TensorAt<half>(tensors[0]), ub);
+    kernel(launch.attrs, TensorAt<half>(tensors[0]), ub);
   };
   emulator::RunOnCores(launch, schema, plan, on_core, emulator::Here());
 }
 
 Schema ProbeSchema(const char* name, std::initializer_list<const char*> attrs) {
   Schema schema{name,
-                {"x"},
+                {{"x", AnyFloat()}},
                 {},
                 {},
                 [](const Shapes& in, const Attrs&) {
                   RequireShape("x", in[0], Shape(2, kUnknownLength), "a matrix");
                   return Shapes();
                 },
-                [](const DTypes&) { return DTypes(); }};
+                Kernels::kAscendC};
   for (const char* attr : attrs) schema.attrs.push_back({attr, AttrType::kInt});
   return schema;
 }
@@ -39,34 +39,35 @@ Schema ProbeSchema(const char* name, std::initializer_list<const char*> attrs) {
 // is read `passes` times before the next.
 const Operator kCopy(
     ProbeSchema("copy_probe", {"tile_rows", "tile_columns", "slices", "passes"}), [](const Launch& launch) {
-      Probe(launch, kCopy.schema(),
-            [&](const std::vector<int64_t>& attrs, GlobalTensor<half> x, Scratch& ub) {
-              for (int64_t attr : attrs)
-                emulator::RequireRange(emulator::Here(), "an attribute", attr, 1, UINT16_MAX);
-              const uint32_t tile_rows = attrs[0], tile_columns = attrs[1];
-              const int64_t width = launch.shapes[0][1], slice = DivideUp(width, attrs[2]), passes = attrs[3];
-              const int64_t rows = launch.shapes[0][0] / AscendC::GetBlockNum(),
-                            top = rows * AscendC::GetBlockIdx();
-              for (int64_t sweep = 0; sweep < attrs[2] * passes; ++sweep) {
-                const int64_t left = sweep / passes * slice, right = std::min(width, left + slice);
-                for (int64_t row = top; row < top + rows; row += tile_rows) {
-                  for (int64_t column = left; column < right; column += tile_columns) {
-                    const uint32_t length = std::min<int64_t>(tile_columns, right - column);
-                    Load(ub.Get<half>(), x[row * width + column], {tile_rows, length, width, tile_columns});
-                  }
-                }
-              }
-            });
+      Probe(launch, kCopy.schema(), [&](const Attrs& attrs, GlobalTensor<half> x, Scratch& ub) {
+        for (const AttrSpec& attr : kCopy.schema().attrs)
+          emulator::RequireRange(emulator::Here(), attr.name, attrs.Int(attr.name), 1, UINT16_MAX);
+        const uint32_t tile_rows = attrs.Int("tile_rows"), tile_columns = attrs.Int("tile_columns");
+        const int64_t slices = attrs.Int("slices"), passes = attrs.Int("passes");
+        const int64_t width = launch.shapes[0][1], slice = DivideUp(width, slices);
+        const int64_t rows = launch.shapes[0][0] / AscendC::GetBlockNum(),
+                      top = rows * AscendC::GetBlockIdx();
+        for (int64_t sweep = 0; sweep < slices * passes; ++sweep) {
+          const int64_t left = sweep / passes * slice, right = std::min(width, left + slice);
+          for (int64_t row = top; row < top + rows; row += tile_rows) {
+            for (int64_t column = left; column < right; column += tile_columns) {
+              const uint32_t length = std::min<int64_t>(tile_columns, right - column);
+              Load(ub.Get<half>(), x[row * width + column], {tile_rows, length, width, tile_columns});
+            }
+          }
+        }
+      });
     });
 
 // 1000 sums of 4096 floats, with operands at the given bytes of UB.
 const Operator kBanks(
     ProbeSchema("bank_probe", {"src0", "src1", "dst", "src0_block_stride", "src0_repeat_stride"}),
     [](const Launch& launch) {
-      Probe(launch, kBanks.schema(), [](const std::vector<int64_t>& attrs, GlobalTensor<half>, Scratch& ub) {
-        const auto at = [&](size_t attr) { return ub.Get<float>()[attrs[attr] / sizeof(float)]; };
+      Probe(launch, kBanks.schema(), [](const Attrs& attrs, GlobalTensor<half>, Scratch& ub) {
+        const auto at = [&](const char* name) { return ub.Get<float>()[attrs.Int(name) / sizeof(float)]; };
         for (int i = 0; i < 1000; ++i)
-          AscendC::Add(at(2), at(0), at(1), 64, 64, {1, attrs[3], 1, 8, attrs[4], 8});
+          AscendC::Add(at("dst"), at("src0"), at("src1"), 64, 64,
+                       {1, attrs.Int("src0_block_stride"), 1, 8, attrs.Int("src0_repeat_stride"), 8});
       });
     });
 

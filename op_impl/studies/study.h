@@ -5,22 +5,18 @@
 
 namespace mco::studies {
 
-// Inputs of one shape and one float dtype, and an output like them.
-inline Schema ElementwiseSchema(const char* name, std::vector<const char*> inputs,
+// Inputs of one shape, the first of them x, and an output like them.
+inline Schema ElementwiseSchema(const char* name, std::vector<Param> inputs,
                                 std::vector<AttrSpec> attrs = {}) {
   return {name,
           std::move(inputs),
           std::move(attrs),
-          {"z"},
+          {{"z", Like("x")}},
           [](const Shapes& in, const Attrs&) {
             RequireShape("y", in.back(), in[0], "like x");
             return Shapes{in[0]};
           },
-          [](const DTypes& in) {
-            RequireFloat("x", in[0]);
-            RequireDType("y", in.back(), "x", in[0]);
-            return DTypes{in[0]};
-          }};
+          Kernels::kAscendC};
 }
 
 }  // namespace mco::studies

@@ -1,6 +1,6 @@
 // Sigmoid and multiply as kernels of their own, tiled by SwiGLU's plan: what fusing is measured against.
 #include "op_impl/studies/study.h"
-#include "swiglu_forms.h"
+#include "op_impl/swiglu/op_kernel/swiglu_forms.h"
 #include "tiling/swiglu_plan.h"
 
 namespace mco::studies {
@@ -67,18 +67,20 @@ Plan<SwigluTiling> PlanStep(const Shapes& in, const DTypes& dtypes, const Attrs&
 
 template <class Entry>
 Entry ForDType(const Launch& launch, Entry float32, Entry float16, Entry bfloat16) {
-  return launch.dtypes[0] == "float32" ? float32 : launch.dtypes[0] == "float16" ? float16 : bfloat16;
+  return std::array{float32, float16, float16, bfloat16}[emulator::BuildFor(launch.dtypes[0])];
 }
 
-const Operator kSigmoid(ElementwiseSchema("sigmoid", {"x"}), [](const Launch& launch) {
+const Operator kSigmoid(ElementwiseSchema("sigmoid", {{"x", AnyFloat()}}), [](const Launch& launch) {
   const auto entry = ForDType(launch, Sigmoid<float>, Sigmoid<half>, Sigmoid<bfloat16_t>);
   emulator::LaunchKernel(launch, kSigmoid.schema(), entry, PlanStep);
 });
 
-const Operator kMultiply(ElementwiseSchema("multiply", {"x", "y"}), [](const Launch& launch) {
-  const auto entry = ForDType(launch, Multiply<float>, Multiply<half>, Multiply<bfloat16_t>);
-  emulator::LaunchKernel(launch, kMultiply.schema(), entry, PlanStep);
-});
+const Operator kMultiply(ElementwiseSchema("multiply", {{"x", AnyFloat()}, {"y", Like("x")}}),
+                         [](const Launch& launch) {
+                           const auto entry =
+                               ForDType(launch, Multiply<float>, Multiply<half>, Multiply<bfloat16_t>);
+                           emulator::LaunchKernel(launch, kMultiply.schema(), entry, PlanStep);
+                         });
 
 }  // namespace
 }  // namespace mco::studies

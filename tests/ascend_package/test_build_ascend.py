@@ -43,11 +43,11 @@ def sources(tmp_path, monkeypatch):
     """Read-only sources: our CMake files around one small operator."""
     root = tmp_path / "src"
     ignore = shutil.ignore_patterns("*.cpp", "*.h")
-    shutil.copytree(ascend_package.SOURCES / "op_impl/ascendc", root / "op_impl/ascendc", ignore=ignore)
-    write(root / "op_impl/ascendc/op_host/mco_add.cpp", '#include "add_plan.h"\n')
+    shutil.copytree(ascend_package.SOURCES / "op_impl/common", root / "op_impl/common", ignore=ignore)
+    write(root / "op_impl/add/op_host/add.cpp", '#include "add_plan.h"\n')
     write(root / "tiling/add_plan.h", '#include "add_tiling.h"\n')
-    write(root / "op_impl/ascendc/op_kernel/add_tiling.h")
-    write(root / "op_impl/ascendc/op_kernel/mco_add.cpp")
+    write(root / "tiling/add_tiling.h")
+    write(root / "op_impl/add/op_kernel/mco_add.cpp")
     for path in root.rglob("*.*"):
         path.chmod(0o444)
     monkeypatch.setattr(ascend_package, "SOURCES", root)
@@ -80,9 +80,11 @@ def test_dry_run_needs_no_cann_and_lays_out_the_shipped_sources(home, capsys):
     assert "-DASCEND_COMPUTE_UNIT=ascend910b " in printed
     assert "--target binary" in printed
     project = home / "dry-run"
-    shipped = ascend_package.SOURCES / "op_impl/ascendc"
-    assert set(os.listdir(project / "op_kernel")) == set(os.listdir(shipped / "op_kernel"))
-    assert {"schema.h", *os.listdir(shipped / "op_host")} <= set(os.listdir(project / "op_host"))
+    shipped = [file.name for file in ascend_package.SOURCES.rglob("*") if file.suffix in (".h", ".cpp")]
+    laid_out = [file.name for file in project.glob("*/*") if file.suffix in (".h", ".cpp")]
+    assert sorted(laid_out) == sorted(shipped)  # so no two families have a file of one name
+    assert {"layout.h", "rope_tiling.h", "mco_rope.cpp"} <= set(os.listdir(project / "op_kernel"))
+    assert {"schema.h", "rope_plan.h", "rope.cpp"} <= set(os.listdir(project / "op_host"))
     assert not ascend_package.installed_dir().exists()
 
 

@@ -96,15 +96,17 @@ def test_names_and_order(name, definitions, project):
 def test_dtypes_are_just_those_that_the_schema_accepts(name, definitions):
     """MindSpore would silently cast a combination that the definition lacks."""
     shapes, attrs, _ = CALLS[name]
-    accepted = []
-    for dtypes in itertools.product(["float32", "float16", "bfloat16", "int32", "int64"], repeat=len(shapes)):
-        try:
-            accepted.append((*dtypes, *RULES.check(name, shapes, dtypes, attrs)[1]))
-        except TypeError:
-            continue
-    assert sorted(combinations(definitions[name]["inputs"] + definitions[name]["outputs"])) == sorted(
-        accepted
-    )
+    declared = combinations(definitions[name]["inputs"] + definitions[name]["outputs"])
+    assert declared == [tuple(call) for call in RULES.schemas[name].dtypes]
+    outputs = {call[: len(shapes)]: list(call[len(shapes) :]) for call in declared}
+    others = ["float32", "float16", "bfloat16", "float64", "int8", "int32", "int64"]
+    for call, index, dtype in itertools.product(outputs, range(len(shapes)), others):
+        near = (*call[:index], dtype, *call[index + 1 :])
+        if near in outputs:
+            assert RULES.check(name, shapes, near, attrs)[1] == outputs[near]
+        else:
+            with pytest.raises(TypeError, match="has dtype"):
+                RULES.check(name, shapes, near, attrs)
 
 
 @pytest.mark.parametrize("name", CALLS)

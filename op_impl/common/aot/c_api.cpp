@@ -13,7 +13,7 @@ mco::Launch ReadCall(const mco::Schema& schema, const int* ndims, int64_t* const
   mco::Launch launch{};
   launch.shapes = mco::ReadShapes(schema.inputs.size(), ndims, shapes);
   launch.dtypes.assign(dtypes, dtypes + schema.inputs.size());
-  launch.attrs.assign(attrs, attrs + schema.attrs.size());
+  for (const mco::AttrSpec& attr : schema.attrs) launch.attrs.Add(attr, *attrs++);
   return launch;
 }
 
@@ -25,6 +25,25 @@ std::string JsonList(const Items& items, Format format) {
 }
 
 std::string Quoted(const std::string& text) { return '"' + text + '"'; }
+
+std::string JsonOf(const mco::Schema& schema) {
+  const auto name = [](const mco::Param& param) { return Quoted(param.name); };
+  const auto attr = [](const mco::AttrSpec& spec) {
+    const char* const types[] = {"bool", "int", "float"};
+    return "[" + Quoted(spec.name) + "," + Quoted(types[static_cast<int>(spec.type)]) + "]";
+  };
+  const auto dtypes = [](const mco::DTypes& call) { return JsonList(call, Quoted); };
+  std::vector<std::string> written, backends;
+  for (const mco::Param& input : schema.inputs) {
+    if (input.use == mco::Use::kWritten) written.push_back(input.name);
+  }
+  if (schema.kernels != mco::Kernels::kAscendC) backends.push_back("cpu");
+  if (schema.kernels != mco::Kernels::kCpu) backends.insert(backends.end(), {"emulator", "ascend"});
+  return "{\"name\":" + Quoted(schema.name) + ",\"inputs\":" + JsonList(schema.inputs, name) +
+         ",\"attrs\":" + JsonList(schema.attrs, attr) + ",\"outputs\":" + JsonList(schema.outputs, name) +
+         ",\"dtypes\":" + JsonList(mco::DTypeCombinations(schema), dtypes) +
+         ",\"written\":" + JsonList(written, Quoted) + ",\"backends\":" + JsonList(backends, Quoted) + "}";
+}
 
 }  // namespace
 
@@ -47,17 +66,10 @@ int mco::ReportErrors(const std::function<void()>& body) {
 
 MCO_EXPORT const char* mco_last_error() { return last_error.c_str(); }
 
-// JSON: a list of {name, inputs, attrs, outputs}, where an attribute is [name, type].
+// JSON: a list of the fields of Schema in backends/library.py.
 MCO_EXPORT const char* mco_schemas() {
-  static const std::string json = JsonList(mco::Operator::All(), [](const mco::Operator* op) {
-    const mco::Schema& schema = op->schema();
-    const std::string attrs = JsonList(schema.attrs, [](const mco::AttrSpec& attr) {
-      const char* const types[] = {"bool", "int", "float"};
-      return "[" + Quoted(attr.name) + "," + Quoted(types[static_cast<int>(attr.type)]) + "]";
-    });
-    return "{\"name\":" + Quoted(schema.name) + ",\"inputs\":" + JsonList(schema.inputs, Quoted) +
-           ",\"attrs\":" + attrs + ",\"outputs\":" + JsonList(schema.outputs, Quoted) + "}";
-  });
+  static const std::string json =
+      JsonList(mco::Operator::All(), [](const mco::Operator* op) { return JsonOf(op->schema()); });
   return json.c_str();
 }
 

@@ -1,6 +1,5 @@
 #include "op_impl/common/aot/operator.h"
 
-#include <atomic>
 #include <cstdio>
 #include <utility>
 
@@ -19,13 +18,13 @@ Attrs ReadAttrs(const Schema& schema, AotExtra* extra) {
   for (const AttrSpec& attr : schema.attrs) {
     switch (attr.type) {
       case AttrType::kBool:
-        attrs.push_back(extra->GetAttrBool(attr.name));
+        attrs.Add(attr, extra->GetAttrBool(attr.name));
         break;
       case AttrType::kInt:
-        attrs.push_back(static_cast<double>(extra->GetAttrInt(attr.name)));
+        attrs.Add(attr, static_cast<double>(extra->GetAttrInt(attr.name)));
         break;
       case AttrType::kFloat:
-        attrs.push_back(extra->GetAttrFloat(attr.name));
+        attrs.Add(attr, extra->GetAttrFloat(attr.name));
         break;
     }
   }
@@ -61,7 +60,7 @@ const Operator& Operator::Named(const std::string& name) {
 
 void Operator::Check(Launch& launch) const {
   InNameOf(schema_, [&] {
-    launch.output_dtypes = schema_.output_dtypes(launch.dtypes);
+    launch.output_dtypes = OutputDTypes(schema_, launch.dtypes);
     launch.output_shapes = schema_.output_shapes(launch.shapes, launch.attrs);
   });
 }
@@ -108,13 +107,9 @@ Shapes ReadShapes(size_t count, const int* ndims, int64_t* const* shapes) {
   return result;
 }
 
-void WarnOfBadPosition(int64_t position, int64_t table_rows) {
-  static std::atomic<bool> warned{false};
-  if (warned.exchange(true)) return;
-  std::fprintf(stderr,
-               "ms_custom_ops warning: rope: position %lld is outside the tables, which have P = %lld rows. "
-               "Such tokens come out as NaN. This is reported once.\n",
-               static_cast<long long>(position), static_cast<long long>(table_rows));
+void Warning::Print(const std::string& message) {
+  if (printed_.exchange(true)) return;
+  std::fprintf(stderr, "ms_custom_ops warning: %s This is reported once.\n", message.c_str());
 }
 
 }  // namespace mco

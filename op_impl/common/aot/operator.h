@@ -2,6 +2,7 @@
 // The cpu and emulator libraries export the same symbols.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <type_traits>
 
@@ -54,8 +55,14 @@ Shapes ReadShapes(size_t count, const int* ndims, int64_t* const* shapes);
 // For functions of the C interface: returns 0, or a status whose message is in mco_last_error().
 int ReportErrors(const std::function<void()>& body);
 
-// Prints the first position outside the tables that a process meets, and no later one.
-void WarnOfBadPosition(int64_t position, int64_t table_rows);
+// For a fault in a tensor's values, at which a kernel cannot raise. Each instance prints once.
+class Warning {
+ public:
+  void Print(const std::string& message);
+
+ private:
+  std::atomic<bool> printed_{false};
+};
 
 // MindSpore expects one shape from an operator with one output, else a list of shapes.
 template <int kOutputs>

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include "tiling/dtypes.h"
+
 namespace mco {
 
 enum class Half : uint16_t {};
@@ -12,7 +14,10 @@ enum class BFloat : uint16_t {};
 enum class Element { kFloat, kHalf, kBFloat };
 
 inline Element ElementOf(const std::string& dtype) {
-  return dtype == "float32" ? Element::kFloat : dtype == "float16" ? Element::kHalf : Element::kBFloat;
+  if (dtype == "float32") return Element::kFloat;
+  if (dtype == "float16") return Element::kHalf;
+  if (dtype == "bfloat16") return Element::kBFloat;
+  throw DTypeError(dtype + " is not a float dtype that the kernels take");
 }
 
 // Calls body(T{}) with the element's type.

@@ -1,4 +1,4 @@
-# The tiling structs are in op_kernel. build-ascend copies tiling/*.h into this folder.
+# build-ascend puts the tiling structs in op_kernel, and the rest of tiling/ in this folder.
 set(kernel_dir ${PROJECT_SOURCE_DIR}/op_kernel)
 include_directories(${kernel_dir})
 

@@ -1,4 +1,4 @@
-// Connects an OpDef to the operator's schema and plan in tiling/, where all the logic is.
+// Derives CANN's definition of an operator from its schema and plan in tiling/, where all the logic is.
 #pragma once
 
 #include <cstdio>
@@ -7,10 +7,9 @@
 #include "register/op_def_registry.h"
 #include "tiling/platform/platform_ascendc.h"
 
-// Call last in an OpDef's constructor.
-#define MCO_CONNECT(schema, planner) \
-  ::mco::op_host::Connect<schema>(   \
-      *this, [](gert::TilingContext* context) { return ::mco::op_host::Tile(context, schema(), planner); })
+// The class that OP_ADD takes.
+#define MCO_DEFINITION(schema, planner) \
+  ::mco::op_host::Definition<schema, ::mco::op_host::TileBy<schema, decltype(planner), planner>>
 
 namespace mco {
 namespace op_host {
@@ -55,13 +54,13 @@ inline Attrs ReadAttrs(const Schema& schema, const gert::RuntimeAttrs* given) {
   for (size_t i = 0; i < schema.attrs.size(); ++i) {
     switch (schema.attrs[i].type) {
       case AttrType::kBool:
-        attrs.push_back(Present(Present(given).GetAttrPointer<bool>(i)));
+        attrs.Add(schema.attrs[i], Present(Present(given).GetAttrPointer<bool>(i)));
         break;
       case AttrType::kInt:
-        attrs.push_back(static_cast<double>(Present(Present(given).GetAttrPointer<int64_t>(i))));
+        attrs.Add(schema.attrs[i], static_cast<double>(Present(Present(given).GetAttrPointer<int64_t>(i))));
         break;
       case AttrType::kFloat:
-        attrs.push_back(Present(Present(given).GetAttrPointer<float>(i)));
+        attrs.Add(schema.attrs[i], Present(Present(given).GetAttrPointer<float>(i)));
         break;
     }
   }
@@ -109,7 +108,7 @@ ge::graphStatus InferDataType(gert::InferDataTypeContext* context) {
   return Guarded(schema, [&] {
     DTypes inputs;
     for (size_t i = 0; i < schema.inputs.size(); ++i) inputs.push_back(NameOf(context->GetInputDataType(i)));
-    const DTypes outputs = schema.output_dtypes(inputs);
+    const DTypes outputs = OutputDTypes(schema, inputs);
     for (size_t i = 0; i < outputs.size(); ++i) context->SetOutputDataType(i, TypeNamed(outputs[i]));
   });
 }
@@ -125,24 +124,54 @@ ge::graphStatus Tile(gert::TilingContext* context, const Schema& schema, Planner
     }
     const Attrs attrs = ReadAttrs(schema, context->GetAttrs());
     // aclnn goes straight to tiling, so the schema's checks have to run here too.
-    schema.output_dtypes(dtypes);
+    OutputDTypes(schema, dtypes);
     schema.output_shapes(shapes, attrs);
 
     const platform_ascendc::PlatformAscendC chip(&Present(context->GetPlatformInfo()));
     const Plan<Tiling> plan = planner(shapes, dtypes, attrs, ReadPlatform(chip));
     Present(context->GetTilingData<Tiling>()) = plan.tiling;
     context->SetBlockDim(plan.cores);
+    // All cores start together, or SyncAll could deadlock with another stream's.
+    if (plan.syncs_cores) context->SetScheduleMode(1);
     // CANN keeps the start of a workspace for itself.
     Present(context->GetWorkspaceSizes(1)) =
         plan.workspace_bytes ? chip.GetLibApiWorkSpaceSize() + static_cast<size_t>(plan.workspace_bytes) : 0;
   });
 }
 
-template <Schema (*kSchema)()>
-void Connect(ops::OpDef& definition, ge::graphStatus (*tile)(gert::TilingContext*)) {
-  definition.SetInferShape(InferShape<kSchema>).SetInferDataType(InferDataType<kSchema>);
-  definition.AICore().SetTiling(tile).AddConfig("ascend910b").AddConfig("ascend910_93");
+template <Schema (*kSchema)(), class Planner, Planner* kPlanner>
+ge::graphStatus TileBy(gert::TilingContext* context) {
+  return Tile(context, kSchema(), kPlanner);
 }
+
+template <Schema (*kSchema)(), ge::graphStatus (*kTile)(gert::TilingContext*)>
+class Definition : public ops::OpDef {
+ public:
+  explicit Definition(const char* name) : OpDef(name) {
+    const Schema schema = kSchema();
+    const std::vector<DTypes> calls = DTypeCombinations(schema);
+    size_t column = 0;
+    for (const Param& input : schema.inputs) Declare(Input(input.name), calls, column++).AutoContiguous();
+    for (const Param& output : schema.outputs) Declare(Output(output.name), calls, column++);
+    for (const AttrSpec& attr : schema.attrs) {
+      ops::OpAttrDef& declared = Attr(attr.name).AttrType(ops::REQUIRED);
+      if (attr.type == AttrType::kBool) declared.Bool();
+      if (attr.type == AttrType::kInt) declared.Int();
+      if (attr.type == AttrType::kFloat) declared.Float();
+    }
+    SetInferShape(InferShape<kSchema>).SetInferDataType(InferDataType<kSchema>);
+    AICore().SetTiling(kTile).AddConfig("ascend910b").AddConfig("ascend910_93");
+  }
+
+ private:
+  // CANN takes the combinations as one list for each tensor. MindSpore would cast a call that is not among
+  // them.
+  static ops::OpParamDef& Declare(ops::OpParamDef& tensor, const std::vector<DTypes>& calls, size_t column) {
+    std::vector<ge::DataType> dtypes;
+    for (const DTypes& call : calls) dtypes.push_back(TypeNamed(call[column]));
+    return tensor.ParamType(ops::REQUIRED).DataType(dtypes).FormatList({ge::FORMAT_ND});
+  }
+};
 
 }  // namespace op_host
 }  // namespace mco

@@ -22,7 +22,7 @@ int64_t RowBytes(const Launch& launch, bool backward) {
 RmsNormArgs Describe(const Launch& launch, bool has_residual, bool backward) {
   RmsNormArgs args{};
   args.width = launch.shapes[0].back();
-  args.eps = static_cast<float>(launch.attrs[0]);
+  args.eps = launch.attrs.Float("eps");
   args.element = ElementOf(launch.dtypes[0]);
   args.weight_element = ElementOf(launch.dtypes.back());
   args.stream = RowCount(launch.shapes[0]) * RowBytes(launch, backward) >= kStreamingBytes;

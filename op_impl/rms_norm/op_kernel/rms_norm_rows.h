@@ -6,6 +6,7 @@
 #pragma once
 
 #include "pairs.h"
+#include "rms_norm_tiling.h"
 #include "row_math.h"
 
 namespace mco {

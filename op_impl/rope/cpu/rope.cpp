@@ -3,6 +3,7 @@
 #include "op_impl/common/aot/operator.h"
 #include "op_impl/common/cpu/parallel.h"
 #include "op_impl/common/cpu/scratch.h"
+#include "op_impl/rope/warning.h"
 
 namespace mco {
 namespace {

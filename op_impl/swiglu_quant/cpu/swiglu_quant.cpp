@@ -14,7 +14,7 @@ void Run(const Launch& launch) {
                              ElementOf(launch.dtypes[2]),
                              launch.inputs[0],
                              launch.inputs[1],
-                             launch.attrs[0] != 0 ? launch.inputs[2] : nullptr,
+                             launch.attrs.Flag("smoothed") ? launch.inputs[2] : nullptr,
                              static_cast<int8_t*>(launch.outputs[0]),
                              static_cast<float*>(launch.outputs[1])};
   const int64_t row_bytes = args.width * (2 * ElementBytes(launch.dtypes[0]) + 1);

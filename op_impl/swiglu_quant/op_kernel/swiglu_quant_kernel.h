@@ -5,6 +5,7 @@
 #include "pairs.h"
 #include "row_math.h"
 #include "silu.h"
+#include "swiglu_quant_tiling.h"
 
 namespace mco {
 

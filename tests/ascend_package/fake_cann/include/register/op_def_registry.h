@@ -96,6 +96,9 @@ struct Param {
   bool contiguous = false;
 };
 
+using OpParamDef = Param;
+using OpAttrDef = Param;
+
 struct OpDef {
   explicit OpDef(const char* name) : name(name) {}
   Param& Input(const char* name) { return Add(inputs, name); }

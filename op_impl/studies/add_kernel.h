@@ -1,4 +1,7 @@
-// z = x + y in plain Ascend C, with nothing from the rest of this project. walkthrough.py runs it.
+// z = x + y in plain Ascend C, with nothing from the rest of this project.
+// samples/add/walkthrough.py runs it.
+#pragma once
+
 #include "add_tiling.h"
 #include "kernel_operator.h"
 

@@ -44,44 +44,7 @@ inline ge::graphStatus TileLinearSwiglu(gert::TilingContext* context) {
 
 namespace ops {
 
-class McoLinearSwiglu : public OpDef {
- public:
-  explicit McoLinearSwiglu(const char* name) : OpDef(name) {
-    this->Input("x")
-        .ParamType(REQUIRED)
-        .DataType({ge::DT_FLOAT, ge::DT_FLOAT16, ge::DT_BF16})
-        .FormatList({ge::FORMAT_ND})
-        .AutoContiguous();
-    this->Input("w_gate")
-        .ParamType(REQUIRED)
-        .DataType({ge::DT_FLOAT, ge::DT_FLOAT16, ge::DT_BF16})
-        .FormatList({ge::FORMAT_ND})
-        .AutoContiguous();
-    this->Input("w_up")
-        .ParamType(REQUIRED)
-        .DataType({ge::DT_FLOAT, ge::DT_FLOAT16, ge::DT_BF16})
-        .FormatList({ge::FORMAT_ND})
-        .AutoContiguous();
-    this->Input("b_gate")
-        .ParamType(REQUIRED)
-        .DataType({ge::DT_FLOAT, ge::DT_FLOAT16, ge::DT_BF16})
-        .FormatList({ge::FORMAT_ND})
-        .AutoContiguous();
-    this->Input("b_up")
-        .ParamType(REQUIRED)
-        .DataType({ge::DT_FLOAT, ge::DT_FLOAT16, ge::DT_BF16})
-        .FormatList({ge::FORMAT_ND})
-        .AutoContiguous();
-    this->Output("y")
-        .ParamType(REQUIRED)
-        .DataType({ge::DT_FLOAT, ge::DT_FLOAT16, ge::DT_BF16})
-        .FormatList({ge::FORMAT_ND});
-    this->Attr("gate_bias").AttrType(REQUIRED).Bool();
-    this->Attr("up_bias").AttrType(REQUIRED).Bool();
-    mco::op_host::Connect<mco::LinearSwigluSchema>(*this, mco::op_host::TileLinearSwiglu);
-  }
-};
-
+using McoLinearSwiglu = mco::op_host::Definition<mco::LinearSwigluSchema, mco::op_host::TileLinearSwiglu>;
 OP_ADD(McoLinearSwiglu);
 
 }  // namespace ops

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import mindspore  # noqa: F401  (teaches NumPy the name "bfloat16")
 import numpy as np
 
 NATIVE_DIR = Path(__file__).resolve().parent.parent / "_native"
@@ -41,6 +40,8 @@ class Library:
     """One backend's shared library. Holding it stops MindSpore from unloading it between uses."""
 
     def __init__(self, path: Path) -> None:
+        import mindspore  # noqa: F401  (teaches NumPy the name "bfloat16"; here, so that --help is quick)
+
         try:
             self.dll = ctypes.CDLL(str(path))
         except OSError as error:

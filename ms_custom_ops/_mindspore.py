@@ -65,6 +65,11 @@ def declare_writes(primitive: ops.Primitive, written: Sequence[bool]) -> None:
     primitive.add_prim_attr("side_effect_mem", True)
 
 
+def keep_no_launches(primitive: ops.Primitive) -> None:
+    """Have PyNative mode drop what it built for a launch, as it does for random operators."""
+    primitive.add_prim_attr("random_cache", False)
+
+
 def _no_casts() -> Any:
     return _find("mixed precision", "mindspore._c_expression:MixedPrecisionType.NOTSET")
 

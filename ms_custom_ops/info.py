@@ -1,4 +1,4 @@
-"""Show versions, backends, instruction set and threads."""
+"""Show versions, backends, instruction set, threads, and what each operator runs on each backend."""
 
 import argparse
 import json
@@ -64,10 +64,25 @@ def as_text(facts: dict[str, Any], indent: str = "") -> str:
     return "\n".join(lines)
 
 
+def as_table(operators: dict[str, dict[str, str]]) -> str:
+    """In Markdown, as docs/backends.md holds it."""
+    header = ["operator", *next(iter(operators.values()))]
+    rows = [header, *([name, *runs.values()] for name, runs in operators.items())]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(args: argparse.Namespace) -> int:
-    print(json.dumps(describe(), indent=1) if args.json else as_text(describe()))
+    from .ops.definitions import backend_table
+
+    facts, operators = describe(), backend_table()
+    if args.json:
+        print(json.dumps({**facts, "operators": operators}, indent=1))
+    else:
+        print(as_text(facts), as_table(operators), sep="\n\n")
     return 0

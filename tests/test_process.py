@@ -106,3 +106,18 @@ def test_numpy_2_and_other_systems_are_refused_with_advice():
     assert "pip install 'numpy<2'" in done.stderr
     done = python("-c", "import numpy, sys; sys.platform = 'darwin'; import ms_custom_ops")
     assert "needs Linux" in done.stderr and "WSL" in done.stderr
+
+
+def test_memory_stays_flat_over_new_shapes():
+    done = script(
+        """
+        import psutil
+        for rows in (range(1, 15), range(15, 30)):
+            before = psutil.Process().memory_info().rss
+            for row in rows:
+                results = [mco.swiglu(ones(row, column), ones(row, column)) for column in range(1, 41)]
+                assert right(results[-1])
+        print((psutil.Process().memory_info().rss - before) // 600)
+        """
+    )
+    assert int(done.stdout) < 5000  # bytes for each shape; MindSpore would keep 30,000

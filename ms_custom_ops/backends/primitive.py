@@ -1,5 +1,6 @@
 """`ops.Custom` primitives over the native libraries."""
 
+import functools
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -7,9 +8,15 @@ from typing import Any
 
 from mindspore import ops
 
+from .. import _mindspore
 from . import library
 
 Bprop = Callable[..., tuple[Any, ...]]
+
+# PyNative mode keeps some 30 KB for each primitive and set of shapes that it has launched, for good.
+# It may do so for this many. Any others are set up again at each call.
+KEPT_LAUNCHES = 512
+_kept: set[tuple[Any, ...]] = set()
 
 
 class Primitive(ops.Custom):
@@ -25,6 +32,7 @@ class Primitive(ops.Custom):
         bprop: Bprop | None,
     ) -> None:
         check_path(path)
+        self._arguments = (path, symbol, schema, attrs, out_dtypes, bprop)
         several = len(out_dtypes) > 1
         super().__init__(
             f"{path}:{symbol}", None, tuple(out_dtypes) if several else out_dtypes[0], "aot", bprop
@@ -34,6 +42,21 @@ class Primitive(ops.Custom):
         # A graph gives operators with equal attributes one bprop, so all that a bprop depends on is here.
         for (name, _), value in zip(schema.attrs, attrs, strict=True):
             self.add_prim_attr(name, value)
+        if schema.written:
+            _mindspore.declare_writes(self, [name in schema.written for name in schema.inputs])
+
+    def __call__(self, *tensors: Any) -> Any:
+        """Only an eager call comes here."""
+        launch = (id(self), *[x.shape for x in tensors])
+        if len(_kept) < KEPT_LAUNCHES:
+            _kept.add(launch)
+        return ops.Custom.__call__(self if launch in _kept else self._forgetful, *tensors)
+
+    @functools.cached_property
+    def _forgetful(self) -> "Primitive":
+        twin = Primitive(*self._arguments)
+        _mindspore.keep_no_launches(twin)
+        return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Primitive":
         return self  # it has no state, and ops.Custom cannot be copied

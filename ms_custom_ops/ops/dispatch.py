@@ -4,7 +4,6 @@ import functools
 import numbers
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import mindspore as ms
@@ -15,23 +14,13 @@ from .._mindspore import Staged
 from ..backends import ascend, choice, library, primitive
 from . import amp
 from .ascend_bprop import with_attribute_arguments
+from .definitions import Instead, define, definitions, substitute
+from .storage import check_storage
 
 Attrs = tuple[Any, ...]
 Spec = tuple[tuple[int, ...], str] | str  # a tensor's shape and dtype, or the type of anything else
 
-
-@dataclass(frozen=True)
-class Definition:
-    reference: Callable[..., Any]  # of the tensors, then the attributes; a graph refuses *args here
-    make_bprop: Callable[..., primitive.Bprop]  # of the backend, then the attributes
-
-
-_definitions: dict[str, Definition] = {}
-
-
-def define(name: str, reference: Callable[..., Any], make_bprop: Callable[..., primitive.Bprop]) -> None:
-    """Add the Python side of an operator whose schema is in tiling/. Gradient kernels need none."""
-    _definitions[name] = Definition(reference, make_bprop)
+__all__ = ["Instead", "define", "forget_kernels", "launch"]
 
 
 def launch(name: str, backend: str | None, attrs: Attrs, *tensors: Any) -> Any:
@@ -53,6 +42,8 @@ def _select_eagerly(name: str, backend: str | None, attrs: Attrs, *tensors: Any)
         if (dtype := amp.active_dtype()) is None:
             raise
         kernel, extra = _find(name, backend, attrs, _specs(amp.cast_floats(tensors, dtype)))
+
+    check_storage(name, tensors)
 
     def call(*args: Any) -> Any:
         with _one_caller:
@@ -104,7 +95,11 @@ def _kernel(name: str, backend: str | None, _requested: str, attrs: Attrs, *spec
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
     if backend == "reference":
-        return _definitions[name].reference, attrs
+        return definitions[name].reference, attrs
+    if instead := substitute(name, backend):
+        if instead.run != "cpu":
+            return instead.run(backend), attrs
+        backend = choice.resolve("cpu")
     return _primitive(name, backend, attrs, out_dtypes), attrs if backend == "ascend" else ()
 
 
@@ -140,7 +135,8 @@ def _primitive(name: str, backend: str, attrs: Attrs, out_dtypes: tuple[str, ...
     dtypes = [
         ms.dtype.TensorType(getattr(ms, dtype)) for dtype in out_dtypes
     ]  # or 0-d outputs become scalars
-    bprop = _definitions[name].make_bprop(backend, *attrs) if name in _definitions else None
+    make_bprop = definitions[name].make_bprop if name in definitions else None
+    bprop = make_bprop(backend, *attrs) if make_bprop else None
     if backend != "ascend":
         return primitive.make_primitive(backend, schema, attrs, dtypes, bprop)
     if bprop is not None and attrs:

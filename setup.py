@@ -34,6 +34,8 @@ ISA_FLAGS = {
     "aarch64": {"baseline": [], "neon": []},
 }
 
+EMULATOR_INCLUDES = ["-Iop_impl/emulator/include", "-Iop_impl/common/op_kernel", "-Itiling"]
+
 Unit = tuple[Path, list[str]]  # a source file and its own flags
 
 
@@ -49,14 +51,20 @@ def cpu_units(machine: str) -> list[Unit]:
     return result
 
 
+def machine_units() -> list[Unit]:
+    """The emulator without any operator."""
+    return units("common/aot/*.cpp") + units("emulator/**/*.cpp", flags=EMULATOR_INCLUDES)
+
+
 def emulator_units(_machine: str) -> list[Unit]:
-    includes = ["-Iop_impl/emulator/include", "-Iop_impl/common/op_kernel", "-Itiling"]
-    return units("common/aot/*.cpp") + units(
-        "*/emulator.cpp", "emulator/**/*.cpp", "studies/*.cpp", flags=includes
-    )
+    return machine_units() + units("*/emulator.cpp", "studies/*.cpp", flags=EMULATOR_INCLUDES)
 
 
 LIBRARIES = {"libmco_cpu": cpu_units, "libmco_emulator": emulator_units}
+SHARED_FLAGS = ["-shared", "-ldl", "-Wl,-z,defs,-z,nodelete,-Bsymbolic"]
+
+# What `ms-custom-ops build-ascend` hands to CANN.
+ASCEND_SOURCES = ["op_impl/*/op_host/*", "op_impl/*/op_kernel/*", "op_impl/common/CMakeLists.txt", "tiling/*"]
 
 
 def is_fresh(target: Path) -> bool:
@@ -66,6 +74,13 @@ def is_fresh(target: Path) -> bool:
         return all(os.path.getmtime(source) <= target.stat().st_mtime for source in sources)
     except OSError:
         return False
+
+
+def copy_files(patterns: list[str], target: Path) -> None:
+    shutil.rmtree(target, ignore_errors=True)
+    for file in (file for pattern in patterns for file in Path().glob(pattern)):
+        (target / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, target / file)
 
 
 class BuildNative(build_ext):
@@ -91,19 +106,20 @@ class BuildNative(build_ext):
         self.inplace = self.inplace or self.editable_mode
         for extension in self.extensions:
             library = Path(self.get_ext_fullpath(extension.name))
-            self.link(command, LIBRARIES[library.stem](machine), library)
-        self.copy_ascend_sources(library.parent / "src")
+            self.link(command, LIBRARIES[library.stem](machine), library, SHARED_FLAGS)
+        copy_files(ASCEND_SOURCES, library.parent / "src")
+        # What ms_custom_ops.ascendc compiles a user's kernel against, and links it with.
+        copy_files(["op_impl/emulator/**/*.h"], library.parent / "include")
+        self.link(command, machine_units(), library.with_name("machine.o"), ["-r", "-nostdlib"])
 
-    def link(self, command: list[str], sources: list[Unit], library: Path) -> None:
+    def link(self, command: list[str], sources: list[Unit], target: Path, flags: list[str]) -> None:
         with ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))) as pool:
             objects = list(pool.map(lambda unit: self.compile(command, *unit), sources))
-        library.parent.mkdir(parents=True, exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
         # Renamed into place, so that a process that has the old library mapped keeps running.
-        staged = library.with_suffix(".new")
-        self.call(
-            [*command, "-shared", *objects, "-ldl", "-Wl,-z,defs,-z,nodelete,-Bsymbolic", "-o", str(staged)]
-        )
-        staged.replace(library)
+        staged = target.with_suffix(".new")
+        self.call([*command, *objects, *flags, "-o", str(staged)])
+        staged.replace(target)
 
     def compile(self, command: list[str], source: Path, flags: list[str]) -> str:
         command = [*command, *flags, "-c", str(source)]
@@ -116,19 +132,6 @@ class BuildNative(build_ext):
     def call(self, command: list[str]) -> None:
         if subprocess.run(command, check=False).returncode != 0:
             raise CompileError(f"this command failed: {shlex.join(command)}")
-
-    def copy_ascend_sources(self, target: Path) -> None:
-        """Ship what `ms-custom-ops build-ascend` hands to CANN."""
-        shutil.rmtree(target, ignore_errors=True)
-        for pattern in (
-            "op_impl/*/op_host/*",
-            "op_impl/*/op_kernel/*",
-            "op_impl/common/CMakeLists.txt",
-            "tiling/*",
-        ):
-            for file in Path().glob(pattern):
-                (target / file).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, target / file)
 
 
 setup(

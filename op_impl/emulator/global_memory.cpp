@@ -13,7 +13,7 @@ auto FirstAfter(Ranges& ranges, int64_t byte) {
 }  // namespace
 
 GlobalMemory::GlobalMemory(std::vector<Tensor> tensors)
-    : tensors_(std::move(tensors)), writes_(tensors_.size()) {}
+    : tensors_(std::move(tensors)), writes_(tensors_.size()), reads_(tensors_.size()) {}
 
 uint8_t* GlobalMemory::data(uint64_t address) const {
   auto* base = static_cast<uint8_t*>(tensors_[TensorAt(address)].data);
@@ -56,12 +56,34 @@ void GlobalMemory::Check(const GlobalOperand& operand, const Instruction& instru
       }
       ordering.RequireFinished(earlier.visitor.stamp, instruction, tensor.name);
     }
+    if (tensor.role == Tensor::kInPlace)
+      CheckInPlace(index, begin, {end, visitor, site}, operand.access, instruction.name);
     if (operand.access == kWrite) {
       Overwrite(writes, begin, {end, visitor, site});
-    } else if (written < end - begin) {
+    } else if (written < end - begin && tensor.role != Tensor::kInPlace) {
       Fail(site, Rule::kUninitialised, instruction.name, " reads bytes ", begin, "..", end, " of ",
            tensor.name, " before all are written");
     }
+  }
+}
+
+// Cores run one after another, so a write that races with a read comes after it as often as before.
+void GlobalMemory::CheckInPlace(size_t index, int64_t begin, const Write& access, Access kind,
+                                const char* name) {
+  auto& [recent, by_others] = reads_[index];
+  if (kind == kRead) return recent.push_back({begin, access});
+  const Visitor& writer = access.visitor;
+  const auto is_own = [&](const Visitor& reader) {
+    return reader.core == writer.core && reader.phase == writer.phase;
+  };
+  for (; !recent.empty() && !is_own(recent.front().second.visitor); recent.pop_front()) {
+    Overwrite(by_others, recent.front().first, recent.front().second);
+  }
+  for (auto at = FirstAfter(by_others, begin); at != by_others.end() && at->first < access.end; ++at) {
+    const Write& read = at->second;
+    if (read.visitor.phase < writer.phase) continue;
+    Fail(access.site, Rule::kSync, name, " writes byte ", std::max(begin, at->first), " of ",
+         tensors_[index].name, ", which core ", read.visitor.core, " reads at ", read.site);
   }
 }
 

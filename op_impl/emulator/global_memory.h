@@ -1,6 +1,7 @@
 // The tensors of one launch, and which core wrote which of their bytes.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <vector>
 
@@ -9,7 +10,8 @@
 namespace mco::emulator {
 
 struct Tensor {
-  enum Role { kInput, kOutput, kWorkspace };
+  // An input is never written, and all of an output is. kInPlace starts with values, and may be written.
+  enum Role { kInput, kOutput, kWorkspace, kInPlace };
 
   const char* name;
   Role role;
@@ -54,10 +56,18 @@ class GlobalMemory {
   };
   using Writes = std::map<int64_t, Write>;  // by first byte, disjoint
 
+  // Of a kInPlace tensor. Reads are sorted only once another core comes to write.
+  struct Reads {
+    std::deque<std::pair<int64_t, Write>> recent;
+    Writes by_others;
+  };
+
   static void Overwrite(Writes& writes, int64_t begin, const Write& write);
+  void CheckInPlace(size_t index, int64_t begin, const Write& access, Access kind, const char* name);
 
   std::vector<Tensor> tensors_;
   std::vector<Writes> writes_;
+  std::vector<Reads> reads_;
 };
 
 }  // namespace mco::emulator

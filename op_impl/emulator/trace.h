@@ -34,7 +34,8 @@ struct Trace {
   // Throws once the trace would take gigabytes.
   void Record(uint32_t core, const Instruction& instruction, const Clock& after);
 
-  int64_t length = 0;  // in events
+  bool computes = false;  // whether instructions are also carried out, so that data can steer the kernel
+  int64_t length = 0;     // in events
   std::vector<CoreTrace> cores;
   int64_t ub_bytes = 0;  // of the core that uses most
   std::vector<std::pair<const char*, int64_t>> plan;

@@ -10,3 +10,4 @@
 #include "ascendc/queue.h"
 #include "ascendc/reduce.h"
 #include "ascendc/sync.h"
+#include "ascendc/tiling.h"

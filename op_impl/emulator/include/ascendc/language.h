@@ -11,10 +11,6 @@
 #define GM_ADDR ::mco::emulator::Address
 
 #define KERNEL_TASK_TYPE_DEFAULT(type) static_assert(::mco::emulator::type >= 0)
-#define REGISTER_TILING_DEFAULT(Type) using McoRegisteredTiling = Type
-#define GET_TILING_DATA(name, address) \
-  McoRegisteredTiling name;            \
-  std::memcpy(&name, address, sizeof(name))
 
 namespace mco::emulator {
 

@@ -1,0 +1,6 @@
+"""Run, check and profile your own Ascend C kernel on the emulator, with no NPU."""
+
+from .arguments import Output, Placeholder
+from .kernel import Kernel, load
+
+__all__ = ["Kernel", "Output", "Placeholder", "load"]

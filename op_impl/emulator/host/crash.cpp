@@ -1,0 +1,81 @@
+#include "op_impl/emulator/host/crash.h"
+
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <setjmp.h>
+#include <signal.h>
+
+#include <array>
+
+#include "op_impl/emulator/fault.h"
+
+namespace mco::emulator {
+namespace {
+
+// A compiler that sees a certain crash puts a trap in its place.
+constexpr std::array kSignals{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
+
+std::array<struct sigaction, kSignals.size()> usual;
+std::array<void*, 32> frames;
+int frame_count;
+thread_local sigjmp_buf* landing = nullptr;
+
+void RestoreHandlers() {
+  for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &usual[i], nullptr);
+}
+
+void OnSignal(int signal) {
+  if (!landing) return RestoreHandlers();  // another thread's crash, which now happens again as usual
+  frame_count = backtrace(frames.data(), frames.size());
+  siglongjmp(*landing, signal);
+}
+
+// Cores nest at a SyncAll, and so do these.
+class Guard {
+ public:
+  explicit Guard(sigjmp_buf& here) : outer_(landing) {
+    struct sigaction action{};
+    action.sa_handler = OnSignal;
+    for (size_t i = 0; i < kSignals.size() && !outer_; ++i) sigaction(kSignals[i], &action, &usual[i]);
+    landing = &here;
+  }
+
+  ~Guard() {
+    landing = outer_;
+    if (!outer_) RestoreHandlers();
+  }
+
+ private:
+  sigjmp_buf* outer_;
+};
+
+std::string OffsetsOfFrames() {
+  Dl_info own, other;
+  dladdr(&frame_count, &own);
+  std::ostringstream text;
+  text << "crash at" << std::hex;
+  for (int i = 0; i < frame_count; ++i) {
+    if (!dladdr(frames[i], &other) || other.dli_fbase != own.dli_fbase) continue;
+    text << ' ' << static_cast<char*>(frames[i]) - static_cast<char*>(own.dli_fbase);
+  }
+  return text.str();
+}
+
+}  // namespace
+
+void CatchCrashes(const std::function<void()>& kernel) {
+  sigjmp_buf here;
+  const Guard guard(here);
+  const int signal = sigsetjmp(here, true);
+  if (signal == 0) return kernel();
+  const std::string where = OffsetsOfFrames();
+  if (signal == SIGFPE) Fail({where.c_str(), 0}, Rule::kRange, "an integer is divided by zero");
+  if (signal == SIGILL || signal == SIGTRAP)
+    Fail({where.c_str(), 0}, Rule::kRange, "this line's behaviour is undefined");
+  Fail(
+      {where.c_str(), 0}, Rule::kBounds,
+      "a pointer leads nowhere. The emulator reaches an array only through a GlobalTensor, never through its "
+      "__gm__ pointer");
+}
+
+}  // namespace mco::emulator

@@ -5,46 +5,51 @@ import importlib.metadata
 import importlib.util
 import json
 import re
+import sys
 from pathlib import Path
+from typing import Any
 
-import mindspore as ms
-from tqdm import tqdm
-
-from .. import info
-from ..backends import choice, cpu
-from . import report
-from .cases import all_cases
-from .studies import STUDIES
-from .targets import Rows, Studies
-from .worker import Worker
+from .. import info, specs
+from ..backends import BACKENDS, cpu
+from . import report, studies
+from .timing import FEWEST_ROUNDS, ROUNDS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--backend", choices=choice.BACKENDS)
-    parser.add_argument(
-        "--only",
-        default="",
-        metavar="REGEX",
-        help=f"rows, named like 'rope 7B 2048 float16 fwd+bwd', and studies ({', '.join(STUDIES)}) to run",
+    add = parser.add_argument
+    add("--backend", choices=BACKENDS)
+    add("--only", metavar="REGEX", help="the rows and studies to run, out of all that --list names")
+    add("--all", action="store_true", help="run every row and study, not only the main ones")
+    add("--list", action="store_true", help="name the rows and studies, and measure nothing")
+    add(
+        "--rounds",
+        type=int,
+        help=f"turns of each contender (default: {ROUNDS}; of slow ones, {FEWEST_ROUNDS})",
     )
-    parser.add_argument("--rounds", type=int, default=7, help="turns of each contender (default: 7)")
-    parser.add_argument("--no-torch", action="store_true", help="leave PyTorch out")
-    parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
-    parser.add_argument("--output", type=Path, metavar="FOLDER", help="write bench.json and bench.png there")
+    add("--no-torch", action="store_true", help="leave PyTorch out")
+    add("--json", action="store_true", help="print JSON instead of tables")
+    add("--output", type=Path, metavar="FOLDER", help="write bench.json and bench.png there")
 
 
-def run(args: argparse.Namespace) -> int:
+def _matching(pattern: str) -> list[specs.Row | str]:
     try:
-        wanted = re.compile(args.only).search
+        wanted = re.compile(pattern).search
     except re.error as error:
-        raise ValueError(f"--only {args.only!r} is not a regular expression: {error}") from None
-    cases, names = [case for case in all_cases() if wanted(str(case))], list(filter(wanted, STUDIES))
-    if not cases and not names:
-        raise ValueError(f"--only {args.only!r} matches no row and no study")
-    if args.rounds < 1:
-        raise ValueError(f"--rounds is {args.rounds}, but needs to be at least 1")
-    if args.output:
-        args.output.mkdir(parents=True, exist_ok=True)
+        raise ValueError(f"--only {pattern!r} is not a regular expression: {error}") from None
+    everything: list[specs.Row | str] = [*specs.rows(), *studies.names()]
+    if jobs := [job for job in everything if wanted(str(job))]:
+        return jobs
+    raise ValueError(f"--only {pattern!r} matches no row and no study; --list names them")
+
+
+def _is_default(job: specs.Row | str) -> bool:
+    return studies.load(job).DEFAULT if isinstance(job, str) else job.default
+
+
+def _describe_machine(args: argparse.Namespace) -> dict[str, Any]:
+    import mindspore as ms
+
+    from ..backends import choice
 
     backend, settings = choice.resolve(args.backend), cpu.configure()
     machine = {"device": info.device_name(), "backend": backend, "mindspore": ms.__version__}
@@ -52,19 +57,41 @@ def run(args: argparse.Namespace) -> int:
         machine |= {"isa": settings.isa, "threads": settings.threads}
         if importlib.util.find_spec("torch") and not args.no_torch:
             machine["torch"] = importlib.metadata.version("torch")
+    return machine
 
-    worker = Worker(backend, args.rounds, "torch" in machine)
-    rows: Rows = {}
-    studies: Studies = {}
+
+def run(args: argparse.Namespace) -> int:
+    jobs, short = _matching(args.only or ""), args.only is None and not args.all
+    if args.list:
+        print(report.as_list({str(job): _is_default(job) for job in jobs}, args.json))
+        return 0
+    if args.rounds is not None and args.rounds < 1:
+        raise ValueError(f"--rounds is {args.rounds}, but needs to be at least 1")
+    return _measure(list(filter(_is_default, jobs)) if short else jobs, short, args)
+
+
+def _measure(jobs: list[specs.Row | str], short: bool, args: argparse.Namespace) -> int:
+    from tqdm import tqdm
+
+    from .worker import Worker
+
+    if args.output:
+        args.output.mkdir(parents=True, exist_ok=True)
+    machine = _describe_machine(args)
+    worker = Worker(machine["backend"], args.rounds, "torch" in machine, short)
+    results: dict[Any, Any] = {}
     try:
-        for case in tqdm(cases, "rows", disable=None):
-            rows[case] = worker.measure(case)
-        for name in tqdm(names, "studies", disable=None):
-            studies[name] = worker.measure(name)
+        for job in tqdm(jobs, "bench", disable=None):
+            try:
+                results[job] = worker.measure(job)
+            except RuntimeError as error:  # reported, and the others are still measured
+                tqdm.write(f"ms-custom-ops bench: {job}: {error}", sys.stderr)
     finally:  # an interrupted run still gives what it has
-        document = json.dumps(report.as_json(machine, rows, studies), indent=1)
-        print(document if args.json else report.as_text(machine, rows, studies))
-        if args.output and (rows or studies):
+        rows = {job: result for job, result in results.items() if not isinstance(job, str)}
+        figures = {job: result for job, result in results.items() if isinstance(job, str)}
+        document = json.dumps(report.as_json(machine, rows, figures), indent=1)
+        print(document if args.json else report.as_text(machine, rows, figures))
+        if args.output and results:
             (args.output / "bench.json").write_text(document)
         worker.close()
 
@@ -72,4 +99,4 @@ def run(args: argparse.Namespace) -> int:
         if not importlib.util.find_spec("matplotlib"):
             raise RuntimeError("wrote bench.json, but the plot needs matplotlib: pip install matplotlib")
         report.plot(machine, rows, args.output / "bench.png")
-    return 0
+    return 0 if len(results) == len(jobs) else 1

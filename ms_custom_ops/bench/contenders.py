@@ -1,136 +1,121 @@
-"""The ways to compute one case."""
+"""The ways to compute one row."""
 
 import ctypes
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import mindspore as ms
 import numpy as np
-from mindspore import Tensor, nn, ops
-from mindspore.ops.primitive import _pynative_executor
+from mindspore import nn
 
+from .._mindspore import synchronize
 from ..backends import library
-from ..ops.swiglu import swiglu
+from ..specs import Call, Launch, Row
 from ..verify import calls
-from .cases import Case
-from .timing import Turn, turn_of
-from .torch_process import TorchProcess
-
-Run = Callable[[], object]
+from . import pytorch
+from .peak import peak_of
+from .process import Process
+from .timing import Run, Turn, turn_of
 
 CACHE_LINE = 64
 
 
-def contenders(case: Case, backend: str, torch: TorchProcess | None) -> dict[str, Turn]:
-    call = case.call()
-    runs = {
-        "ours": in_graph(case, call, calls.Forward(call, backend)),
-        "unfused": in_graph(case, call, unfused(call, backend)),
-    }
-    if backend == "ascend" and call.name in BUILT_IN and not (call.name == "rope_qk" and case.form):
-        runs["built-in"] = in_graph(case, call, BUILT_IN[call.name]())
-    if backend == "cpu" and case.operator != "linear_swiglu":
-        launches = kernel_launches(case, call)
-        runs["kernel"] = in_sequence([library.load("cpu").bind(*launch) for launch in launches])
-        if case.operator != "swiglu_quant":
-            runs["stream"] = in_sequence([stream(inputs, outputs) for _, inputs, _, outputs in launches])
-    if backend == "cpu" and case.operator == "linear_swiglu" and not case.backward:
-        runs["blas"] = blas_products(*call.kernel_inputs[:3])
+def contenders(row: Row, backend: str, torch: pytorch.PyTorch | None) -> dict[str, Turn]:
+    call = row.call()
+    runs = {name: in_graph(row, call, cell) for name, cell in cells(row, call, backend).items()}
+    if backend == "cpu":
+        launches = _launches(row, call)
+        if launches:
+            runs["kernel"] = _in_sequence([library.load("cpu").bind(*x, outputs) for x, outputs in launches])
+        if "stream" in row.peers:
+            runs["stream"] = _in_sequence([_stream(list(x.inputs), outputs) for x, outputs in launches])
+        if "blas" in row.peers:
+            runs["blas"] = call.in_blas()
     turns = {name: turn_of(run) for name, run in runs.items()}
-
-    if torch and not case.form:
-        torch.forget()
-        shapes = [x.shape for x in call.inputs if x is not None]
-        trained = case.trained_inputs(call) if case.backward else ()
-        turns["torch"] = torch.prepare(case.operator, False, shapes, case.dtype, trained)
-        if case.operator != "linear_swiglu":  # the compiler would call the same matmuls
-            turns["compile"] = torch.prepare(case.operator, True, shapes, case.dtype, trained)
-        if case.operator == "rope":
-            turns["compile*"] = torch.prepare("rope_by_halves", True, shapes, case.dtype, trained)
+    if torch:
+        turns |= {
+            name: torch.turn(pytorch.row_run, row, name) for name in pytorch.COLUMNS if name in row.peers
+        }
     return turns
 
 
-def unfused(call: calls.Call, backend: str) -> nn.Cell:
-    return TwoDense(backend) if call.name == "linear_swiglu" else calls.Forward(call, "reference")
+def ours(row: Row, backend: str) -> Turn:
+    call = row.call()
+    return turn_of(in_graph(row, call, calls.Forward(call, backend)))
 
 
-class TwoDense(nn.Cell):
-    """What linear_swiglu competes with: two Dense layers and our swiglu."""
+def cells(row: Row, call: Call, backend: str) -> dict[str, nn.Cell]:
+    """The contenders that MindSpore runs."""
+    peers = {name: _Function(function) for name, function in call.in_mindspore(backend).items()}
+    peers = {"unfused": calls.Forward(call, "reference"), **peers}
+    return {
+        "ours": calls.Forward(call, backend),
+        **{name: peers[name] for name in row.peers if name in peers},
+    }
 
-    def __init__(self, backend: str) -> None:
+
+class _Function(nn.Cell):
+    def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
-        self.backend = backend
+        self.function = function
 
-    def construct(self, x: Tensor, w_gate: Tensor, w_up: Tensor, _b_gate: None, _b_up: None) -> Tensor:
-        return swiglu(ops.dense(x, w_gate), ops.dense(x, w_up), backend=self.backend)
-
-
-def blas_products(x: np.ndarray, *weights: np.ndarray) -> Run:
-    """The least that linear_swiglu would take on NumPy's BLAS: two products, and no epilogue."""
-    rows = x.reshape(-1, x.shape[-1])
-    product = np.empty((len(rows), len(weights[0])), x.dtype)
-    return lambda: [np.matmul(rows, weight.T, out=product) for weight in weights]
+    def construct(self, *inputs: Any) -> Any:
+        return self.function(*inputs)
 
 
-class BuiltInSwiglu(nn.Cell):
-    def construct(self, x: Tensor) -> Tensor:
-        return ops.swiglu(x)
-
-
-class BuiltInRope(nn.Cell):
-    def construct(self, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, _positions: None) -> Any:
-        cos, sin = cos[None, :, None], sin[None, :, None]
-        return ops.rotary_position_embedding(q, cos, sin), ops.rotary_position_embedding(k, cos, sin)
-
-
-class BuiltInRmsNorm(nn.Cell):
-    def construct(self, x: Tensor, weight: Tensor) -> Tensor:
-        return ops.rms_norm(x, weight)[0]
-
-
-# MindSpore's own fused operators, which exist on Ascend only. Its SwiGLU takes only packed halves.
-BUILT_IN = {"swiglu_packed": BuiltInSwiglu, "rope_qk": BuiltInRope, "rms_norm": BuiltInRmsNorm}
-
-
-def outputs_of(name: str, inputs: list[np.ndarray], attrs: tuple[Any, ...]) -> list[np.ndarray]:
-    """Arrays like a kernel's outputs, with their pages already mapped."""
-    shapes, dtypes = library.load("cpu").check(
-        name, [x.shape for x in inputs], [x.dtype.name for x in inputs], attrs
-    )
-    return [np.ones(shape, dtype) for shape, dtype in zip(shapes, dtypes, strict=True)]
-
-
-def graph_and_arguments(case: Case, call: calls.Call, forward: nn.Cell) -> tuple[nn.Cell, list[Any]]:
-    if not case.backward:
-        return forward, call.tensors()
-    dout = calls.as_dout(outputs_of(call.name, call.kernel_inputs, call.attrs))
-    return calls.Backward(forward, case.trained_inputs(call)), [ms.mutable(dout), *call.tensors()]
-
-
-def in_graph(case: Case, call: calls.Call, forward: nn.Cell) -> Run:
-    net, arguments = graph_and_arguments(case, call, forward)
+def in_graph(row: Row, call: Call, forward: nn.Cell) -> Run:
+    net, arguments = forward, call.tensors()
+    if row.backward:
+        net = calls.Backward(forward, call.trained_inputs)
+        arguments.insert(0, ms.mutable(calls.as_dout(_douts(call))))
+    net.compile(*arguments)
     return finished(net, *arguments)
 
 
 def finished(run: Callable[..., object], *arguments: Any) -> Run:
     """MindSpore may return before the device is done."""
-    return lambda: (run(*arguments), _pynative_executor.sync())
+    return lambda: (run(*arguments), synchronize())
 
 
-def in_sequence(runs: list[Any]) -> Run:
+def peak_megabytes(row: Row, backend: str, column: str = "ours") -> float:
+    """What a graph call needs beyond its inputs, in a fresh process so that no pool holds pages already."""
+    with Process(f"the process that measured the memory of {row}") as process:
+        return process.call(_peak_megabytes, row, backend, column)
+
+
+def _peak_megabytes(row: Row, backend: str, column: str) -> float:
+    ms.set_context(mode=ms.GRAPH_MODE)
+    for sized in (replace(row, tokens=1), row):  # the first starts MindSpore's runtime
+        call = sized.call()
+        peak = peak_of(in_graph(sized, call, cells(sized, call, backend)[column]))
+    if backend == "ascend":
+        return (ms.runtime.max_memory_allocated() - ms.runtime.memory_allocated()) / 1e6
+    return peak.added
+
+
+def _in_sequence(runs: list[Any]) -> Run:
     return lambda: [run() for run in runs]
 
 
-def kernel_launches(
-    case: Case, call: calls.Call
-) -> list[tuple[str, list[np.ndarray], Any, list[np.ndarray]]]:
-    launches = [(call.name, call.kernel_inputs, call.attrs)]
-    if case.backward:
-        launches.append(call.gradient_launch(outputs_of(*launches[0])))
-    return [(*launch, outputs_of(*launch)) for launch in launches]
+def _douts(call: Call) -> list[np.ndarray]:
+    return [np.ones(*result) for result in zip(call.result_shapes(), call.result_dtypes, strict=True)]
 
 
-def stream(inputs: list[np.ndarray], outputs: list[np.ndarray]) -> Run:
+def _launches(row: Row, call: Call) -> list[tuple[Launch, list[np.ndarray]]]:
+    """With arrays for their outputs, whose pages are already mapped. None if a pass is not one kernel."""
+
+    def with_outputs(launch: Launch) -> tuple[Launch, list[np.ndarray]]:
+        return launch, [np.ones(*output) for output in launch.outputs()]
+
+    forward = with_outputs(call.launch())
+    if not row.backward:
+        return [forward]
+    backward = call.gradient_launch(_douts(call), forward[1])
+    return [forward, with_outputs(backward)] if backward else []
+
+
+def _stream(inputs: list[np.ndarray], outputs: list[np.ndarray]) -> Run:
     """A pass over a launch's own activations: one for each size of them, since q and k may differ."""
     native, passes = library.load("cpu"), []
     activations = [[x for x in arrays if x.ndim == outputs[0].ndim] for arrays in (inputs, outputs)]

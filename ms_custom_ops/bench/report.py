@@ -1,60 +1,83 @@
 """The benchmark's results as Markdown tables, JSON and a plot."""
 
 import dataclasses
+import json
 from pathlib import Path
 from typing import Any
 
-from .studies import STUDIES
-from .targets import Rows, Studies, Verdict, verdicts
+from . import studies
+from .targets import Rows, Studies, verdicts
+from .timing import Timing
 
 COLUMNS = ("ours", "kernel", "stream", "unfused", "built-in", "blas", "torch", "compile", "compile*")
+PEERS = (
+    "unfused",
+    "built-in",
+    "torch",
+    "compile",
+    "compile*",
+)  # the others are ours, or do only part of the work
+ROW_KEYS = ("operator", "model", "tokens", "dtype", "backward", "form")
 LEGEND = """\
 Median ms (± the interquartile range over rounds). ours: a MindSpore graph call. kernel: the same kernels without
-MindSpore. stream: a pass that only moves their bytes. unfused: MindSpore's operators in a graph (for linear_swiglu,
-two Dense and our swiglu). built-in: MindSpore's fused operator. torch, compile: PyTorch eager and torch.compile.
-compile*: torch.compile of RoPE rewritten by halves. blas: linear_swiglu's two products alone, in NumPy."""
+MindSpore. stream: a pass that only moves their bytes. unfused: MindSpore's operators in a graph. built-in: MindSpore's
+fused operator. blas: the matrix products alone, in NumPy. torch, compile: PyTorch eager and torch.compile. compile*:
+torch.compile of a form rewritten by hand. speed: the fastest peer's time over ours, so above 1 we are faster."""
 
 
-def as_json(machine: dict[str, Any], rows: Rows, studies: Studies) -> dict[str, Any]:
+def speed(times: dict[str, Timing]) -> tuple[str, float] | None:
+    """The fastest peer, and its time over ours."""
+    peer = min((name for name in PEERS if name in times), key=lambda name: times[name].ms, default=None)
+    return (peer, times[peer].ms / times["ours"].ms) if peer else None
+
+
+def as_list(defaults: dict[str, bool], in_json: bool) -> str:
+    if in_json:
+        return json.dumps(
+            [{"name": name, "default": default} for name, default in defaults.items()], indent=1
+        )
+    return "\n".join(name + "  (default)" * default for name, default in defaults.items())
+
+
+def as_json(machine: dict[str, Any], rows: Rows, figures: Studies) -> dict[str, Any]:
     return {
         "machine": machine,
         "rows": [
-            {**dataclasses.asdict(case), "times": {name: dataclasses.asdict(t) for name, t in row.items()}}
-            for case, row in rows.items()
+            {
+                **{key: getattr(row, key) for key in ROW_KEYS},
+                "times": {name: dataclasses.asdict(timing) for name, timing in times.items()},
+                **dict(zip(("fastest_peer", "speed"), speed(times) or (None, None), strict=True)),
+            }
+            for row, times in rows.items()
         ],
-        "studies": studies,
-        "targets": [{**dataclasses.asdict(v), "met": not v.misses} for v in verdicts(rows, studies)],
+        "studies": figures,
+        "targets": [{**dataclasses.asdict(v), "met": v.met} for v in verdicts(rows, figures)],
     }
 
 
-def as_text(machine: dict[str, Any], rows: Rows, studies: Studies) -> str:
+def as_text(machine: dict[str, Any], rows: Rows, figures: Studies) -> str:
     parts = ["Measured on: " + ", ".join(f"{key} {value}" for key, value in machine.items())]
     if rows:
-        columns = [name for name in COLUMNS if any(name in row for row in rows.values())]
-        body = [
-            [str(case), *[f"{_short(row[n].ms)} ±{row[n].spread:.0%}" if n in row else "" for n in columns]]
-            for case, row in rows.items()
-        ]
-        parts += [LEGEND, _table(["", *columns], body)]
-    for name, figures in studies.items():
-        if figures:
-            parts += [
-                f"{STUDIES[name].__doc__}",
-                _table([name, ""], [[k, _short(v)] for k, v in figures.items()]),
-            ]
-    if found := verdicts(rows, studies):
-        parts.append(_table(["Target", "Needed", "Reached", "Met"], [_verdict_cells(v) for v in found]))
+        columns = [name for name in COLUMNS if any(name in times for times in rows.values())]
+        body = [[str(row), *_cells(times, columns)] for row, times in rows.items()]
+        parts += [LEGEND, _table(["", *columns, "speed"], body)]
+    for name, found in figures.items():
+        if found:
+            study = studies.load(name)
+            body = [[label, _short(value)] for label, value in found.items()]
+            for verdict in study.targets(found):
+                for label, ratio in verdict.ratios.items():
+                    body.append([verdict.target + f" ({label})" * (len(verdict.ratios) > 1), _short(ratio)])
+            parts += [f"{study.__doc__}", _table([name, ""], body)]
     return "\n\n".join(parts)
 
 
-def _verdict_cells(verdict: Verdict) -> list[str]:
-    low, high, count = min(verdict.ratios.values()), max(verdict.ratios.values()), len(verdict.ratios)
-    return [
-        verdict.target,
-        f"{'≤' if verdict.at_most else '≥'} {verdict.needed:g}",
-        f"{low:.2f}" if count == 1 else f"{low:.2f} to {high:.2f}",
-        f"no: {len(verdict.misses)} of {count} miss" if verdict.misses else "yes",
+def _cells(times: dict[str, Timing], columns: list[str]) -> list[str]:
+    cells = [
+        f"{_short(times[name].ms)} ±{times[name].spread:.0%}" if name in times else "" for name in columns
     ]
+    found = speed(times)
+    return [*cells, f"{found[1]:.2f} of {found[0]}" if found else ""]
 
 
 def _short(value: float) -> str:
@@ -68,39 +91,17 @@ def _table(head: list[str], body: list[list[str]]) -> str:
 
 
 def plot(machine: dict[str, Any], rows: Rows, path: Path) -> None:
-    """Bars for the longest sequence of the first model, one panel for each operator and pass."""
+    """A bar for each row: our speed over its fastest peer's."""
     from matplotlib.figure import Figure
 
-    tokens, model = max(case.tokens for case in rows), next(iter(rows)).model
-    shown = [case for case in rows if (case.tokens, case.model) == (tokens, model) and not case.form] or list(
-        rows
-    )
-    panels = list(dict.fromkeys((case.operator, case.backward) for case in shown))[:6]
-    figure = Figure(figsize=(11, 1 + 2.3 * ((len(panels) + 1) // 2)), layout="constrained")
-    handles = {}
-    for index, panel in enumerate(panels):
-        axes = figure.add_subplot((len(panels) + 1) // 2, 2, index + 1)
-        cases = [case for case in shown if (case.operator, case.backward) == panel]
-        names = [name for name in COLUMNS if name in rows[cases[0]]]
-        for slot, name in enumerate(names):
-            places = [i + slot / (len(names) + 1) for i in range(len(cases))]
-            times = [rows[case][name].ms for case in cases]
-            handles[name] = axes.bar(places, times, 1 / (len(names) + 1), color=f"C{COLUMNS.index(name)}")
-            axes.bar_label(
-                handles[name], [f"{t:.0f}" if t >= 10 else f"{t:.2g}" for t in times], fontsize=6.5
-            )
-        axes.set_xticks([i + 0.35 for i in range(len(cases))], [case.dtype for case in cases])
-        axes.set(
-            title=f"{panel[0]}, {'forward + backward' if panel[1] else 'forward'}", ylabel="ms", yscale="log"
-        )
-        axes.margins(y=0.12)
-    figure.legend(
-        handles=[bars[0] for bars in handles.values()],
-        labels=list(handles),
-        loc="outside lower center",
-        ncols=len(handles),
-    )
-    figure.suptitle(
-        f"LLaMA-{model} sizes, {tokens} tokens; measured on {machine['device']} (lower is better)"
-    )
+    speeds = {str(row): found for row, times in rows.items() if (found := speed(times))}
+    ratios = [ratio for _, ratio in speeds.values()]
+    figure = Figure(figsize=(10, 1.2 + 0.26 * len(speeds)), layout="constrained")
+    axes = figure.add_subplot(xscale="log", xlabel="our speed over the fastest peer's")
+    colours = ["C0" if ratio >= 1 else "C1" for ratio in ratios]
+    bars = axes.barh(list(speeds), [ratio - 1 for ratio in ratios], left=1, color=colours)
+    axes.bar_label(bars, [f"{ratio:.2f} of {peer}" for peer, ratio in speeds.values()], padding=3, fontsize=8)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set(xlim=(min([1, *ratios]) / 2, max([1, *ratios]) * 2), ylim=(len(speeds) - 0.4, -0.6))
+    figure.suptitle(f"Measured on {machine['device']}")
     figure.savefig(path, dpi=90)

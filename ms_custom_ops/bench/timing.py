@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 TURN_SECONDS = 0.03
 PAUSE_SECONDS = 0.015  # for the last contender's threads to stop spinning
+ROUNDS, FEWEST_ROUNDS, PATIENCE_SECONDS = 7, 3, 10
 
+Run = Callable[[], object]
 Turn = Callable[[], list[float]]  # runs a contender for a while, and returns each call's seconds
 
 
@@ -17,7 +19,7 @@ class Timing:
     spread: float  # the interquartile range, as a share of the median
 
 
-def turn_of(run: Callable[[], object]) -> Turn:
+def turn_of(run: Run) -> Turn:
     def turn() -> list[float]:
         times: list[float] = []
         while sum(times) < TURN_SECONDS or (len(times) < 3 and times[0] < 10 * TURN_SECONDS):
@@ -29,14 +31,22 @@ def turn_of(run: Callable[[], object]) -> Turn:
     return turn
 
 
-def compare(turns: Mapping[str, Turn], rounds: int) -> dict[str, Timing]:
-    """After a round that warms up and compiles, each contender's median over its turns' medians."""
+def compare(turns: Mapping[str, Turn], rounds: int | None, usual: int = ROUNDS) -> dict[str, Timing]:
+    """After a round that warms up and compiles, each contender's median over its turns' medians.
+
+    Without `rounds` there are `usual` rounds, or fewer of slow ones.
+    """
+    for turn in turns.values():
+        turn()
     medians: dict[str, list[float]] = {name: [] for name in turns}
-    for _ in range(rounds + 1):
+    deadline = time.perf_counter() + PATIENCE_SECONDS
+    for done in range(rounds or usual):
+        if not rounds and done >= FEWEST_ROUNDS and time.perf_counter() > deadline:
+            break
         for name, turn in turns.items():
             time.sleep(PAUSE_SECONDS)
             medians[name].append(statistics.median(turn()))
-    return {name: _summary(seconds[1:]) for name, seconds in medians.items()}
+    return {name: _summary(seconds) for name, seconds in medians.items()}
 
 
 def _summary(seconds: list[float]) -> Timing:

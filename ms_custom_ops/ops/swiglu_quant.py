@@ -44,7 +44,8 @@ _without_gradient = ops.InsertGradientOf(_refuse)
 def _unfused(gate: Tensor, up: Tensor, smooth: Tensor, smoothed: bool) -> tuple[Tensor, Tensor]:
     y = swiglu.unfused(widen(gate), up)
     y = _without_gradient(y * widen(smooth) if smoothed else y)
-    scale = (ops.amax(ops.abs(y), -1) + (y * 0).sum(-1)) / 127  # y * 0 keeps a NaN that the maximum may drop
+    spoilt = ops.isnan(y).any(-1)  # the maximum may drop a NaN
+    scale = ops.masked_fill(ops.amax(ops.abs(y), -1), spoilt, float("nan")) / 127
     steps = ops.round(y / ops.expand_dims(scale, -1))
     steps = ops.select(ops.isfinite(steps), steps, ops.zeros_like(steps))
     return ops.cast(ops.clamp(steps, -127, 127), ms.int8), scale

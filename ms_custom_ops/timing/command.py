@@ -2,17 +2,14 @@
 
 import argparse
 import json
-from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
-
-from tqdm import tqdm
 
 from ms_custom_ops.timing import profiler, timeline
 from ms_custom_ops.timing.model import Soc
 from ms_custom_ops.timing.native import Tuning, find_soc
 from ms_custom_ops.timing.profiler import Profile
-from ms_custom_ops.timing.workloads import LAYOUTS, OPERATORS, Workload
+from ms_custom_ops.timing.workloads import OPERATORS, OPTIONS, Workload, flag
 
 NOTICE = "Modelled from the kernel's instruction trace, not measured on an NPU."
 TRACED_CORES = 4
@@ -32,7 +29,7 @@ def _shape(text: str) -> tuple[int, ...]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("operator", choices=OPERATORS, metavar="OP", help=", ".join(OPERATORS))
-    add("--shape", type=_shape, required=True, help="of gate, x or q, such as 1,2048,11008")
+    add("--shape", type=_shape, required=True, help="of the first input, such as 1,2048,11008")
     add("--dtype", choices=["float16", "bfloat16", "float32"], default="float16", help="default: float16")
     add("--soc", help="default: MS_CUSTOM_OPS_SOC, or Ascend910B1")
 
@@ -45,15 +42,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sweep", action="store_true", help="try many values of those that are not given")
 
     add = parser.add_argument_group("options of some operators").add_argument
-    add("--interleaved", action="store_true", help="rope, swiglu_packed: pair neighbouring channels")
-    add("--layout", choices=LAYOUTS, default="BSHD", help="rope; default: BSHD")
-    add("--kv-heads", type=_positive, metavar="N", help="rope_qk: heads of k; default: those of q")
-    add("--rotary-dim", type=_positive, metavar="N", help="rope; default: the head size")
-    add("--positions", action="store_true", help="rope: look the rows of cos and sin up")
-    add("--features", type=_positive, metavar="N", help="linear_swiglu: rows of each weight")
-    add("--bypass-l2", action="store_true", help="add: keep the inputs out of L2")
-    add("--scalar", action="store_true", help="add: one element at a time")
-    add("--warm-l2", action="store_true", help="swiglu_unfused: each kernel finds the last one's data in L2")
+    for name, option in OPTIONS.items():
+        takers = ", ".join(operator for operator, each in OPERATORS.items() if option in each.options)
+        kind: dict[str, Any] = {"action": "store_true"}
+        if option.default is not False:
+            kind = {"choices": option.choices} if option.choices else {"type": _positive, "metavar": "N"}
+        add(flag(name), default=option.default, help=f"{option.help} ({takers})", **kind)
 
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print JSON")
@@ -67,7 +61,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    workload = Workload(**{field.name: getattr(args, field.name) for field in fields(Workload)})
+    workload = Workload(
+        args.operator, args.shape, args.dtype, **{name: getattr(args, name) for name in OPTIONS}
+    )
     soc, tuning = find_soc(args.soc), Tuning(args.buffers, args.tile, args.cores)
     result = profiler.profile(workload, soc, tuning, TRACED_CORES if args.trace else 1 if args.plot else 0)
     title = f"{workload.operator} {list(workload.shape)} {workload.dtype} on {soc.name}"
@@ -78,7 +74,8 @@ def run(args: argparse.Namespace) -> int:
     swept = _sweep(workload, soc, tuning) if args.sweep else []
 
     if args.json:
-        report = {"modelled": True, "notice": NOTICE, **asdict(workload), "soc": soc.name, **_figures(result)}
+        request = {"operator": args.operator, "shape": args.shape, "dtype": args.dtype, **workload.options}
+        report = {"modelled": True, "notice": NOTICE, **request, "soc": soc.name, **_figures(result)}
         print(
             json.dumps(
                 report | ({"sweep": [_figures(other) for other in swept]} if args.sweep else {}), indent=2
@@ -91,6 +88,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _sweep(workload: Workload, soc: Soc, fixed: Tuning) -> list[Profile]:
     """The distinct plans that fit, quickest first."""
+    from tqdm import tqdm
+
     grid = profiler.sweep_grid(workload, soc, fixed)
     results = tqdm(profiler.sweep(workload, soc, grid), "plans", len(grid), leave=False, disable=None)
     distinct = {str(result.plans): result for result in results if result is not None}

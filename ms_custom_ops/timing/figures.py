@@ -2,41 +2,31 @@
 
 import argparse
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 
+from ms_custom_ops import specs
 from ms_custom_ops.timing.model import Soc
 from ms_custom_ops.timing.native import Tuning, find_soc
 from ms_custom_ops.timing.profiler import profile, sweep, sweep_grid
 from ms_custom_ops.timing.workloads import Workload
 
 SOCS = ("Ascend910B1", "Ascend910B4")
-HIDDEN, HEADS, HEAD_DIM = 4096, 32, 128
-MODELS = {"LLaMA-7B": (11008, 32), "LLaMA-3-8B": (14336, 8)}  # features of the MLP, and heads of k
-SWEPT = ("swiglu", "swiglu_grad", "swiglu_packed", "rope_qk, BSHD", "rope_qk, BHSD")
+MODELS = {f"LLaMA-{name}": model for name, model in specs.MODELS.items()}
 SWEPT_TOKENS = (1, 4, 16, 64, 256, 1024, 2048, 8192)
 
 
-def cases(model: str, tokens: int = 2048) -> dict[str, Workload]:
-    """One layer's launches, by label."""
-    features, kv_heads = MODELS[model]
-    found = {}
-    for grad in ("", "_grad"):
-        packed = Workload(f"swiglu_packed{grad}", (1, tokens, 2 * features))
-        found[f"swiglu{grad}"] = Workload(f"swiglu{grad}", (1, tokens, features))
-        found[packed.operator] = packed
-        found[f"{packed.operator}, interleaved"] = replace(packed, interleaved=True)
-    lengths = {"B": 1, "S": tokens, "T": tokens, "H": HEADS, "D": HEAD_DIM}
-    for layout in ("BSHD", "BHSD", "SBHD", "THD"):
-        shape = tuple(lengths[axis] for axis in layout)
-        for name in ("rope_qk", "rope_qk_grad"):
-            rope = found[f"{name}, {layout}"] = Workload(name, shape, layout=layout, kv_heads=kv_heads)
-            found[f"{name}, {layout}, interleaved"] = replace(rope, interleaved=True)
-    found["rope, BSHD"] = Workload("rope", (1, tokens, HEADS, HEAD_DIM))
-    for name in ("rms_norm", "rms_norm_grad", "add_rms_norm", "add_rms_norm_grad"):
-        found[name] = Workload(name, (1, tokens, HIDDEN))
-    found["swiglu_quant"] = Workload("swiglu_quant", (1, tokens, features))
-    return found
+def cases(model: str, tokens: int = 2048) -> dict[str, specs.Modelled]:
+    """A model's launches, by label."""
+    return {
+        str(case): case for spec in specs.families().values() for case in spec.modelled(MODELS[model], tokens)
+    }
+
+
+SWEPT = [label for label, case in cases("LLaMA-7B").items() if case.swept]
+
+
+def workload_of(case: specs.Modelled, dtype: str = "float16") -> Workload:
+    return Workload(case.operator, case.shape, dtype, **case.options)
 
 
 def fused_share(shape: tuple[int, ...], soc: Soc, warm_l2: bool = False) -> float:
@@ -53,19 +43,21 @@ def excess_over_sweep(workload: Workload, soc: Soc) -> float:
 
 def _efficiency(label: str, model: str, soc: Soc) -> str:
     half, bfloat = (
-        profile(replace(cases(model)[label], dtype=dtype), soc) for dtype in ("float16", "bfloat16")
+        profile(workload_of(cases(model)[label], dtype), soc) for dtype in ("float16", "bfloat16")
     )
     shares = dict.fromkeys(f"{result.efficiency:.1%}" for result in (half, bfloat))
     return f"{half.time_us:.1f} µs, {' / '.join(shares)}"
 
 
 def _fusion(tokens: int, model: str, soc: Soc) -> str:
-    cold, warm = (fused_share((1, tokens, MODELS[model][0]), soc, warm_l2) for warm_l2 in (False, True))
+    cold, warm = (fused_share((1, tokens, MODELS[model].features), soc, warm_l2) for warm_l2 in (False, True))
     return f"{cold:.0%} ({warm:.0%})"
 
 
 def _worst_excess(label: str, model: str, soc: Soc) -> str:
-    excess, tokens = max((excess_over_sweep(cases(model, n)[label], soc), n) for n in SWEPT_TOKENS)
+    excess, tokens = max(
+        (excess_over_sweep(workload_of(cases(model, n)[label]), soc), n) for n in SWEPT_TOKENS
+    )
     return f"{excess:+.1%} at {tokens}"
 
 

@@ -2,30 +2,15 @@
 
 import ctypes
 import json
-import math
 from collections.abc import Collection, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
-import numpy as np
-
 from ms_custom_ops.backends import library
+from ms_custom_ops.specs import Tensor
 from ms_custom_ops.timing.model import Model, Soc
 
 PIPES = ("scalar", "vector", "mte2", "mte3", "cube")
-
-
-@dataclass(frozen=True)
-class Tensor:
-    """An input. Only one that steers the kernel, such as positions, needs its values."""
-
-    shape: tuple[int, ...]
-    dtype: str
-    values: np.ndarray | None = None
-
-    @property
-    def bytes(self) -> int:
-        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
 
 @dataclass(frozen=True)

@@ -101,11 +101,11 @@ def profile(workload: Workload, soc: Soc, tuning: Tuning | None = None, listed_c
     for step, call in enumerate(calls):
         report = native.schedule(call, soc, tuning or Tuning(), resident, listed_cores)
         result.append(call, report, soc)
-        if workload.warm_l2:
+        if workload.options["warm_l2"]:
             # sigmoid(gate) leaves both inputs of the first product; that leaves one of the second.
             kept = [0, 1] if step == 0 and not report["plan"]["bypass_l2"] else [0]
             resident = [] if report["l2_overflows"] else kept
-    (whole,) = calls if len(calls) == 1 else Workload("swiglu", workload.shape, workload.dtype).calls()
+    (whole,) = workload.fused().calls()
     result.bound_us = bound_us(soc, sum(x.bytes for x in whole.inputs), sum(y.bytes for y in whole.outputs()))
     return result
 

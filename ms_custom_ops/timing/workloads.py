@@ -1,38 +1,34 @@
-"""The launches that each name of `ms-custom-ops profile` stands for."""
+"""The launches that each name of `ms-custom-ops profile` stands for, from the families' specs."""
 
 import math
-import re
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
-
+from ms_custom_ops import specs
 from ms_custom_ops.timing.native import Call, Tensor
 
 MOST_ELEMENTS = 2**32
-LAYOUTS = ("BSHD", "BHSD", "SBHD", "THD")  # in the order of tiling/rope_shape.h
+
+OPERATORS = {name: each for spec in specs.families().values() for name, each in spec.profiled.items()}
+OPTIONS = {option.name: option for each in OPERATORS.values() for option in each.options}
 
 
-@dataclass(frozen=True)
+def flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+@dataclass(init=False)
 class Workload:
-    """An operator and its first input. The other fields apply to some operators only; see OPTIONS."""
+    """An operator, its first input, and values for some of OPTIONS."""
 
     operator: str
     shape: tuple[int, ...]
-    dtype: str = "float16"
-    interleaved: bool = False
-    layout: str = "BSHD"
-    kv_heads: int | None = None
-    rotary_dim: int | None = None
-    positions: bool = False
-    features: int | None = None
-    bypass_l2: bool = False
-    scalar: bool = False
-    warm_l2: bool = False
+    dtype: str
+    options: dict[str, Any]
 
-    @property
-    def x(self) -> Tensor:
-        return Tensor(self.shape, self.dtype)
+    def __init__(self, operator: str, shape: tuple[int, ...], dtype: str = "float16", **options: Any) -> None:
+        self.operator, self.shape, self.dtype = operator, shape, dtype
+        self.options = {name: option.default for name, option in OPTIONS.items()} | options
 
     def calls(self) -> list[Call]:
         if self.operator not in OPERATORS:
@@ -45,71 +41,14 @@ class Workload:
             raise ValueError(
                 f"the shape {list(self.shape)} is too large to trace: over {MOST_ELEMENTS} elements"
             )
-        for option, takers in OPTIONS.items():
-            if getattr(self, option) != getattr(Workload, option) and not re.fullmatch(takers, self.operator):
-                raise ValueError(f"--{option.replace('_', '-')} does not apply to {self.operator}")
-        return OPERATORS[self.operator](self)
+        profiled = OPERATORS[self.operator]
+        taken = {option.name: self.options[option.name] for option in profiled.options}
+        for name, value in self.options.items():
+            if name not in taken and value != OPTIONS[name].default:
+                raise ValueError(f"{flag(name)} does not apply to {self.operator}")
+        return [Call(*launch) for launch in profiled.launches(Tensor(self.shape, self.dtype), **taken)]
 
-
-def _packed_grad(w: Workload) -> list[Call]:
-    dy = Tensor((*w.shape[:-1], w.shape[-1] // 2), w.dtype)
-    return [Call(w.operator, [dy, w.x], [w.interleaved])]
-
-
-def _rope(w: Workload) -> list[Call]:
-    if len(w.shape) != len(w.layout):
-        raise ValueError(f"the shape is {list(w.shape)}, but layout {w.layout} has {len(w.layout)} axes")
-    name = w.operator.removesuffix("_grad")
-    tensors = [w.x]
-    if name == "rope_qk":
-        k = [
-            w.kv_heads or length if axis == "H" else length
-            for axis, length in zip(w.layout, w.shape, strict=True)
-        ]
-        tensors.append(Tensor(tuple(k), w.dtype))
-    tokens = w.shape[w.layout.replace("T", "S").index("S")]
-    table = Tensor((tokens, w.rotary_dim or w.shape[-1]), "float32")  # as RotaryEmbedding keeps them
-    rows = np.arange(tokens if w.positions else 1, dtype=np.int32)
-    attrs = [LAYOUTS.index(w.layout), w.interleaved, w.positions, name != w.operator]
-    return [Call(name, [*tensors, table, table, Tensor(rows.shape, "int32", rows)], attrs)]
-
-
-def _norm(activations: int) -> Callable[[Workload], list[Call]]:
-    return lambda w: [Call(w.operator, [*[w.x] * activations, Tensor(w.shape[-1:], w.dtype)], [1e-6])]
-
-
-def _linear(w: Workload) -> list[Call]:
-    if w.features is None:
-        raise ValueError("linear_swiglu needs --features, the number of rows in each weight")
-    weight, absent = Tensor((w.features, w.shape[-1]), w.dtype), Tensor((1,), w.dtype)
-    return [Call(w.operator, [w.x, weight, weight, absent, absent], [False, False])]
-
-
-OPERATORS: dict[str, Callable[[Workload], list[Call]]] = {
-    "swiglu": lambda w: [Call(w.operator, [w.x] * 2)],
-    "swiglu_grad": lambda w: [Call(w.operator, [w.x] * 3)],
-    "swiglu_packed": lambda w: [Call(w.operator, [w.x], [w.interleaved])],
-    "swiglu_packed_grad": _packed_grad,
-    "swiglu_unfused": lambda w: [Call("sigmoid", [w.x]), *[Call("multiply", [w.x] * 2)] * 2],
-    "swiglu_quant": lambda w: [Call(w.operator, [w.x, w.x, Tensor((1,), w.dtype)], [False])],
-    "linear_swiglu": _linear,
-    **dict.fromkeys(["rope", "rope_grad", "rope_qk", "rope_qk_grad"], _rope),
-    "rms_norm": _norm(1),
-    "rms_norm_grad": _norm(2),
-    "add_rms_norm": _norm(2),
-    "add_rms_norm_grad": _norm(4),
-    "add": lambda w: [Call(w.operator, [w.x] * 2, [w.bypass_l2, w.scalar])],
-}
-
-# The operators that take each option.
-OPTIONS = {
-    "interleaved": "rope.*|swiglu_packed.*",
-    "layout": "rope.*",
-    "kv_heads": "rope_qk.*",
-    "rotary_dim": "rope.*",
-    "positions": "rope.*",
-    "features": "linear_swiglu",
-    "bypass_l2": "add",
-    "scalar": "add",
-    "warm_l2": "swiglu_unfused",
-}
+    def fused(self) -> "Workload":
+        """The one launch that does this work."""
+        name = self.operator.removesuffix("_unfused")
+        return self if name == self.operator else Workload(name, self.shape, self.dtype)

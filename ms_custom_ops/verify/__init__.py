@@ -1,1 +1,1 @@
-"""Float64 formulas with error bounds, and the self-test that holds a backend to them."""
+"""The judge of results against float64, and the self-test that holds a backend to it."""

@@ -10,49 +10,24 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-import mindspore as ms
-from tqdm import tqdm
+from .. import info, specs
+from ..backends import BACKENDS
 
-from .. import info
-from ..backends import choice
-from . import calls
-
-MODES = {"graph": ms.GRAPH_MODE, "pynative": ms.PYNATIVE_MODE}
+MODES = {"graph": 0, "pynative": 1}  # mindspore.GRAPH_MODE and PYNATIVE_MODE
 
 # `reference` is only as good as MindSpore's own exp, which is off by up to 4.5 of our bounds.
 REFERENCE_BOUNDS = 10
 
 
-def sample_calls(dtype: str) -> list[calls.Call]:
-    """Awkward sizes, large enough for several threads, cores and tiles."""
-    return [
-        calls.swiglu_call([2, 53, 1001], dtype),
-        calls.swiglu_packed_call([67, 92], dtype),
-        calls.swiglu_packed_call([67, 92], dtype, interleaved=True),
-        calls.rope_call(2, 53, [9], 128, dtype),
-        calls.rope_call(
-            2, 19, [5, 3], 46, dtype, layout="BHSD", interleaved=True, rotary_dim=20, positions="BS"
-        ),
-        calls.rms_norm_call([67, 1001], dtype),
-        calls.rms_norm_call([67, 92], dtype, residual=True, weight_dtype="float32"),
-        calls.swiglu_quant_call([19, 1001], dtype, "float32"),
-        calls.linear_swiglu_call([19, 92], 73, dtype, (True, True)),
-    ]
+def sample_calls(dtype: str) -> list[specs.Call]:
+    return [call for spec in specs.families().values() for call in spec.samples(dtype)]
 
 
-def worst_error(call: calls.Call, backend: str) -> float:
-    """As a share of the error bound."""
-    forward = calls.Forward(call, backend)
-    if call.name == "swiglu_quant":
-        results, expected = forward(*call.tensors()), call.expected()
-    else:
-        douts = call.douts()
-        results = calls.Backward(forward, call.float_inputs)(calls.as_dout(douts), *call.tensors())
-        expected = call.expected() + call.expected_grads(douts)
-    return max(e.excess(x) for x, e in zip(calls.as_arrays(results), expected, strict=True))
+def _check(call: specs.Call, backend: str, dtype: str, mode: str) -> dict[str, Any]:
+    import mindspore as ms
 
+    from .calls import worst_error
 
-def _check(call: calls.Call, backend: str, dtype: str, mode: str) -> dict[str, Any]:
     name = " ".join([call.name, *[key for key, value in call.options.items() if value is True], dtype, mode])
     ms.set_context(mode=MODES[mode])
     try:
@@ -81,15 +56,19 @@ def _in_scratch_folder() -> Iterator[None]:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--backend", choices=choice.BACKENDS)
+    parser.add_argument("--backend", choices=BACKENDS)
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(args: argparse.Namespace) -> int:
+    from tqdm import tqdm
+
+    from ..backends import choice
+
     backend, facts = choice.resolve(args.backend), info.describe()
     todo = [
         (call, dtype, mode)
-        for dtype in calls.DTYPES
+        for dtype in specs.DTYPES
         for call, mode in itertools.product(sample_calls(dtype), MODES)
     ]
     with _in_scratch_folder():

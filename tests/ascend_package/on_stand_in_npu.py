@@ -12,6 +12,11 @@ import mindspore as ms
 from mindspore._c_expression import MSContext
 
 from ms_custom_ops.backends import ascend
+from ms_custom_ops.specs.linear_swiglu import linear_swiglu_call
+from ms_custom_ops.specs.rms_norm import rms_norm_call
+from ms_custom_ops.specs.rope import rope_call
+from ms_custom_ops.specs.swiglu import swiglu_call, swiglu_packed_call
+from ms_custom_ops.specs.swiglu_quant import swiglu_quant_call
 from ms_custom_ops.verify import calls
 
 primitives = {}
@@ -38,33 +43,25 @@ def make_and_note(schema, *rest, make=ascend.make_primitive):
     return primitive
 
 
-def excess(call):
-    """The largest error in the outputs and gradients, as a share of its bound."""
-    net = calls.Forward(call, "ascend")
-    if call.name == "swiglu_quant":
-        results, expected = net(*call.tensors()), call.expected()
-    else:
-        results = calls.Backward(net, call.float_inputs)(calls.as_dout(call.douts()), *call.tensors())
-        expected = call.expected() + call.expected_grads(call.douts())
-    return max(e.excess(a) for a, e in zip(calls.as_arrays(results), expected, strict=True))
-
-
 if __name__ == "__main__":
     ascend.require, ascend.make_primitive = as_if_on_npu(ascend.require), as_if_on_npu(make_and_note)
     in_both_modes = [
-        calls.swiglu_packed_call([3, 8], "float32", interleaved=True),
-        calls.rms_norm_call([3, 8], "float16", residual=True),
+        swiglu_packed_call([3, 8], "float32", interleaved=True),
+        rms_norm_call([3, 8], "float16", residual=True),
     ]
     eager = [
-        calls.swiglu_call([3, 8], "float32"),
-        calls.rope_call(2, 3, [2], 8, "float32"),
-        calls.rope_call(2, 3, [4, 2], 8, "float32", layout="BHSD", positions="BS"),
-        calls.swiglu_quant_call([3, 8], "float32", "float32"),
-        calls.linear_swiglu_call([3, 8], 5, "float32", biases=(True, False)),
-        *(calls.rms_norm_call([rows, 8], "float32") for rows in (3, 5, 7, 9)),  # the graph turns dynamic
+        swiglu_call([3, 8], "float32"),
+        rope_call(2, 3, [2], 8, "float32"),
+        rope_call(2, 3, [4, 2], 8, "float32", layout="BHSD", positions="BS"),
+        swiglu_quant_call([3, 8], "float32", "float32"),
+        linear_swiglu_call([3, 8], 5, "float32", biases=(True, False)),
+        *(rms_norm_call([rows, 8], "float32") for rows in (3, 5, 7, 9)),  # the graph turns dynamic
     ]
     errors = {}
     for mode, cases in ((ms.GRAPH_MODE, in_both_modes), (ms.PYNATIVE_MODE, eager + in_both_modes)):
         ms.set_context(mode=mode)
-        errors |= {f"{call.name} {call.inputs[0].shape} in mode {mode}": excess(call) for call in cases}
+        errors |= {
+            f"{call.name} {call.inputs[0].shape} in mode {mode}": calls.worst_error(call, "ascend")
+            for call in cases
+        }
     print(json.dumps({"excess": errors, "primitives": primitives}))

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from ms_custom_ops import specs
 from ms_custom_ops.backends import library
-from ms_custom_ops.verify import float64
 
 # Rows, hidden size and features: empty, ragged, several tiles for each core, and past Matmul's 16-bit rows.
 SHAPES = [
@@ -33,7 +33,7 @@ def check(inputs, biases):
         bias if present else np.zeros(1, bias.dtype) for bias, present in zip(inputs[3:], biases, strict=True)
     ]
     (y,) = library.load("emulator").run("linear_swiglu", inputs, biases)
-    assert float64.expected("linear_swiglu", inputs, biases)[0].excess(y) <= 1, inputs[0].shape
+    assert specs.expected("linear_swiglu", inputs, biases)[0].excess(y) <= 1, inputs[0].shape
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])

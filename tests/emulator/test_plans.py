@@ -10,10 +10,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ms_custom_ops.timing.figures import cases
+from ms_custom_ops.specs.rope import LAYOUTS
+from ms_custom_ops.timing.figures import cases, workload_of
 from ms_custom_ops.timing.model import Soc
 from ms_custom_ops.timing.native import Tuning, find_soc, schedule
-from ms_custom_ops.timing.workloads import LAYOUTS, Workload
+from ms_custom_ops.timing.workloads import Workload
 
 # The kernels do not run on a 310P3, but the plans must hold for its cores and UB too.
 SOCS = [*(find_soc(f"Ascend910B{n}") for n in (1, 2, 3, 4)), Soc("Ascend310P3", 8, 1000, 256 * 1024, 16)]
@@ -40,16 +41,19 @@ def check(workload, soc, tuning=None):
 
 @st.composite
 def swiglus(draw):
-    operator = draw(st.sampled_from(["swiglu", "swiglu_grad", "swiglu_packed", "swiglu_packed_grad"]))
+    operator, parts = draw(st.sampled_from([("swiglu", 1), ("swiglu_packed", 2)]))
+    operator += draw(st.sampled_from(["", "_grad"]))
     width = draw(st.integers(1, 40) | st.integers(1, 40_000))
     rows = draw(st.integers(1, 2_000_000 // max(width, 100)))
-    packed = "packed" in operator
-    return Workload(operator, (rows, width * (1 + packed)), draw(dtypes), packed and draw(st.booleans()))
+    return Workload(
+        operator, (rows, width * parts), draw(dtypes), interleaved=parts == 2 and draw(st.booleans())
+    )
 
 
 @st.composite
 def ropes(draw):
-    operator = draw(st.sampled_from(["rope", "rope_grad", "rope_qk", "rope_qk_grad"]))
+    operator, with_k = draw(st.sampled_from([("rope", False), ("rope_qk", True)]))
+    operator += draw(st.sampled_from(["", "_grad"]))
     layout = draw(st.sampled_from(LAYOUTS))
     lengths, room = {"D": draw(st.sampled_from([64, 128]) | st.integers(2, 3000))}, 1_000_000
     room //= max(lengths["D"], 64)
@@ -63,7 +67,7 @@ def ropes(draw):
         draw(dtypes),
         interleaved=draw(st.booleans()),
         layout=layout,
-        kv_heads=draw(st.integers(1, lengths["H"])) if "qk" in operator else None,
+        kv_heads=draw(st.integers(1, lengths["H"])) if with_k else None,
         rotary_dim=2 * draw(st.just(pairs) | st.integers(1, pairs)),
         positions=draw(st.booleans()),
     )
@@ -85,7 +89,7 @@ def test_rope_plans_cover_balance_and_fit(workload, soc, tuning):
 @pytest.mark.parametrize("label", cases("LLaMA-7B"))
 def test_a_plan_counts_every_buffer(label, dtype):
     """A plan that overlooked one would stay as it is when UB shrinks to just below what the kernel took."""
-    (call,) = replace(cases("LLaMA-7B", 256)[label], dtype=dtype).calls()
+    (call,) = workload_of(cases("LLaMA-7B", 256)[label], dtype).calls()
     smaller = replace(SOCS[0], ub_bytes=schedule(call, SOCS[0], Tuning())["ub_bytes"] - 32)
     assert schedule(call, smaller, Tuning())["ub_bytes"] <= smaller.ub_bytes
 

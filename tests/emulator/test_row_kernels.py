@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from ms_custom_ops import specs
 from ms_custom_ops.backends import library
-from ms_custom_ops.verify import float64
 
 # The activations' dtype, and the weight's.
 BUILDS = [
@@ -14,14 +14,11 @@ BUILDS = [
     ("bfloat16", "float32"),
     ("bfloat16", "bfloat16"),
 ]
+RMS_NORMS = list(specs.families()["rms_norm"].kernels)
+SCHEMAS = {name: library.load("emulator").schemas[name] for name in [*RMS_NORMS, "swiglu_quant"]}
 ACTIVATIONS = {
-    "rms_norm": 1,
-    "add_rms_norm": 2,
-    "rms_norm_grad": 2,
-    "add_rms_norm_grad": 4,
-    "swiglu_quant": 2,
-}
-RMS_NORMS = [name for name in ACTIVATIONS if "rms" in name]
+    name: len(schema.inputs) - 1 for name, schema in SCHEMAS.items()
+}  # the inputs before the weight
 # Many rows in a tile, rows too far apart for a repeat stride, and rows in chunks.
 SHAPES = [(0, 8), (0, 20011), (3, 0), (1,), (2, 7), (3500, 3), (423, 92), (50, 576), (50, 2100), (3, 20011)]
 
@@ -38,26 +35,31 @@ def normal_inputs(name, shape, dtype="float32", weight_dtype="float32"):
 
 def check(name, inputs, attr):
     results = run(name, inputs, attr)
-    excess = [e.excess(a) for e, a in zip(float64.expected(name, inputs, [attr]), results, strict=True)]
+    excess = [e.excess(a) for e, a in zip(specs.expected(name, inputs, [attr]), results, strict=True)]
     assert max(excess) <= 1, (inputs[0].shape, excess)
 
 
 def positions_of_x(name):
     """Where x and the residual are among the inputs."""
-    return range(ACTIVATIONS[name] // 2 if "grad" in name else 0, ACTIVATIONS[name])
+    return range(SCHEMAS[name].inputs.index("x"), ACTIVATIONS[name])
+
+
+def attribute(name, flag):
+    """The one attribute: a flag, or else eps."""
+    return flag if SCHEMAS[name].attrs[0][1] == "bool" else 1e-6
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
 @pytest.mark.parametrize("build", BUILDS, ids="-".join)
 def test_awkward_shapes(name, build, soc):
     for shape in SHAPES:
-        check(name, normal_inputs(name, shape, *build), True if name == "swiglu_quant" else 1e-6)
+        check(name, normal_inputs(name, shape, *build), attribute(name, True))
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_a_million_equal_columns(name):
     inputs = [np.full_like(x, 1.1) for x in normal_inputs(name, (1, 1_000_003))]
-    check(name, inputs, False if name == "swiglu_quant" else 1e-6)
+    check(name, inputs, attribute(name, False))
 
 
 def test_dweight_of_many_equal_rows():

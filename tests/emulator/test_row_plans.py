@@ -4,6 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ms_custom_ops import specs
+from ms_custom_ops.timing.figures import cases
 from ms_custom_ops.timing.native import Call, Tensor, Tuning, schedule
 
 from .test_plans import SOCS, dtypes, many, socs, tunings
@@ -43,15 +45,16 @@ def test_row_plans_cover_balance_and_fit(call, soc, tuning):
     plan, cores = report["plan"], len(report["cores"])
     rows, width = call.inputs[0].shape
     written = sum(y.bytes for y in call.outputs())
-    if "grad" in call.operator:  # each core's sums, and three blocks for each row in chunks
+    sums = bool(specs.kernels()[call.operator].summed)
+    if sums:  # each core's sums, and three blocks for each row in chunks
         written += 4 * cores * width + (96 * rows if plan["chunks"] > 1 else 0)
     assert total(report, "written_bytes") == written
     assert report["ub_bytes"] <= soc.ub_bytes
     assert cores <= min(soc.vector_cores, rows)
     # Loads differ by one band, and dweight's strips, at the most.
-    band = plan["tile_rows"] * sum(y.bytes for y in call.outputs()[: 2 - ("grad" in call.operator)]) // rows
+    band = plan["tile_rows"] * sum(y.bytes for y in call.outputs()[: 2 - sums]) // rows
     loads = [core["written_bytes"] for core in report["cores"]]
-    assert max(loads) - min(loads) <= band + (96 + 4 * width if "grad" in call.operator else 0)
+    assert max(loads) - min(loads) <= band + (96 + 4 * width if sums else 0)
 
 
 @many
@@ -70,7 +73,7 @@ def test_linear_plans_cover_balance_and_fit(rows, hidden, features, dtype, soc, 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_llama_rows_are_read_once_by_every_core(name):
-    call = row_call(name, 480, 11008 if name == "swiglu_quant" else 4096, attr=0)
+    call = row_call(name, 480, cases("LLaMA-7B")[name].shape[-1], attr=0)
     report = schedule(call, SOCS[0], Tuning())
     assert (report["plan"]["chunks"], len(report["cores"])) == (1, 48)
 

@@ -1,7 +1,8 @@
 """Launches kernels without MindSpore, on each instruction set and emulated chip, between guard bytes.
 
 MCO_TEST_RUNNER, a command that starts runner.cpp, moves the launches to another build of the libraries.
-MCO_TEST_ISAS then names that build's instruction sets, if they are not this machine's.
+MCO_TEST_ISAS then names that build's instruction sets, if they are not this machine's,
+and MCO_TEST_BACKENDS=cpu leaves the emulator out.
 """
 
 import atexit
@@ -15,11 +16,12 @@ from unittest import mock
 
 import numpy as np
 
+from ms_custom_ops import specs
 from ms_custom_ops.backends import cpu, library
-from ms_custom_ops.verify import float64
 
 GUARD, GUARD_BYTES = 0xA5, 128
 ISAS = os.environ.get("MCO_TEST_ISAS", "").split() or cpu.configure().available_isas
+BACKENDS = os.environ.get("MCO_TEST_BACKENDS", "cpu emulator").split()
 SOCS = ["Ascend910B1", "Ascend910B2", "Ascend910B3", "Ascend910B4"]
 
 
@@ -59,49 +61,63 @@ class Engine:
     def but(self, **changes):
         return dataclasses.replace(self, **changes)
 
+    def has(self, name):
+        return self.backend in library.load("cpu").schemas[name].backends
+
     def run(self, name, arrays, attrs=()):
-        shapes, dtypes = library.load("cpu").check(
-            name, [x.shape for x in arrays], [x.dtype.name for x in arrays], attrs
-        )
+        """The outputs, then the inputs that the kernel writes."""
+        schema = library.load("cpu").schemas[name]
         inputs = [Buffer.make(x.shape, x.dtype, self.shift, 0) for x in arrays]
         for buffer, x in zip(inputs, arrays, strict=True):
             buffer.array[...] = x
-        outputs = [Buffer.make(*spec, self.shift, GUARD_BYTES) for spec in zip(shapes, dtypes, strict=True)]
+        outputs = [
+            Buffer.make(*y, self.shift, GUARD_BYTES) for y in specs.Launch(name, arrays, attrs).outputs()
+        ]
         variables = {
             "MS_CUSTOM_OPS_ISA": self.isa,
             "MS_CUSTOM_OPS_THREADS": str(self.threads),
             "MS_CUSTOM_OPS_SOC": self.soc,
         }
         launch = self._in_runner if "MCO_TEST_RUNNER" in os.environ else self._here
+        written = [x for x, label in zip(inputs, schema.inputs, strict=True) if label in schema.written]
         launch(name, inputs, attrs, outputs, variables)
         assert all(y.guards_are_whole() for y in outputs), "a write outside an output"
-        assert all(b.array.tobytes() == x.tobytes() for b, x in zip(inputs, arrays, strict=True)), (
-            "an input was written"
-        )
-        return [y.array for y in outputs]
+        for buffer, before, label in zip(inputs, arrays, schema.inputs, strict=True):
+            assert label in schema.written or buffer.array.tobytes() == before.tobytes(), (
+                f"{label} was written"
+            )
+        return [y.array for y in outputs + written]
 
     def check(self, name, arrays, attrs=()):
         """Run, and hold the results to float64."""
         results = self.run(name, arrays, attrs)
-        excess = [e.excess(y) for y, e in zip(results, float64.expected(name, arrays, attrs), strict=True)]
+        excess = [e.excess(y) for y, e in zip(results, specs.expected(name, arrays, attrs), strict=True)]
         assert max(excess) <= 1, f"{name} on {self!r}: {excess} of the error bound"
         return results
 
+    def launches(self, call):
+        """The call's forward launch and its gradient's, if this backend has their kernels."""
+        forward = call.launch()
+        if not self.has(forward.kernel):
+            return []
+        backward = call.differentiable and call.gradient_launch(call.douts(), self.run(*forward))
+        return [launch for launch in (forward, backward) if launch and self.has(launch.kernel)]
+
     def check_both_ways(self, call):
-        results = self.check(call.name, call.kernel_inputs, call.attrs)
-        if call.name in ("swiglu_quant", "linear_swiglu"):  # no gradient kernel
-            return results
-        return results + self.check(*call.gradient_launch(call.douts()))
+        for launch in self.launches(call):
+            self.check(*launch)
 
     def _here(self, name, inputs, attrs, outputs, variables):
-        arrays = [x.array for x in inputs]
-        copies = [[y.array for y in outputs]] + [
-            [y.array.copy() for y in outputs] for _ in range(self.callers - 1)
-        ]
+        arrays = [x.array for x in inputs + outputs]
+        copies = [arrays] + [[x.copy() for x in arrays] for _ in range(self.callers - 1)]
+
+        def launch(own):
+            library.load(self.backend).bind(name, own[: len(inputs)], attrs, own[len(inputs) :])()
+
         try:
             with mock.patch.dict(os.environ, variables), ThreadPoolExecutor(self.callers) as pool:
                 cpu.configure()
-                list(pool.map(lambda ys: library.load(self.backend).bind(name, arrays, attrs, ys)(), copies))
+                list(pool.map(launch, copies))
         finally:
             cpu.configure()
         assert len({b"".join(y.tobytes() for y in ys) for ys in copies}) == 1, "the callers' results differ"
@@ -118,7 +134,7 @@ class Engine:
         runner.stdin.flush()
         verdict = runner.stdout.readline().decode().strip()
         assert verdict == "ok", verdict or "the runner died; its report is in the captured stderr"
-        for y in outputs:
+        for y in inputs + outputs:
             y.raw[...] = np.frombuffer(runner.stdout.read(y.raw.size), np.uint8)
 
 
@@ -132,4 +148,4 @@ def _runner():
 
 
 CPU_ENGINES = [Engine("cpu", isa) for isa in ISAS]
-ENGINES = [*CPU_ENGINES, Engine("emulator")]
+ENGINES = CPU_ENGINES + [Engine("emulator")] * ("emulator" in BACKENDS)

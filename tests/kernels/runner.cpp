@@ -3,7 +3,7 @@
 // Usage: runner FOLDER_OF_LIBRARIES. A request is a line,
 //   backend operator callers  #variables {name value}  #attrs {value}  #inputs #outputs
 //   {dtype rank {length} buffer_bytes offset}
-// and then each buffer's bytes. The reply is "ok" and the output buffers, or an error in one line.
+// and then each buffer's bytes. The reply is "ok" and every buffer again, or an error in one line.
 #include <dlfcn.h>
 
 #include <algorithm>
@@ -70,27 +70,24 @@ std::string Serve(void* library, std::vector<std::vector<char>>& results) {
   const char* report = nullptr;
   if (configure != nullptr && configure(&report) != 0) return last_error();
 
-  // Several callers launch at once, on outputs of their own.
-  results.assign(buffers.begin() + inputs, buffers.end());
-  std::vector<std::vector<std::vector<char>>> outputs(callers, results);
+  // Several callers launch at once, on buffers of their own.
+  std::vector<std::vector<std::vector<char>>> copies(callers, buffers);
   std::vector<std::string> verdicts(callers);
   std::vector<std::thread> threads;
   for (size_t caller = 0; caller < callers; ++caller) {
     threads.emplace_back([&, caller] {
       std::vector<void*> data;
-      for (size_t i = 0; i < tensors; ++i) {
-        data.push_back((i < inputs ? buffers[i] : outputs[caller][i - inputs]).data() + offsets[i]);
-      }
+      for (size_t i = 0; i < tensors; ++i) data.push_back(copies[caller][i].data() + offsets[i]);
       const int status =
           run(name.c_str(), ranks.data(), lengths.data(), dtype_names.data(), attrs.data(), data.data());
       verdicts[caller] = status == 0 ? "ok" : last_error();
     });
   }
   for (std::thread& thread : threads) thread.join();
-  results = outputs[0];
+  results = copies[0];
   for (size_t caller = 0; caller < callers; ++caller) {
     if (verdicts[caller] != "ok") return verdicts[caller];
-    if (outputs[caller] != results) return "the callers' results differ";
+    if (copies[caller] != results) return "the callers' results differ";
   }
   return "ok";
 }

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ms_custom_ops.verify import calls
+from ms_custom_ops import specs
 
 from .engines import CPU_ENGINES, ENGINES
 
@@ -18,7 +18,7 @@ def every_value(dtype):
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_every_16_bit_gate(engine, dtype):
     gate = every_value(dtype)
-    for up, dy in ([np.ones(2**16, dtype)] * 2, [calls.normal([2**16], dtype, seed, 0.3) for seed in (1, 2)]):
+    for up, dy in ([np.ones(2**16, dtype)] * 2, [specs.normal([2**16], dtype, seed, 0.3) for seed in (1, 2)]):
         engine.check("swiglu", [gate, up])
         engine.check("swiglu_grad", [dy, gate, up])
 
@@ -66,9 +66,9 @@ def test_a_nan_with_a_full_payload_stays_nan(engine, dtype):
 @pytest.mark.parametrize(("size", "eps"), [(1e30, 1e-6), (1e-25, 1e-6), (1e-25, 0.0)])
 def test_rms_norm_of_values_whose_squares_leave_float32(engine, size, eps):
     x, weight, dy = (
-        calls.normal([3, 50], "float32", 0, size),
-        calls.normal([50], "float32", 1),
-        calls.normal([3, 50], "float32", 2),
+        specs.normal([3, 50], "float32", 0, size),
+        specs.normal([50], "float32", 1),
+        specs.normal([3, 50], "float32", 2),
     )
     engine.check("rms_norm", [x, weight], [eps])
     engine.check("rms_norm_grad", [dy, x, weight], [eps])

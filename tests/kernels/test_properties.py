@@ -4,63 +4,39 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ms_custom_ops.verify import calls
+from ms_custom_ops import specs
+from ms_custom_ops.backends import library
 
 from .engines import ENGINES, SOCS
 
-dtypes = st.sampled_from(calls.DTYPES)
-widths = st.integers(0, 70) | st.sampled_from([127, 128, 129, 257, 1000, 4099, 20011])
-shapes = st.tuples(st.integers(0, 3), st.integers(1, 9), widths)
+FAMILIES = {name: spec for name, spec in specs.families().items() if spec.kernels}
 
 
-@st.composite
-def rope_calls(draw):
-    dtype, layout = draw(dtypes), draw(st.sampled_from(["BSHD", "BHSD", "SBHD", "THD"]))
-    head_dim = draw(st.integers(2, 70) | st.sampled_from([64, 128, 256, 1030]))
-    like_x = layout.replace("H", "1").replace("D", "R")
-    return calls.rope_call(
-        draw(st.integers(1, 3)),
-        draw(st.integers(0, 37)),
-        draw(st.lists(st.integers(1, 9), min_size=1, max_size=2)),
-        head_dim,
-        dtype,
-        layout=layout,
-        interleaved=draw(st.booleans()),
-        rotary_dim=2 * draw(st.just(head_dim // 2) | st.integers(1, head_dim // 2)),
-        tables=draw(st.sampled_from(["SR", like_x] + ["BSR"] * (layout != "THD"))),
-        positions=draw(st.sampled_from([None, "S"] + [None, "BS"] * (layout != "THD"))),
-        table_dtype=draw(st.sampled_from(["float32", dtype])),
-        position_dtype=draw(st.sampled_from(["int32", "int64"])),
-    )
+def test_every_kernel_has_a_formula():
+    assert set(library.load("cpu").schemas) == set(specs.kernels())
 
 
-CALLS = {
-    "swiglu": st.builds(calls.swiglu_call, shapes, dtypes),
-    "swiglu_packed": st.builds(calls.swiglu_packed_call, shapes, dtypes, st.booleans()),
-    "rope": rope_calls(),
-    "rms_norm": st.builds(
-        calls.rms_norm_call, shapes, dtypes, st.booleans(), st.sampled_from([None, "float32"])
-    ),
-    "swiglu_quant": dtypes.flatmap(
-        lambda d: st.builds(
-            calls.swiglu_quant_call, shapes, st.just(d), st.sampled_from([None, "float32", d])
-        )
-    ),
-    "linear_swiglu": st.builds(
-        calls.linear_swiglu_call,
-        st.tuples(st.integers(0, 20) | st.sampled_from([65, 300]), st.integers(0, 40) | st.just(531)),
-        st.integers(0, 40) | st.just(203),
-        dtypes,
-        st.tuples(st.booleans(), st.booleans()),
-    ),
-}
-
-
-@pytest.mark.parametrize("engine", ENGINES, ids=str)
-@pytest.mark.parametrize("operator", CALLS)
-@settings(
-    max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+@pytest.mark.parametrize(
+    ("family", "engine"),
+    [(name, e) for name, spec in FAMILIES.items() for e in ENGINES if any(map(e.has, spec.kernels))],
+    ids=str,
 )
-@given(data=st.data(), shift=st.integers(0, 17), soc=st.sampled_from(SOCS), threads=st.integers(1, 3))
-def test_random_launches(operator, engine, data, shift, soc, threads):
-    engine.but(shift=shift, soc=soc, threads=threads).check_both_ways(data.draw(CALLS[operator]))
+def test_random_launches(family, engine):
+    spec, launched = FAMILIES[family], set()
+
+    @settings(
+        max_examples=max(60, 30 * len(spec.kernels)),
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(st.randoms(), st.integers(0, 17), st.sampled_from(SOCS), st.integers(1, 3))
+    def launch(random, shift, soc, threads):
+        varied = engine.but(shift=shift, soc=soc, threads=threads)
+        for each in varied.launches(spec.random(random)):
+            varied.check(*each)
+            launched.add(each.kernel)
+
+    launch()
+    assert launched == set(filter(engine.has, spec.kernels))

@@ -3,8 +3,11 @@
 import mindspore as ms
 import numpy as np
 
+from ms_custom_ops import specs
 from ms_custom_ops.verify.calls import Backward, Forward, as_arrays, as_dout
 from ms_custom_ops.verify.selftest import REFERENCE_BOUNDS
+
+SMALL = {label: make for spec in specs.families().values() for label, make in spec.small.items()}
 
 
 def assert_within(actual, expected, backend):
@@ -16,18 +19,19 @@ def check_forward(call, backend):
     assert_within(as_arrays(Forward(call, backend)(*call.tensors())), call.expected(), backend)
 
 
-def check(call, backend, net=None):
+def check(call, backend, wrap=lambda net: net):
     """Values and dtypes of the outputs and of every gradient, and that no input was written."""
-    net = net or Backward(Forward(call, backend), call.float_inputs)
-    douts, tensors = call.douts(), call.tensors()
-    dout = as_dout(douts)
-    results = as_arrays(net(dout, *tensors))
-    assert_within(results, call.expected() + call.expected_grads(douts), backend)
-    assert [x.dtype.name for x in results] == [
-        x.dtype.name for x in douts + [call.inputs[i] for i in call.float_inputs]
-    ]
-    kept = as_arrays([dout, *[x for x in tensors if x is not None]])
-    for after, before in zip(kept, douts + [x for x in call.inputs if x is not None], strict=True):
+    net, arguments = Forward(call, backend), call.tensors()
+    expected, dtypes, given = call.expected(), call.result_dtypes, [x for x in call.inputs if x is not None]
+    if call.differentiable:
+        douts = call.douts()
+        net, arguments, given = Backward(net, call.float_inputs), [as_dout(douts), *arguments], douts + given
+        expected += call.expected_grads(douts)
+        dtypes += [call.inputs[i].dtype.name for i in call.float_inputs]
+    results = as_arrays(wrap(net)(*arguments))
+    assert_within(results, expected, backend)
+    assert [x.dtype.name for x in results] == dtypes
+    for after, before in zip(as_arrays([x for x in arguments if x is not None]), given, strict=True):
         assert after.tobytes() == before.tobytes()
 
 

@@ -4,7 +4,9 @@ import mindspore as ms
 import pytest
 
 from ms_custom_ops.backends import choice
-from ms_custom_ops.verify.calls import DTYPES
+from ms_custom_ops.specs import DTYPES
+
+from .checks import SMALL
 
 FUSED = ["cpu", "emulator", "ascend"]
 
@@ -26,6 +28,18 @@ def backend(request):
 def fused(request):
     """The backends that the error bound and the size guarantees hold for."""
     return available(request.param)
+
+
+@pytest.fixture(params=["cpu", "ascend"])
+def device(request):
+    """For tests of how MindSpore calls a kernel: `emulator` is called through the same code as `cpu`."""
+    return available(request.param)
+
+
+@pytest.fixture(params=SMALL)
+def make_call(request):
+    """Of a dtype, and the length of an axis that changes between batches."""
+    return SMALL[request.param]
 
 
 @pytest.fixture(params=DTYPES)

@@ -72,6 +72,15 @@ def test_bad_input(name, inputs, options, error, message, mode):
         Net(name, options)(*inputs)
 
 
+def test_every_input_is_checked(make_call):
+    call = make_call("float32", 3)
+    for index in call.float_inputs:
+        for bad in (tensor(call.inputs[index], "float64"), call.inputs[index]):
+            inputs = [bad if i == index else x for i, x in enumerate(call.tensors())]
+            with pytest.raises(TypeError, match=r"has (dtype float64|type ndarray), but needs"):
+                call.function(*inputs, **call.options)
+
+
 def test_the_layer_stays_usable(backend, mode):
     layer = mco.SwiGLU(backend)
     with pytest.raises(ValueError, match="swiglu: up has shape"):

@@ -6,11 +6,17 @@ import pytest
 from mindspore import nn
 
 import ms_custom_ops as mco
+from ms_custom_ops import specs
 from ms_custom_ops.ops.ascend_bprop import with_attribute_arguments
-from ms_custom_ops.verify import calls, float64
+from ms_custom_ops.specs.rope import rope_call, rotate
+from ms_custom_ops.specs.swiglu import swiglu_packed_call
+from ms_custom_ops.specs.swiglu_quant import swiglu_quant_call
+from ms_custom_ops.verify import float64
 from ms_custom_ops.verify.calls import Backward, Forward, as_arrays, as_dout
 
-from .checks import assert_close, assert_within, tensor
+from .checks import SMALL, assert_close, assert_within, tensor
+
+CALLS = [make("float32", 3) for make in SMALL.values()]
 
 
 class Both(nn.Cell):
@@ -25,9 +31,9 @@ class Both(nn.Cell):
 @pytest.mark.parametrize(
     "variants",
     [
-        [calls.swiglu_packed_call([3, 8], "float32", interleaved) for interleaved in (False, True)],
-        [calls.rope_call(3, 3, [3], 8, "float32", layout=layout) for layout in ("BSHD", "BHSD", "SBHD")],
-        [calls.rope_call(1, 3, [2], 8, "float32", interleaved=interleaved) for interleaved in (False, True)],
+        [swiglu_packed_call([3, 8], "float32", interleaved) for interleaved in (False, True)],
+        [rope_call(3, 3, [3], 8, "float32", layout=layout) for layout in ("BSHD", "BHSD", "SBHD")],
+        [rope_call(1, 3, [2], 8, "float32", interleaved=interleaved) for interleaved in (False, True)],
     ],
     ids=["packing", "layout", "pairing"],
 )
@@ -51,15 +57,15 @@ class OneOutput(nn.Cell):
 @pytest.mark.parametrize("used", [0, 1])
 @pytest.mark.parametrize(
     "call",
-    [calls.rope_call(2, 3, [2, 1], 8, "float32"), calls.rms_norm_call([3, 8], "float32", residual=True)],
+    [call for call in CALLS if call.differentiable and len(call.returns) == 2],
     ids=lambda call: call.name,
 )
-def test_an_unused_output(call, used, fused, mode):
+def test_an_unused_output(call, used, device, mode):
     douts = call.douts()
     douts[1 - used][...] = 0
-    net = Backward(OneOutput(Forward(call, fused), used), call.float_inputs)
+    net = Backward(OneOutput(Forward(call, device), used), call.float_inputs)
     grads = as_arrays(net(ms.Tensor(douts[used]), *call.tensors()))[1:]
-    assert_within(grads, call.expected_grads(douts), fused)
+    assert_within(grads, call.expected_grads(douts), device)
 
 
 class LearnedAngles(nn.Cell):
@@ -73,18 +79,18 @@ class LearnedAngles(nn.Cell):
 
 @pytest.mark.parametrize("recompute", [False, True])
 def test_tables_computed_from_a_parameter_learn(recompute, backend, mode):
-    x, angles = calls.normal([2, 3, 2, 8], "float32", 0), calls.normal([3, 8], "float32", 1)
+    x, angles = specs.normal([2, 3, 2, 8], "float32", 0), specs.normal([3, 8], "float32", 1)
     net = LearnedAngles(ms.Tensor(angles), backend)
     if recompute:
         net.recompute()
     (grad,) = ms.grad(net, None, net.trainable_params())(ms.Tensor(x))
     x, angles = float64.widened([x, angles])
-    expected = -np.sin(angles) * x.sum((0, 2)) + np.cos(angles) * float64.rotate(x, False).sum((0, 2))
+    expected = -np.sin(angles) * x.sum((0, 2)) + np.cos(angles) * rotate(x, False).sum((0, 2))
     assert_close(grad, expected, 1e-5)
 
 
 def test_a_graph_pays_nothing_for_table_gradients_that_it_does_not_ask_for(fused, graph_mode):
-    call = calls.rope_call(2, 3, [2, 1], 8, "float32", positions="BS")
+    call = rope_call(2, 3, [2, 1], 8, "float32", positions="BS")
 
     def operators(positions):
         net = Backward(Forward(call, fused), positions)
@@ -97,14 +103,14 @@ def test_a_graph_pays_nothing_for_table_gradients_that_it_does_not_ask_for(fused
 
 def test_pynative_mode_pays_nothing_either(fused, monkeypatch):
     monkeypatch.delattr(ms.ops, "unsorted_segment_sum")
-    call = calls.rope_call(2, 3, [2], 8, "float32")
+    call = rope_call(2, 3, [2], 8, "float32")
     x, cos, sin, _ = call.tensors()
     dx = ms.grad(lambda x: mco.rope(x, cos, sin, backend=fused))(x)
     assert_within([dx.asnumpy()], call.expected_grads([np.ones(x.shape)])[:1], fused)
 
 
 def test_swiglu_quant_refuses_gradients(backend, mode):
-    call = calls.swiglu_quant_call([2, 8], "float32")
+    call = swiglu_quant_call([2, 8], "float32")
     with pytest.raises(RuntimeError, match="swiglu_quant is for inference"):
         ms.grad(OneOutput(Forward(call, backend), 1))(*call.tensors())
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import ms_custom_ops as mco
-from ms_custom_ops.verify import calls, float64
+from ms_custom_ops import specs
+from ms_custom_ops.specs.rope import rope_call
 
 pytestmark = pytest.mark.slow
 
@@ -29,13 +30,13 @@ def assert_repeats(result, expected):
 
 
 def test_swiglu():
-    pattern = calls.normal([PERIOD, WIDTH], "float16", 0, 3)
+    pattern = specs.normal([PERIOD, WIDTH], "float16", 0, 3)
     x = repeated(pattern)
-    assert_repeats(mco.swiglu(x, x), float64.expected("swiglu", [pattern, pattern])[0])
+    assert_repeats(mco.swiglu(x, x), specs.expected("swiglu", [pattern, pattern])[0])
 
 
 def test_rope():
-    call = calls.rope_call(1, PERIOD, [32], 128, "float16", layout="THD")
+    call = rope_call(1, PERIOD, [32], 128, "float16", layout="THD")
     x, cos, sin, _ = call.inputs
     positions = ms.Tensor(np.arange(ROWS) % PERIOD)
     assert_repeats(

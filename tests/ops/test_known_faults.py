@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import ms_custom_ops as mco
-from ms_custom_ops.verify import calls
+from ms_custom_ops.specs.rope import rope_call
 
 from .checks import assert_close, check, check_forward, tensor
 
@@ -87,7 +87,7 @@ def test_the_second_half_of_a_packed_row(width, backend):
 
 @pytest.mark.parametrize("position", [-1, 8, 2**31 - 1, 2**32, -(2**63)])
 def test_a_position_outside_the_tables_makes_only_that_token_nan(position, backend, mode):
-    call = calls.rope_call(2, 3, [2, 1], 8, "float32", rotary_dim=4, positions="BS", position_dtype="int64")
+    call = rope_call(2, 3, [2, 1], 8, "float32", rotary_dim=4, positions="BS", position_dtype="int64")
     call.inputs[-1][1, 1] = position
     assert np.isnan(call.expected()[0].value).sum() == 2 * 8
     (check_forward if backend == "reference" else check)(call, backend)

@@ -29,17 +29,19 @@ def run(capsys):
 
 
 def test_every_operator_can_be_profiled():
-    assert set(library.load("cpu").schemas) <= set(OPERATORS)
+    assert {name for name, s in library.load("cpu").schemas.items() if "emulator" in s.backends} <= set(
+        OPERATORS
+    )
 
 
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_no_operator_beats_its_bound(run, operator):
-    line = f"{operator} --shape 2,50,8,128 --json" + " --features 300" * (operator == "linear_swiglu")
+    line = f"{operator} {OPERATORS[operator].example} --json"
     report = run(line)
     assert report["modelled"] is True
     assert 0 < report["bound_us"] < report["time_us"]
     assert all(0 <= share <= 1 for share in report["utilisation"].values())
-    assert (report["utilisation"]["cube"] > 0) == (operator == "linear_swiglu")
+    assert (report["utilisation"]["cube"] > 0) == OPERATORS[operator].cube
 
     plan = run(f"{line} --buffers 1 --cores 2")["plans"][0]
     assert (plan["buffers"], plan["cores"]) == (1, 2)

@@ -1,7 +1,5 @@
 """The kernels and plans stay as good, in the model, as docs/pipelines.md says."""
 
-from dataclasses import replace
-
 import pytest
 
 from ms_custom_ops.timing.figures import (
@@ -12,13 +10,12 @@ from ms_custom_ops.timing.figures import (
     cases,
     excess_over_sweep,
     fused_share,
+    workload_of,
 )
 from ms_custom_ops.timing.native import find_soc
 from ms_custom_ops.timing.profiler import profile
 
-TUNED = [
-    label for label in cases("LLaMA-7B") if label.startswith(("swiglu", "rope_qk")) and "quant" not in label
-]
+TUNED = [label for label, case in cases("LLaMA-7B").items() if case.share]
 
 
 @pytest.fixture(params=SOCS)
@@ -29,10 +26,9 @@ def soc(request):
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("label", TUNED)
 def test_share_of_the_bound(label, model, soc):
-    workload = replace(cases(model)[label], dtype="bfloat16")  # never quicker than float16
-    share = profile(workload, soc).efficiency
-    misses = (workload.layout, model, soc.name) == ("BHSD", "LLaMA-3-8B", "Ascend910B1")  # as the page says
-    assert (0.75 if workload.interleaved else 0.875 if misses else 0.9) <= share <= 1
+    case = cases(model)[label]
+    share = profile(workload_of(case, "bfloat16"), soc).efficiency  # never quicker than float16
+    assert case.share_on.get(soc.name, case.share) <= share <= 1
 
 
 @pytest.mark.parametrize("tokens", [128, 2048])
@@ -45,4 +41,4 @@ def test_fusing_nearly_halves_the_time(tokens, soc):
     "tokens", [n if n <= 16 else pytest.param(n, marks=pytest.mark.slow) for n in SWEPT_TOKENS]
 )
 def test_the_default_plan_is_near_the_best(label, tokens, soc):
-    assert excess_over_sweep(cases("LLaMA-3-8B", tokens)[label], soc) <= 0.05
+    assert excess_over_sweep(workload_of(cases("LLaMA-3-8B", tokens)[label]), soc) <= 0.05

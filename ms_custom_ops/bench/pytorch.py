@@ -1,0 +1,103 @@
+"""PyTorch's side of the benchmark. It runs in processes of its own, without MindSpore.
+
+What it measures comes from `make(*arguments)`, which runs there and returns the function to call over and over.
+"""
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ..specs import Row
+from .peak import Peak, peak_of
+from .process import Process
+from .timing import Run, Turn, turn_of
+
+COLUMNS = ("torch", "compile", "compile*")
+
+# Pinned threads, and an allocator that keeps its pages. Without the latter, large tensors cost
+# PyTorch several times as much in page faults.
+FASTEST = {
+    "OMP_PROC_BIND": "close",
+    "OMP_PLACES": "cores",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**40),
+}
+
+
+class PyTorch:
+    def __init__(self, threads: int) -> None:
+        self.variables = {"OMP_NUM_THREADS": str(threads)}
+        self.process = Process("the PyTorch process", self.variables | FASTEST)
+
+    def turn(self, make: Callable[..., Run], *arguments: Any) -> Turn:
+        """It lasts until the row or study ends."""
+        index = self.process.call(_prepare, make, *arguments)
+        return lambda: self.process.call(_take_turn, index)
+
+    def peak(self, make: Callable[..., Run], *arguments: Any) -> Peak:
+        """Of the second call, in a fresh process whose allocator gives pages back."""
+        with Process("the PyTorch process", self.variables) as process:
+            return process.call(_peak, make, *arguments)
+
+    def forget(self) -> None:
+        self.process.call(_forget)
+
+
+def row_run(row: Row, column: str) -> Run:
+    import torch
+
+    stand_in = "float16" if row.dtype == "bfloat16" else row.dtype  # NumPy has no bfloat16 here
+    call = replace(row, dtype=stand_in).call()
+    inputs = [
+        None
+        if x is None
+        else torch.from_numpy(x).to(getattr(torch, row.dtype) if x.dtype == stand_in else None)
+        for x in call.inputs
+    ]
+    function = call.in_torch_rewritten if column == "compile*" else call.in_torch
+    if column != "torch":
+        function = torch.compile(function, dynamic=False, fullgraph=True)
+    return (
+        with_gradients(function, inputs, call.trained_inputs) if row.backward else lambda: function(*inputs)
+    )
+
+
+def with_gradients(function: Callable[..., Any], inputs: list[Any], trained: tuple[int, ...]) -> Run:
+    import torch
+
+    leaves = [inputs[i].requires_grad_() for i in trained]
+    outputs = function(*inputs)
+    douts = [torch.randn_like(y) for y in (outputs if isinstance(outputs, tuple) else [outputs])]
+    return lambda: torch.autograd.grad(function(*inputs), leaves, douts)
+
+
+_turns: list[Turn] = []
+
+
+def _prepare(make: Callable[..., Run], *arguments: Any) -> int:
+    _turns.append(turn_of(make(*arguments)))
+    return len(_turns) - 1
+
+
+def _take_turn(index: int) -> list[float]:
+    return _turns[index]()
+
+
+def _forget() -> None:
+    import torch
+
+    _turns.clear()
+    torch.compiler.reset()
+    _release_pages()
+
+
+def _peak(make: Callable[..., Run], *arguments: Any) -> Peak:
+    run = make(*arguments)
+    run()  # compiles
+    _release_pages()
+    return peak_of(run)
+
+
+def _release_pages() -> None:
+    ctypes.CDLL(None).malloc_trim(0)

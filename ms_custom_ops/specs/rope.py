@@ -1,0 +1,272 @@
+"""Rotary position embedding, of one tensor or of q and k."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from ..verify.float64 import RELATIVE, Array, Expected, terms, widened
+from . import DTYPES, Call, Kernel, Launch, Modelled, Option, Profiled, Row, Spec, Tensor, expected, normal
+from ._llama import MODELS, Model, grid_rows, grid_targets
+from .swiglu import INTERLEAVED, pack, unpack
+
+LAYOUTS = ("BSHD", "BHSD", "SBHD", "THD")  # in the order of tiling/rope_shape.h
+
+
+def rotate(x: Array, interleaved: bool) -> Array:
+    a, b = unpack(x, interleaved)
+    return pack(-b, a, interleaved)
+
+
+def _table_rows(x: Array, cos: Array, positions: Array, layout: int, lookup: bool) -> Array:
+    """The row of the flattened table for each head of x."""
+    rows = positions if lookup else np.arange(np.prod(cos.shape[:-1], dtype=int)).reshape(cos.shape[:-1])
+    if rows.ndim != x.ndim - 1:
+        rows = np.atleast_2d(rows)
+        rows = [rows[:, :, None], rows[:, None, :], rows.T[:, :, None], rows.T][layout]
+    return np.broadcast_to(rows, x.shape[:-1])
+
+
+def rope(
+    x: Array,
+    cos: Array,
+    sin: Array,
+    positions: Array,
+    layout: int,
+    interleaved: bool,
+    lookup: bool,
+    backward: bool,
+) -> list[Expected]:
+    width, count = cos.shape[-1], np.prod(cos.shape[:-1], dtype=int)
+    rows = _table_rows(x, cos, positions, layout, lookup)
+    valid = (rows >= 0) & (rows < count)
+    spare = np.zeros((1, width))
+    c, s = (np.vstack([t.reshape(count, width), spare])[np.where(valid, rows, count)] for t in (cos, sin))
+    turned, rest = x[..., :width], x[..., width:]
+    y = terms(turned * c, -rotate(turned * s, interleaved) if backward else rotate(turned, interleaved) * s)
+    value = np.where(valid[..., None], np.concatenate([y.value, rest], -1), np.nan)
+    return [Expected(value, np.concatenate([y.bound, np.zeros_like(rest)], -1))]
+
+
+def rope_qk(q: Array, k: Array, *rest: Any) -> list[Expected]:
+    return rope(q, *rest) + rope(k, *rest)
+
+
+class Rope(Call):
+    name = "rope"
+
+    @property
+    def trained_inputs(self) -> tuple[int, ...]:
+        return self.float_inputs[:-2]
+
+    def launch(self) -> Launch:
+        layout, lookup = LAYOUTS.index(self.options["layout"]), self.inputs[-1] is not None
+        return Launch(self.name, self.filled("int32"), (layout, self.options["interleaved"], lookup, False))
+
+    def gradient_launch(self, douts: list[Array], outputs: list[Array]) -> Launch:
+        kernel, inputs, attrs = self.launch()
+        return Launch(kernel, [*douts, *inputs[-3:]], (*attrs[:3], True))
+
+    def expected_grads(self, douts: list[Array]) -> list[Expected]:
+        _, inputs, (layout, interleaved, lookup, _) = self.launch()
+        *xs, cos, _, positions = widened(inputs)
+        width, count = cos.shape[-1], np.prod(cos.shape[:-1], dtype=int)
+        sums, sizes = np.zeros((2, count, width)), np.zeros((2, count, width))
+        for x, dy in zip(xs, widened(douts), strict=True):
+            rows = _table_rows(x, cos, positions, layout, lookup)
+            valid = (rows >= 0) & (rows < count)
+            for table, factor in enumerate([x[..., :width], rotate(x[..., :width], interleaved)]):
+                products = (dy[..., :width] * factor)[valid]
+                np.add.at(sums[table], rows[valid], products)
+                np.add.at(sizes[table], rows[valid], np.abs(products))
+        tables = [
+            Expected(sums[i].reshape(cos.shape), RELATIVE * sizes[i].reshape(cos.shape)) for i in (0, 1)
+        ]
+        return expected(*self.gradient_launch(douts, [])) + tables
+
+    def in_torch(self, *inputs: Any) -> Any:
+        """The formula as LLaMA models write it, for BSHD and BHSD."""
+        import torch
+
+        *xs, cos, sin, positions = inputs
+        if positions is not None:
+            cos, sin = cos[positions], sin[positions]
+        heads, width = self.options["layout"].index("H") - 4, cos.shape[-1]
+        cos, sin = cos.unsqueeze(heads), sin.unsqueeze(heads)
+
+        def turn(x: Any) -> Any:
+            if x.shape[-1] > width:
+                return torch.cat((turn(x[..., :width]), x[..., width:]), -1)
+            if self.options["interleaved"]:
+                return x * cos + torch.stack((-x[..., 1::2], x[..., 0::2]), -1).flatten(-2) * sin
+            first, second = x.chunk(2, -1)
+            return x * cos + torch.cat((-second, first), -1) * sin
+
+        return tuple(turn(x) for x in xs)
+
+
+class RopeQk(Rope):
+    name = "rope_qk"
+    returns = (None, None)
+
+    def in_torch_rewritten(self, *inputs: Any) -> Any:
+        """By halves, so that the compiler needs no masked loads."""
+        import torch
+
+        q, k, cos, sin, _ = inputs
+        (cos_a, cos_b), (sin_a, sin_b) = cos[:, None].chunk(2, -1), sin[:, None].chunk(2, -1)
+
+        def turn(x: Any) -> Any:
+            a, b = x.chunk(2, -1)
+            return torch.cat((a * cos_a - b * sin_a, b * cos_b + a * sin_b), -1)
+
+        return turn(q), turn(k)
+
+    def in_mindspore(self, backend: str) -> dict[str, Callable[..., Any]]:
+        from mindspore import ops
+
+        def built_in(q: Any, k: Any, cos: Any, sin: Any, _positions: None) -> Any:
+            cos, sin = cos[None, :, None], sin[None, :, None]
+            return ops.rotary_position_embedding(q, cos, sin), ops.rotary_position_embedding(k, cos, sin)
+
+        return {"built-in": built_in} if backend == "ascend" else {}
+
+
+def rope_call(
+    batch: int,
+    seq: int,
+    heads: Sequence[int],
+    head_dim: int,
+    dtype: str,
+    *,
+    layout: str = "BSHD",
+    interleaved: bool = False,
+    rotary_dim: int | None = None,
+    tables: str = "SR",
+    positions: str | None = None,
+    table_dtype: str = "float32",
+    position_dtype: str = "int32",
+) -> Call:
+    """rope or rope_qk, by the number of `heads`. `tables` and `positions` spell their axes, as in "1SR".
+
+    The tables are random, so that a kernel that takes their halves to be equal fails.
+    """
+    sizes = {"B": batch, "S": seq, "T": seq, "D": head_dim, "R": rotary_dim or head_dim, "P": seq + 5, "1": 1}
+    inputs: list[Array | None] = [
+        normal([{**sizes, "H": count}[axis] for axis in layout], dtype, i) for i, count in enumerate(heads)
+    ]
+    table_shape = [sizes[axis] for axis in ("PR" if positions else tables)]
+    inputs += [normal(table_shape, table_dtype, seed) for seed in (3, 4)]
+    rows = np.random.default_rng(5).integers(0, sizes["P"], [sizes[axis] for axis in positions or ""])
+    inputs.append(rows.astype(position_dtype) if positions else None)
+    return (Rope if len(heads) == 1 else RopeQk)(inputs, {"layout": layout, "interleaved": interleaved})
+
+
+def _random(random: Random) -> Call:
+    dtype, layout = random.choice(DTYPES), random.choice(LAYOUTS)
+    head_dim = random.choice([random.randint(2, 70), random.choice([64, 128, 256, 1030])])
+    like_x, batched = layout.replace("H", "1").replace("D", "R"), layout != "THD"
+    return rope_call(
+        random.randint(1, 3),
+        random.randint(0, 37),
+        [random.randint(1, 9) for _ in range(random.randint(1, 2))],
+        head_dim,
+        dtype,
+        layout=layout,
+        interleaved=random.choice([False, True]),
+        rotary_dim=2 * random.choice([head_dim // 2, random.randint(1, head_dim // 2)]),
+        tables=random.choice(["SR", like_x] + ["BSR"] * batched),
+        positions=random.choice([None, "S"] + [None, "BS"] * batched),
+        table_dtype=random.choice(["float32", dtype]),
+        position_dtype=random.choice(["int32", "int64"]),
+    )
+
+
+_FORMS: dict[str, dict[str, Any]] = {
+    **{layout: {"layout": layout} for layout in LAYOUTS[1:]},
+    "interleaved": {"interleaved": True},
+    "positions": {"positions": "S"},
+    "partial": {"rotary_dim": 64},
+}
+_PEERS = ("stream", "unfused", "built-in", "torch", "compile", "compile*")
+
+
+def _row(row: Row) -> Call:
+    model, options = MODELS[row.model], _FORMS.get(row.form, {})
+    heads = [model.heads, model.kv_heads]
+    return rope_call(1, row.tokens, heads, model.head_dim, row.dtype, table_dtype=row.dtype, **options)
+
+
+def _launches(
+    kernel: str,
+    backward: bool,
+    x: Tensor,
+    interleaved: bool,
+    layout: str,
+    rotary_dim: int | None,
+    positions: bool,
+    kv_heads: int | None = None,
+) -> list[Launch]:
+    if len(x.shape) != len(layout):
+        raise ValueError(f"the shape is {list(x.shape)}, but layout {layout} has {len(layout)} axes")
+    k = [kv_heads or length if axis == "H" else length for axis, length in zip(layout, x.shape, strict=True)]
+    tensors = [x, Tensor(tuple(k), x.dtype)] if kernel == "rope_qk" else [x]
+    tokens = x.shape[layout.replace("T", "S").index("S")]
+    table = Tensor((tokens, rotary_dim or x.shape[-1]), "float32")  # as RotaryEmbedding keeps them
+    rows = np.arange(tokens if positions else 1, dtype=np.int32)
+    attrs = [LAYOUTS.index(layout), interleaved, positions, backward]
+    return [Launch(kernel, [*tensors, table, table, Tensor(rows.shape, "int32", rows)], attrs)]
+
+
+def _modelled(model: Model, tokens: int) -> Iterator[Modelled]:
+    lengths = {"B": 1, "S": tokens, "T": tokens, "H": model.heads, "D": model.head_dim}
+    for layout in LAYOUTS:
+        shape, options = (
+            tuple(lengths[axis] for axis in layout),
+            {"layout": layout, "kv_heads": model.kv_heads},
+        )
+        lower = {"Ascend910B1": 0.875} if layout == "BHSD" and model.kv_heads < model.heads else {}
+        yield Modelled("rope_qk", shape, options, 0.9, lower, swept=layout in LAYOUTS[:2])
+        yield Modelled("rope_qk_grad", shape, options, 0.9, lower)
+        for name in ("rope_qk", "rope_qk_grad"):
+            yield Modelled(name, shape, {**options, "interleaved": True}, 0.75)
+    yield Modelled("rope", (1, tokens, model.heads, model.head_dim), {"layout": "BSHD"})
+
+
+_OPTIONS = [
+    INTERLEAVED,
+    Option("layout", "default: BSHD", "BSHD", LAYOUTS),
+    Option("rotary_dim", "default: the head size", None),
+    Option("positions", "look the rows of cos and sin up"),
+]
+_QK_OPTIONS = [*_OPTIONS, Option("kv_heads", "heads of k; default: those of q", None)]
+
+SPEC = Spec(
+    kernels={"rope": Kernel(rope), "rope_qk": Kernel(rope_qk)},
+    samples=lambda d: [
+        rope_call(2, 53, [9], 128, d),
+        rope_call(2, 19, [5, 3], 46, d, layout="BHSD", interleaved=True, rotary_dim=20, positions="BS"),
+    ],
+    small={
+        "rope": lambda d, n: rope_call(2, n, [3], 20, d, table_dtype=d),
+        "rope_qk": lambda d, n: rope_call(2, n, [4, 2], 22, d, layout="BHSD", positions="BS", rotary_dim=12),
+    },
+    unusual=lambda: [rope_call(2, 3, [0, 2], 8, "float32"), rope_call(2, 3, [2], 7, "float32", rotary_dim=6)],
+    large={
+        "rope": lambda d, n: rope_call(1, n, [32, 8], 128, d, layout="THD"),
+        "rope_odd": lambda d, n: rope_call(n, 31, [9], 21, d, layout="BHSD", rotary_dim=10, positions="S"),
+    },
+    random=_random,
+    streams=True,
+    rows=list(grid_rows(Row(_row, "rope", peers=_PEERS), list(_FORMS))),
+    targets=grid_targets("RoPE", over_unfused=8, over_compile=2),
+    profiled={
+        "rope": Profiled(partial(_launches, "rope", False), _OPTIONS),
+        "rope_grad": Profiled(partial(_launches, "rope", True), _OPTIONS),
+        "rope_qk": Profiled(partial(_launches, "rope_qk", False), _QK_OPTIONS),
+        "rope_qk_grad": Profiled(partial(_launches, "rope_qk", True), _QK_OPTIONS),
+    },
+    modelled=_modelled,
+)

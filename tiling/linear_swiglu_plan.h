@@ -27,6 +27,33 @@ inline int64_t TileColumns(const LinearSwigluTiling& t, int64_t cubes) {
   return best;
 }
 
+// Sets how a TCubeTiling's operands pass through L1: in two buffers each, by as few rows of copies as fit.
+// CANN's planner leaves a third of L1 empty. The vendor's own tuning fills all of it, which only a kernel
+// without vector cores may do: their messages take the last bytes.
+template <class CubeTiling>
+void StageInL1(CubeTiling& cube, const LinearSwigluTiling& t, int64_t size) {
+  const int64_t kL1Bytes = 512 * 1024 - 256, kBlockRowBytes = 128, kLongestStep = 8;
+  const int64_t hidden = std::max<int64_t>(t.hidden, 1);
+  const int64_t depth = std::min(kBlockRowBytes / size, RoundUp(hidden, kFractal)),
+                blocks = DivideUp(hidden, depth);
+  cube.baseK = static_cast<int32_t>(depth);
+  cube.stepM = cube.stepN = 1;
+  int64_t fewest = INT64_MAX;
+  for (int32_t a = 1; a <= std::min(blocks, kLongestStep); a *= 2) {
+    for (int32_t b = 1; b <= std::min(blocks, kLongestStep); b *= 2) {
+      const int64_t bytes = 2 * (a * t.tile_rows + b * t.tile_columns) * depth * size;
+      const int64_t rows = t.tile_rows * DivideUp(blocks, a) + t.tile_columns * DivideUp(blocks, b);
+      if (bytes > kL1Bytes || rows >= fewest) continue;
+      fewest = rows;
+      cube.stepKa = a;
+      cube.stepKb = b;
+      cube.shareL1Size = static_cast<int32_t>(bytes);
+    }
+  }
+  cube.depthA1 = 2 * cube.stepKa;
+  cube.depthB1 = 2 * cube.stepKb;
+}
+
 }  // namespace linear_swiglu_plan
 
 // `cores` counts vector cores, two for each cube.

@@ -43,9 +43,14 @@ def _run(path: Path, arguments: Sequence[str | Path], text: str = "") -> str:
             f"a kernel needs a C++ compiler, and there is no '{command[0]}'. Install g++ 9 or later, or set CXX."
         ) from error
     if done.returncode != 0:
-        raise RuntimeError(
-            "\n".join([f"{path.name} does not compile:", *done.stderr.splitlines()[:ERROR_LINES]])
-        )
+        lines = [f"{path.name} does not compile:", *done.stderr.splitlines()[:ERROR_LINES]]
+        if re.search(
+            "is not a member of|no member named|not been declared|not declared|undeclared", done.stderr
+        ):
+            lines.append(
+                "If that name is Ascend C, the emulator lacks it: see docs/reference/emulated-calls.md."
+            )
+        raise RuntimeError("\n".join(lines))
     return done.stdout
 
 

@@ -1,6 +1,6 @@
 """The timing model's constants. Change one only on the vendor's evidence.
 
-"Add" and "copy" are the measurements in validation.py, made on an Atlas A2 with 48 vector cores at 1850 MHz.
+"Add", "copy" and "Matmul" are the measurements in validation.py, made on an Atlas A2 with 48 vector cores at 1850 MHz.
 The .ini files are CANN's data/platform_config.
 """
 
@@ -34,6 +34,9 @@ class Model:
     core_memory_rate: float = 32  # .ini: ddr_rate
     core_l2_rate: float = 110  # .ini: l2_read_rate
     core_write_rate: float = 64  # .ini: ub_to_ddr_rate
+    cube_row: float = (
+        2.0  # Matmul on one cube in blocks of 128 x 256: the rest of its time, for each row into L1
+    )
 
     # Shared by the whole chip, and given here for each of its vector cores.
     memory_rate: float = 16.0  # copy in large tiles: 1.42 TB/s

@@ -1,6 +1,7 @@
 """The model beside the vendor's measurements on an Atlas A2: python -m ms_custom_ops.timing.validation
 
-They are from the examples add_high_performance, data_copy and bank_conflict_ub in CANN's asc-devkit 9.1.0.
+They are from examples in CANN's asc-devkit: add_high_performance, data_copy and matmul_high_performance in
+9.1.0, and bank_conflict_ub on its master branch.
 """
 
 from dataclasses import dataclass
@@ -48,6 +49,21 @@ def _banks(name: str, ticks: int, addresses: tuple[int, int, int], strides: tupl
     return Row(f"Banks: {name}", ticks / 50, call, Tuning(cores=1), with_launch=False)  # ticks of 50 MHz
 
 
+def _matmul(
+    name: str,
+    us: float,
+    part: tuple[int, int] = (2048, 1536),
+    passes: int = 1,
+    base: tuple[int, int] = (128, 256),
+    steps: tuple[int, int] | None = None,
+    fitted: bool = False,
+) -> Row:
+    """Without steps, L1 has one buffer of one base block for each operand."""
+    attrs = [*part, passes, *base, *((*steps, 2) if steps else (1, 1, 1))]
+    call = Call("matmul_probe", [Tensor((8192, 8192), "float16")] * 2, attrs)
+    return Row(f"Matmul: {name}", us, call, Tuning(), fitted)
+
+
 ROWS = [
     _add("scalar loop, 1 core", 1239689.1, Tuning(1, 4096, 1), fitted=True, scalar=True),
     _add("vector, 1 core", 6909.6, Tuning(1, 4096, 1), fitted=True),
@@ -66,6 +82,13 @@ ROWS = [
     _banks("sources in one group", 4167, (0, 0x10000, 0x14100)),
     _banks("result one block from a source", 3751, (0, 0x10100, 0x4020)),
     _banks("a source repeats one block", 3584, (0, 0x10100, 0x10100), (0, 1)),
+    _matmul("1 cube, blocks of 64 x 64", 759363.98, (8192, 8192), base=(64, 64), fitted=True),
+    _matmul("1 cube, blocks of 128 x 256", 249467.08, (8192, 8192), fitted=True),
+    _matmul("2 x 12 cubes", 12541.22, (4096, 683)),
+    _matmul("4 x 6 cubes", 12283.84),
+    _matmul("two buffers in L1", 5039.86, steps=(2, 4)),
+    _matmul("all of L1", 4156.76, steps=(8, 4)),
+    _matmul("and two passes for L2", 4088.36, (1024, 1536), passes=2, steps=(8, 4)),
 ]
 
 

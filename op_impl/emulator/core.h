@@ -11,7 +11,7 @@ namespace mco::emulator {
 
 class Grid {
  public:
-  // With a trace, instructions are checked and recorded, but not carried out.
+  // With a trace, instructions are checked and recorded, and carried out only if it says so.
   Grid(const char* name, uint32_t cores, int64_t ub_bytes, std::vector<Tensor> tensors,
        Trace* trace = nullptr);
 
@@ -66,7 +66,8 @@ class Core {
   UnifiedBuffer& ub() { return ub_; }
   Ordering& ordering() { return ordering_; }
   Registers& registers() { return registers_; }
-  bool tracing() const { return grid_.trace_ != nullptr; }
+  bool recording() const { return grid_.trace_ != nullptr; }
+  bool tracing() const { return recording() && !grid_.trace_->computes; }  // then UB holds no data
   CoreTrace& trace() { return grid_.trace_->cores[index_]; }
 
  private:

@@ -6,14 +6,17 @@ namespace mco::emulator {
 namespace {
 
 constexpr int64_t kFractal = 16;
+constexpr int64_t kL0Bytes = 64 * 1024;  // each of L0A and L0B
 constexpr int64_t kL0cBytes = 128 * 1024;
+constexpr int64_t kL1Bytes = 512 * 1024;
+constexpr int64_t kL0aRate = 256, kL0bRate = 128;  // bytes per cycle, from L1
 constexpr int64_t kWide = sizeof(float);
 
 int64_t Fractals(int64_t length, int64_t unit) { return (length + unit - 1) / unit; }
 
 }  // namespace
 
-void Cube::Register(const TCubeTiling& tiling, bool allows_long_rows, Site site) {
+void Cube::Register(const TCubeTiling& tiling, bool allows_long_rows, bool copies_in_steps, Site site) {
   Core& core = Core::Current();
   if (core.ub().peak_bytes() > 0) Fail(site, Rule::kQueue, "REGIST_MATMUL_OBJ has to come before InitBuffer");
   if (core.grid().cores() % 2 != 0) {
@@ -29,8 +32,40 @@ void Cube::Register(const TCubeTiling& tiling, bool allows_long_rows, Site site)
     RequireRange(site, "K without intrinsicsCheck", std::max(tiling.Ka, tiling.Kb), 1, UINT16_MAX);
   RequireRange(site, "singleCoreN", tiling.singleCoreN, 1, tiling.N);
   RequireRange(site, "singleCoreK", tiling.singleCoreK, 1, std::min(tiling.Ka, tiling.Kb));
+  RequireOperandsFit(tiling, site);
   tiling_ = tiling;
+  copies_in_steps_ = copies_in_steps;
   SetShape(tiling.singleCoreM, tiling.singleCoreN, tiling.singleCoreK, site);
+}
+
+void Cube::RequireOperandsFit(const TCubeTiling& t, Site site) const {
+  const int64_t row_bytes = t.baseK * element_bytes_;
+  if (row_bytes <= 0 || row_bytes % kBlockBytes != 0)
+    Fail(site, Rule::kAlignment, "baseK is ", t.baseK, ", which is not whole blocks of 32 bytes");
+  RequireRange(site, "an operand's base block in L0", std::max(t.baseM, t.baseN) * row_bytes, 1, kL0Bytes);
+  for (const auto& [depth, step] :
+       {std::pair(t.depthA1, t.stepM * t.stepKa), {t.depthB1, t.stepN * t.stepKb}}) {
+    if (step < 1 || (depth != step && depth != 2 * step))
+      Fail(site, Rule::kRange, "a depth in L1 is ", depth, ", but needs to be one or two steps of ", step);
+  }
+  RequireRange(site, "the operands' size in L1", (t.baseM * t.depthA1 + t.baseN * t.depthB1) * row_bytes, 1,
+               kL1Bytes);
+}
+
+Staging Cube::StagingOf(int64_t m, int64_t n) const {
+  const TCubeTiling& t = *tiling_;
+  Staging staging;
+  const auto add = [&](int64_t rows, int64_t step, int64_t depth, int64_t rate) {
+    if (!copies_in_steps_) step = 1;
+    const int64_t copies = Fractals(k_, step * t.baseK);
+    staging.rows += rows * copies;
+    if (depth >= 2 * step) return;
+    staging.waits = std::max(staging.waits, copies);
+    staging.move_cycles += rows * k_ * element_bytes_ / rate;
+  };
+  add(m, t.stepKa, t.depthA1, kL0aRate);
+  add(n, t.stepKb, t.depthB1, kL0bRate);
+  return staging;
 }
 
 void Cube::SetShape(int64_t m, int64_t n, int64_t k, Site site) {
@@ -63,6 +98,7 @@ void Cube::Multiply(GlobalAddress c, Site site) {
           block(kWrite, {c.byte + column * kWide, c.bypass_l2}, row, m, n * kWide, t.N * kWide);
       const int64_t cycles = Fractals(m, kFractal) * Fractals(n, kFractal) * depth;
       if (core.Issue({"IterateAll", site, kCube, cycles, {}, {a, b, out}})) Compute(a, b, out);
+      if (core.recording()) core.trace().stagings.push_back(StagingOf(m, n));
     }
   }
   core.ordering().Await(kScalar, core.ordering().Signal(kCube));

@@ -14,7 +14,7 @@ class Cube {
 
   Cube(int64_t element_bytes, Reader read) : element_bytes_(element_bytes), read_(read) {}
 
-  void Register(const TCubeTiling& tiling, bool allows_long_rows, Site site);
+  void Register(const TCubeTiling& tiling, bool allows_long_rows, bool copies_in_steps, Site site);
   void SetShape(int64_t m, int64_t n, int64_t k, Site site);
   void SetA(GlobalAddress a) { a_ = a; }
   void SetB(GlobalAddress b) { b_ = b; }
@@ -26,12 +26,15 @@ class Cube {
 
  private:
   void RequireRegistered(Site site) const;
+  void RequireOperandsFit(const TCubeTiling& tiling, Site site) const;
+  Staging StagingOf(int64_t m, int64_t n) const;
   void RequireEarlierResultRead(GlobalAddress c, Site site);
   void Compute(const GlobalOperand& a, const GlobalOperand& b, const GlobalOperand& c) const;
 
   int64_t element_bytes_;
   Reader read_;
   std::optional<TCubeTiling> tiling_;
+  bool copies_in_steps_ = false;  // else one base block at a time
   int64_t m_ = 0, n_ = 0, k_ = 0;
   std::optional<GlobalAddress> a_, b_;
   std::map<uint64_t, uint32_t> results_;  // by address: how many copies had been issued when it was written

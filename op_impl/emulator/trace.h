@@ -22,12 +22,21 @@ struct Event {
   uint32_t transfer_count;
 };
 
+// How the operands of an instruction on the cube pipe pass through L1.
+struct Staging {
+  int64_t rows = 0;  // of all the copies into L1
+  // With one buffer in L1, a copy waits until the one before has arrived and moved on to L0.
+  int64_t waits = 0;
+  int64_t move_cycles = 0;
+};
+
 struct CoreTrace {
   void Record(const Instruction& instruction, const Clock& after);
 
   std::vector<Event> events;  // in program order
   std::vector<GlobalOperand> transfers;
-  int64_t results = 0;  // tensors that went through an output queue: as a rule, one for each tile
+  std::vector<Staging> stagings;  // one for each event on the cube pipe
+  int64_t results = 0;            // tensors that went through an output queue: as a rule, one for each tile
 };
 
 struct Trace {

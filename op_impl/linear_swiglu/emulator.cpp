@@ -20,6 +20,7 @@ Plan<LinearSwigluData> PlanWithCube(const Shapes& in, const DTypes& dtypes, cons
   cube.singleCoreM = cube.baseM = t.tile_rows;
   cube.singleCoreN = cube.baseN = t.tile_columns;
   cube.singleCoreK = cube.Ka = cube.Kb = static_cast<int32_t>(std::max<int64_t>(t.hidden, 1));
+  linear_swiglu_plan::StageInL1(cube, t, ElementBytes(dtypes[0]));
   return {plan, {t, cube}};
 }
 

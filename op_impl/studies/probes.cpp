@@ -21,24 +21,11 @@ void Probe(const Launch& launch, const Schema& schema, Kernel kernel) {
   emulator::RunOnCores(launch, schema, plan, on_core, emulator::Here());
 }
 
-Schema ProbeSchema(const char* name, std::initializer_list<const char*> attrs) {
-  Schema schema{name,
-                {{"x", AnyFloat()}},
-                {},
-                {},
-                [](const Shapes& in, const Attrs&) {
-                  RequireShape("x", in[0], Shape(2, kUnknownLength), "a matrix");
-                  return Shapes();
-                },
-                Kernels::kAscendC};
-  for (const char* attr : attrs) schema.attrs.push_back({attr, AttrType::kInt});
-  return schema;
-}
-
 // Each core reads its share of the rows, tile by tile. The columns are cut into slices, and each slice
 // is read `passes` times before the next.
 const Operator kCopy(
-    ProbeSchema("copy_probe", {"tile_rows", "tile_columns", "slices", "passes"}), [](const Launch& launch) {
+    ProbeSchema("copy_probe", {"x"}, {"tile_rows", "tile_columns", "slices", "passes"}),
+    [](const Launch& launch) {
       Probe(launch, kCopy.schema(), [&](const Attrs& attrs, GlobalTensor<half> x, Scratch& ub) {
         for (const AttrSpec& attr : kCopy.schema().attrs)
           emulator::RequireRange(emulator::Here(), attr.name, attrs.Int(attr.name), 1, UINT16_MAX);
@@ -61,7 +48,7 @@ const Operator kCopy(
 
 // 1000 sums of 4096 floats, with operands at the given bytes of UB.
 const Operator kBanks(
-    ProbeSchema("bank_probe", {"src0", "src1", "dst", "src0_block_stride", "src0_repeat_stride"}),
+    ProbeSchema("bank_probe", {"x"}, {"src0", "src1", "dst", "src0_block_stride", "src0_repeat_stride"}),
     [](const Launch& launch) {
       Probe(launch, kBanks.schema(), [](const Attrs& attrs, GlobalTensor<half>, Scratch& ub) {
         const auto at = [&](const char* name) { return ub.Get<float>()[attrs.Int(name) / sizeof(float)]; };

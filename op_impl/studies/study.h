@@ -19,4 +19,22 @@ inline Schema ElementwiseSchema(const char* name, std::vector<Param> inputs,
           Kernels::kAscendC};
 }
 
+// Matrices, integer attributes, and no output.
+inline Schema ProbeSchema(const char* name, std::initializer_list<const char*> inputs,
+                          std::initializer_list<const char*> attrs) {
+  Schema schema{name,
+                {},
+                {},
+                {},
+                [](const Shapes& in, const Attrs&) {
+                  for (const Shape& shape : in)
+                    RequireShape("an input", shape, Shape(2, kUnknownLength), "a matrix");
+                  return Shapes();
+                },
+                Kernels::kAscendC};
+  for (const char* input : inputs) schema.inputs.push_back({input, AnyFloat()});
+  for (const char* attr : attrs) schema.attrs.push_back({attr, AttrType::kInt});
+  return schema;
+}
+
 }  // namespace mco::studies

@@ -164,7 +164,9 @@ def test_what_cannot_be_loaded(tmp_path, monkeypatch):
     with pytest.raises(FileNotFoundError, match=r"broken\.cpp"):
         ascendc.load(file, "entry")
     file.write_text("void entry() {\n  missing();\n}\n")
-    with pytest.raises(RuntimeError, match=r"(?s)broken.cpp does not compile.*broken.cpp:2:.*missing"):
+    with pytest.raises(
+        RuntimeError, match=r"(?s)broken.cpp does not compile.*broken.cpp:2:.*missing.*emulator lacks"
+    ):
         ascendc.load(file, "entry")
     with pytest.raises(ValueError, match="defines no function other"):
         ascendc.load(file, "other")

@@ -22,6 +22,10 @@ void Multiply(const std::string& mistake) {
   TCubeTiling tiling{kN, kK, kK, kM, kN, kK, 16, 32};
   if (mistake == "ragged base") tiling.baseN = 24;
   if (mistake == "large base") tiling.baseM = tiling.baseN = 256;
+  if (mistake == "ragged depth") tiling.baseK = 12;
+  if (mistake == "deep base") tiling.baseK = 1024;
+  if (mistake == "three buffers") tiling.depthA1 = 3;
+  if (mistake == "full L1") tiling.depthB1 = tiling.stepKb = 256;
   if (mistake == "long rows") tiling.Ka = 65536;
 
   TPipe pipe;

@@ -12,6 +12,10 @@ A, B = (np.random.default_rng(rows).integers(-9, 9, (rows, 24)).astype(np.float3
 MISTAKES = {
     "ragged base": "[alignment] a base block has a side of 24",
     "large base": "[range] the base block's size in L0C is 262144",
+    "ragged depth": "[alignment] baseK is 12",
+    "deep base": "[range] an operand's base block in L0 is 131072",
+    "three buffers": "[range] a depth in L1 is 3, but needs to be one or two steps of 1",
+    "full L1": "[range] the operands' size in L1 is 525312",
     "long rows": "[range] K without intrinsicsCheck is 65536",
     "odd cores": "[range] each cube has two vector cores",
     "large tail": "[range] singleM is 21, outside 1..20",

@@ -16,14 +16,20 @@ SOC = find_soc("Ascend910B1")
 LONG_TRACES = ("Add: scalar loop, 1 core", "Copy: 1 row of 128 bytes")
 
 
+def time_of_a_part(row, share):
+    inputs = [replace(x, shape=(x.shape[0] // share, x.shape[1])) for x in row.call.inputs]
+    return replace(row, call=replace(row.call, inputs=inputs)).modelled_us()
+
+
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
-def test_within_15_percent_of_the_vendor(row):
-    share = 1
-    if row.name in LONG_TRACES:  # these are bound by one pipe, so a part of the rows stands for all
-        share = 32
-        inputs = [replace(x, shape=(x.shape[0] // share, x.shape[1])) for x in row.call.inputs]
-        row = replace(row, call=replace(row.call, inputs=inputs))
-    assert row.modelled_us() == pytest.approx(row.measured_us / share, rel=0.15)
+def test_as_near_the_vendor_as_the_manual_says(row):
+    if row.name in LONG_TRACES:  # these are bound by one pipe, so their time is linear in the rows
+        one, two = time_of_a_part(row, 128), time_of_a_part(row, 64)
+        modelled = one + 127 * (two - one)
+    else:
+        modelled = row.modelled_us()
+    allowed = 0.04 if row.fitted else 0.14 if row.name.startswith("Matmul") else 0.12
+    assert modelled == pytest.approx(row.measured_us, rel=allowed)
 
 
 def test_one_tile_takes_the_sum_of_its_stages():

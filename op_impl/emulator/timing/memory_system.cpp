@@ -21,8 +21,10 @@ double ChargedBytes(const GlobalOperand& transfer) {
 
 }  // namespace
 
-void MemorySystem::Start(uint32_t core, const emulator::Event& event, const GlobalOperand* transfers) {
-  double bytes = 0, reading = 0, writing = 0;
+void MemorySystem::Start(uint32_t core, const emulator::Event& event, const GlobalOperand* transfers,
+                         const emulator::Staging& staging) {
+  double bytes = 0, writing = 0;
+  double reading = staging.rows * model_.cube_row + staging.waits * model_.read_latency + staging.move_cycles;
   PerChannel load{};
   for (uint32_t i = 0; i < event.transfer_count; ++i) {
     const double charged = ChargedBytes(transfers[i]), hits = cache_.Touch(transfers[i]) * charged;

@@ -25,7 +25,8 @@ class MemorySystem {
  public:
   MemorySystem(const Model& model, L2Cache cache) : model_(model), cache_(std::move(cache)) {}
 
-  void Start(uint32_t core, const emulator::Event& event, const emulator::GlobalOperand* transfers);
+  void Start(uint32_t core, const emulator::Event& event, const emulator::GlobalOperand* transfers,
+             const emulator::Staging& staging);
 
   // Cycles until a flow ends; infinite if there is none.
   double NextEnd();

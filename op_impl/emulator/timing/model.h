@@ -16,6 +16,7 @@ struct Model {
   double core_memory_rate;
   double core_l2_rate;
   double core_write_rate;
+  double cube_row;
   double memory_rate;
   double mixed_rate;
   double l2_rate;

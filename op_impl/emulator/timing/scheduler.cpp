@@ -35,8 +35,10 @@ class Scheduler {
       for (const Flow& flow : ended) EndFlow(flow, now);
       for (; !starts_.empty() && std::get<0>(starts_.top()) <= now; starts_.pop()) {
         const auto [time, core, index] = starts_.top();
-        const Event& event = trace_.cores[core].events[index];
-        memory_.Start(core, event, trace_.cores[core].transfers.data() + event.first_transfer);
+        const CoreTrace& own = trace_.cores[core];
+        const Event& event = own.events[index];
+        memory_.Start(core, event, own.transfers.data() + event.first_transfer,
+                      event.pipe == kCube ? own.stagings[cores_[core].pipes[kCube].timed] : Staging());
       }
     }
     for (const CoreState& core : cores_) {

@@ -6,7 +6,7 @@
 namespace mco {
 namespace op_host {
 
-// The plan picks the tile. CANN's own planner decides how its operands pass through L1 and L0.
+// The plan picks the tile and its way through L1. CANN's own planner fills in the rest.
 inline TCubeTiling PlanCube(const LinearSwigluTiling& t, ge::DataType dtype,
                             const platform_ascendc::PlatformAscendC& chip) {
   namespace mm = matmul_tiling;
@@ -24,6 +24,7 @@ inline TCubeTiling PlanCube(const LinearSwigluTiling& t, ge::DataType dtype,
   planner.SetBufferSpace(-1, -1, -1);
   TCubeTiling cube;
   if (planner.GetTiling(cube) == -1) throw std::runtime_error("CANN found no Matmul tiling");
+  linear_swiglu_plan::StageInL1(cube, t, dtype == ge::DT_FLOAT ? 4 : 2);
   return cube;
 }
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-// The fields that decide what Matmul reads and writes. The others only stage operands in L1 and L0.
+// The fields that decide what Matmul reads and writes, and how long it takes.
 struct TCubeTiling {
   int32_t N = 0;   // elements between rows of C
   int32_t Ka = 0;  // of A
@@ -13,4 +13,12 @@ struct TCubeTiling {
   int32_t singleCoreK = 0;
   int32_t baseM = 0;  // the block that is accumulated in L0C
   int32_t baseN = 0;
+  int32_t baseK = 16;
+  int32_t depthA1 = 1;  // base blocks of A that L1 holds
+  int32_t depthB1 = 1;
+  int32_t stepM = 1;  // base blocks that one copy brings into L1, along each axis
+  int32_t stepN = 1;
+  int32_t stepKa = 1;
+  int32_t stepKb = 1;
+  int32_t shareL1Size = 0;
 };

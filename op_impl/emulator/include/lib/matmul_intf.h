@@ -10,10 +10,11 @@ enum class CubeFormat { ND };
 
 struct MatmulConfig {
   bool intrinsicsCheck;
+  bool doMultiDataLoad;
 };
 
-constexpr MatmulConfig GetMDLConfig(bool intrinsics_limit = false) { return {intrinsics_limit}; }
-inline constexpr MatmulConfig CFG_NORM{false};
+constexpr MatmulConfig GetMDLConfig(bool intrinsics_limit = false) { return {intrinsics_limit, true}; }
+inline constexpr MatmulConfig CFG_NORM{false, false}, CFG_MDL = GetMDLConfig();
 
 // The emulator passes no messages between cores, so it has no system workspace.
 inline GM_ADDR GetSysWorkSpacePtr() { return nullptr; }
@@ -58,7 +59,7 @@ class Matmul {
 
   // The emulator's own, for REGIST_MATMUL_OBJ.
   void Register(TPipe*, GM_ADDR, const TCubeTiling* tiling, emu::Site site = emu::Here()) {
-    cube_.Register(*tiling, kConfig.intrinsicsCheck, site);
+    cube_.Register(*tiling, kConfig.intrinsicsCheck, kConfig.doMultiDataLoad, site);
   }
 
  private:

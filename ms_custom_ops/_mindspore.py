@@ -107,6 +107,30 @@ def ascend_soc_version() -> str:
     return _find("the ascend backend", "get_ascend_soc_version", context)()
 
 
+class WithoutAclnnShim:
+    """Keeps `ops.Custom` from compiling, with g++, the function through which it calls aclnn."""
+
+    def _generate_get_workspace_size_func(self) -> None:
+        pass
+
+
+def call_aclnn_through(primitive: ops.Custom, function: str, c_types: list[str]) -> None:
+    """`function` is "library:Name", and the library exports `<Name>GetWorkSpaceSize` in the shim's place."""
+    primitive.add_prim_attr("custom_callback_func", function)
+    primitive.add_prim_attr("custom_inputs_type", c_types)
+
+
+def take_general_eager_route(primitive: ops.Custom) -> None:
+    """On an NPU, launch as on a CPU: MindSpore's special eager route to aclnn takes nothing but tensors.
+
+    The general one makes views contiguous. It would also drop the arguments that `attr_names` lists.
+    """
+    _find("the ascend backend", "is_ascend_c", primitive)
+    primitive.is_ascend_c = False
+    if "attr_names" in primitive.attrs:
+        primitive.del_prim_attr("attr_names")
+
+
 def forget_graphs(model: nn.Cell) -> None:
     """Make a model compile again. MindSpore files a cell's graphs under the time of its creation."""
     for _, cell in model.cells_and_names():

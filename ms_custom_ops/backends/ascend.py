@@ -1,10 +1,10 @@
 """The `ascend` backend: the installed operator package, called through ops.Custom and aclnn."""
 
-import contextlib
+import ctypes
 import functools
 import os
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import mindspore as ms
@@ -15,6 +15,7 @@ from . import library
 from .primitive import Bprop, Primitive
 
 _BUILD = "Run `ms-custom-ops build-ascend`, or pass backend='reference'."
+_C_TYPES = {"bool": "bool", "int": "int64_t", "float": "double"}  # of attributes, in an aclnn function
 
 
 def require() -> None:
@@ -43,46 +44,47 @@ def _obstacle() -> str | None:
         return f"was not built for this chip. Run `ms-custom-ops build-ascend --soc {soc}`."
     if not package.is_announced():
         return "was installed after this process imported ms_custom_ops. Restart the process."
+    if _is_loaded("libopapi.so") and not _is_loaded(str(package.location() / package.ACLNN_LIBRARY)):
+        return (
+            "came too late: MindSpore looked for operator packages when it ran its first operator. Import "
+            f"ms_custom_ops before that, or start Python with {package.SEARCH_PATH}={package.location()}."
+        )
     return None
 
 
-class AscendPrimitive(Primitive):
-    """MindSpore takes shapes from `<symbol>InferShape` in the CPU library, and launches `aclnn<symbol>`.
+def _is_loaded(library_name: str) -> bool:
+    try:
+        ctypes.CDLL(library_name, os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return True
 
-    The attributes are given twice: as arguments, for aclnn, and on the primitive, for the shape function.
+
+class AscendPrimitive(_mindspore.WithoutAclnnShim, Primitive):
+    """MindSpore launches `aclnn<symbol>`, through `<symbol>GetWorkSpaceSize` in the CPU library.
+
+    It takes shapes from `<symbol>InferShape` there. So the attributes are given twice: as arguments, for
+    aclnn, and on the primitive, for the shape function.
     """
 
-    def __init__(
-        self, schema: library.Schema, attrs: Sequence[float], out_dtypes: Sequence[Any], bprop: Bprop | None
-    ) -> None:
-        with _shim_folder():
-            super().__init__(library.load("cpu").path, schema.symbol, schema, attrs, out_dtypes, bprop)
-        self.tensor_count = len(schema.inputs)
-        self.eager = (_Differentiable if bprop else _OneOperatorGraph)(self, tuple(attrs))
+    def __init__(self, path: Path, symbol: str, schema: library.Schema, *rest: Any) -> None:
+        super().__init__(path, symbol, schema, *rest)
+        types = ["aclTensor*"] * len(schema.inputs) + [_C_TYPES[kind] for _, kind in schema.attrs]
+        _mindspore.call_aclnn_through(self, self.func, types + ["aclTensor*"] * len(schema.outputs))
 
     def __call__(self, *args: Any) -> Any:
-        """Only an eager call comes here. MindSpore's own eager route to aclnn takes nothing but tensors."""
-        return self.eager(*args[: self.tensor_count])
+        """Only an eager call comes here."""
+        return Primitive.__call__(self._eager, *args)
+
+    @functools.cached_property
+    def _eager(self) -> Primitive:
+        return _EagerPrimitive(*self._arguments)
 
 
-class _OneOperatorGraph(ms.nn.Cell):
-    """Compiles for the first few shapes that it meets, and then once for all."""
-
-    def __init__(self, primitive: Primitive, attrs: tuple[float, ...]) -> None:
-        super().__init__()
-        self.primitive, self.attributes = primitive, attrs
-
-    @ms.jit(dynamic=1)
-    def construct(self, *tensors: Any) -> Any:
-        return self.primitive(*tensors, *self.attributes)
-
-
-class _Differentiable(_OneOperatorGraph):
-    """Runs the bprop eagerly. Compiled with the graph, it would compute gradients that nobody asked for."""
-
-    def bprop(self, *args: Any) -> tuple[Any, ...]:
-        *tensors, out, dout = args
-        return self.primitive.bprop(*tensors, *self.attributes, out, dout)[: len(tensors)]
+class _EagerPrimitive(AscendPrimitive):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        _mindspore.take_general_eager_route(self)
 
 
 def make_primitive(
@@ -92,26 +94,4 @@ def make_primitive(
 
     `bprop` gets the tensors, the attributes, out and dout.
     """
-    return AscendPrimitive(schema, attrs, out_dtypes, bprop)
-
-
-@functools.cache
-def _process_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="ms_custom_ops-")
-
-
-@contextlib.contextmanager
-def _shim_folder() -> Iterator[None]:
-    """ops.Custom compiles a shim per operator, into the working directory unless this variable is set.
-
-    The folder is this process's own, so that workers that start together do not overwrite each other's.
-    """
-    variable = "MS_COMPILER_CACHE_PATH"
-    if variable in os.environ:
-        yield
-        return
-    os.environ[variable] = _process_folder().name
-    try:
-        yield
-    finally:
-        del os.environ[variable]
+    return AscendPrimitive(library.load("cpu").path, schema.symbol, schema, attrs, out_dtypes, bprop)

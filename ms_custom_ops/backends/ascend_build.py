@@ -1,6 +1,7 @@
 """`ms-custom-ops build-ascend`: compiles the Ascend C operators with CANN and installs them for this user."""
 
 import argparse
+import contextlib
 import fcntl
 import os
 import re
@@ -9,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TextIO
 
@@ -21,9 +23,10 @@ CANN_FOLDERS = (
     "/usr/local/Ascend/cann",
     "/usr/local/Ascend/ascend-toolkit/latest",
 )
-# Inside CANN. Recent releases have CMake modules; CANN 8.1 has only a template to copy.
+# Inside CANN. Recent releases have CMake modules; older ones have only a template to copy.
 CMAKE_MODULES = "compiler/tikcpp/ascendc_kernel_cmake/fwk_modules"
 TEMPLATES = "tools/op_project_templates/ascendc"
+TEMPLATE_IMPORTS = ("attr", "cloudpickle", "decorator", "ml_dtypes", "sympy", "tornado")  # of its compiler
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -78,7 +81,7 @@ def find_cann(chosen: Path | None) -> Path:
             return folder
     raise RuntimeError(
         f"found no CANN toolkit in {', '.join(map(str, folders))}. "
-        "Install CANN 8.1 or later, then source its set_env.sh or pass --cann."
+        "Install the CANN release that your MindSpore asks for, then source its set_env.sh or pass --cann."
     )
 
 
@@ -93,6 +96,34 @@ def cann_environment(cann: Path, log: TextIO) -> dict[str, str]:
         entries = os.fsdecode(subprocess.run(command, stdout=subprocess.PIPE, stderr=log, check=False).stdout)
         environment.update(re.findall(r"([^\0=]+)=([^\0]*)", entries))
     return environment | {"ASCEND_HOME_PATH": str(cann)}
+
+
+def require_template_imports() -> None:
+    if missing := [name for name in TEMPLATE_IMPORTS if find_spec(name) is None]:
+        raise RuntimeError(
+            f"this CANN's compiler imports {', '.join(missing)}, which {sys.executable} lacks. "
+            "Run `pip install attrs cloudpickle decorator ml-dtypes sympy tornado`."
+        )
+
+
+def with_our_python(environment: dict[str, str], folder: Path) -> dict[str, str]:
+    """CANN's scripts run `python3` from PATH, whatever ASCEND_PYTHON_EXECUTABLE says."""
+    folder.mkdir()
+    (folder / "python3").write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
+    (folder / "python3").chmod(0o755)
+    return environment | {"PATH": f"{folder}:{environment.get('PATH', os.defpath)}"}
+
+
+def make_removable(folder: Path) -> None:
+    """CANN's installer leaves folders read-only, and only root could empty those."""
+    for path, _, _ in os.walk(folder):
+        os.chmod(path, os.stat(path).st_mode | 0o700)
+
+
+def remove(folder: Path) -> None:
+    if folder.exists():
+        make_removable(folder)
+        shutil.rmtree(folder)
 
 
 def copy_into(source: Path, target: Path) -> None:
@@ -110,8 +141,7 @@ def write_project(project: Path, cann: Path | None) -> None:
     common, tiling = package.SOURCES / "op_impl/common", package.SOURCES / "tiling"
     if not common.is_dir():
         raise RuntimeError(f"the Ascend C sources are missing from {package.SOURCES}: reinstall the library.")
-    if project.exists():
-        shutil.rmtree(project)
+    remove(project)
     for family in common.parent.iterdir():
         copy_into(family, project)
     copy_into(tiling, project / "op_host")
@@ -174,8 +204,10 @@ def build_with_log(chosen_cann: Path | None, socs: list[str], home: Path) -> Non
 
 def build(cann: Path, socs: list[str], home: Path, log: TextIO) -> None:
     project = home / "project"
+    if not (cann / CMAKE_MODULES).is_dir():
+        require_template_imports()
     write_project(project, cann)
-    environment = cann_environment(cann, log)
+    environment = with_our_python(cann_environment(cann, log), project / "bin")
     print(f"Building with {cann}, logging to {log.name}")
 
     def step(name: str, command: list[str]) -> None:
@@ -200,17 +232,18 @@ def build(cann: Path, socs: list[str], home: Path, log: TextIO) -> None:
     try:
         target.chmod(home.stat().st_mode)
         step("installing", ["bash", str(installer), f"--install-path={target}"])
+        make_removable(target)
         built = target / "vendors" / package.VENDOR
         check_complete(built, socs, [kernel.stem for kernel in project.glob("op_kernel/mco_*.cpp")])
     except BaseException:
-        shutil.rmtree(target, ignore_errors=True)
+        remove(target)
         raise
     activate(built, target)
 
 
 def check_complete(built: Path, socs: list[str], kernels: list[str]) -> None:
     """Some of CANN's scripts report a failure only in their output, and leave a package with holes."""
-    needed = ["op_api/lib/libcust_opapi.so", *(f"op_api/include/aclnn_{kernel}.h" for kernel in kernels)]
+    needed = [package.ACLNN_LIBRARY, *(f"op_api/include/aclnn_{kernel}.h" for kernel in kernels)]
     for soc in socs:
         needed.append(str(package.ops_info(Path(), soc)))
         needed += [f"{package.TBE}/kernel/{soc}/{kernel}/*.o" for kernel in kernels]
@@ -228,4 +261,5 @@ def activate(built: Path, target: Path) -> None:
     staged.replace(link)
     for earlier in target.parent.glob(link.name + "-*"):
         if earlier != target:
-            shutil.rmtree(earlier, ignore_errors=True)
+            with contextlib.suppress(OSError):  # the new package is in use already
+                remove(earlier)

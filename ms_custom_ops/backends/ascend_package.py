@@ -11,7 +11,8 @@ VENDOR = "ms_custom_ops"
 SOCS = ("ascend910b", "ascend910_93")  # Atlas A2 and A3, as CANN names their families
 SOURCES = library.NATIVE_DIR / "src"
 TBE = "op_impl/ai_core/tbe"  # inside a package
-_SEARCH_PATH = "ASCEND_CUSTOM_OPP_PATH"
+ACLNN_LIBRARY = "op_api/lib/libcust_opapi.so"
+SEARCH_PATH = "ASCEND_CUSTOM_OPP_PATH"
 
 
 def home() -> Path:
@@ -47,9 +48,9 @@ def ops_info(package: Path, soc: str) -> Path:
 def announce() -> None:
     """Puts the package on MindSpore's and CANN's search path, which they read when the device starts."""
     if os.path.isdir(installed_dir()) and os.path.isdir(location()) and not is_announced():
-        entries = [str(location()), os.environ.get(_SEARCH_PATH)]
-        os.environ[_SEARCH_PATH] = ":".join(filter(None, entries))
+        entries = [str(location()), os.environ.get(SEARCH_PATH)]
+        os.environ[SEARCH_PATH] = ":".join(filter(None, entries))
 
 
 def is_announced() -> bool:
-    return str(location()) in os.environ.get(_SEARCH_PATH, "").split(":")
+    return str(location()) in os.environ.get(SEARCH_PATH, "").split(":")

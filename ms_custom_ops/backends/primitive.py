@@ -45,16 +45,16 @@ class Primitive(ops.Custom):
         if schema.written:
             _mindspore.declare_writes(self, [name in schema.written for name in schema.inputs])
 
-    def __call__(self, *tensors: Any) -> Any:
+    def __call__(self, *args: Any) -> Any:
         """Only an eager call comes here."""
-        launch = (id(self), *[x.shape for x in tensors])
+        launch = (id(self), *[getattr(x, "shape", None) for x in args])
         if len(_kept) < KEPT_LAUNCHES:
             _kept.add(launch)
-        return ops.Custom.__call__(self if launch in _kept else self._forgetful, *tensors)
+        return ops.Custom.__call__(self if launch in _kept else self._forgetful, *args)
 
     @functools.cached_property
     def _forgetful(self) -> "Primitive":
-        twin = Primitive(*self._arguments)
+        twin = type(self)(*self._arguments)
         _mindspore.keep_no_launches(twin)
         return twin
 

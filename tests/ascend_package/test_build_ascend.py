@@ -4,6 +4,7 @@ import argparse
 import fcntl
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,7 @@ def home(tmp_path, monkeypatch):
     for variable in ascend_build.CANN_VARIABLES:
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setattr(ascend_build, "CANN_FOLDERS", [str(tmp_path / "Ascend/latest")])
+    monkeypatch.setattr(ascend_build, "TEMPLATE_IMPORTS", ["json"])
     monkeypatch.setenv("MS_CUSTOM_OPS_HOME", str(tmp_path / "home"))
     (tmp_path / "cwd").mkdir()
     monkeypatch.chdir(tmp_path / "cwd")
@@ -104,10 +106,22 @@ def test_a_named_cann_is_not_replaced_by_another(tmp_path, monkeypatch):
 
 @needs_cmake
 @pytest.mark.parametrize("version", [8, 9])
-def test_builds_and_installs(version, sources, tmp_path):
+def test_builds_and_installs(version, sources, home, tmp_path, monkeypatch):
     make_cann(tmp_path, version)
+    write(tmp_path / "other/python3", "#!/bin/sh\nexit 1\n")
+    (tmp_path / "other/python3").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "other"), prepend=":")
     assert build_ascend() == 0
     assert installed_socs() == ["ascend910_93", "ascend910b"]
+    assert f"compiling with {sys.executable}" in (home / "build.log").read_text()
+    assert (ascend_package.location() / "scripts").stat().st_mode & 0o700 == 0o700  # its owner can delete it
+
+
+def test_a_package_that_the_compiler_lacks_is_named_before_the_build(sources, tmp_path, monkeypatch):
+    make_cann(tmp_path, 8)
+    monkeypatch.setattr(ascend_build, "TEMPLATE_IMPORTS", ["json", "no_such_module"])
+    with pytest.raises(RuntimeError, match=r"imports no_such_module, which .* lacks. Run `pip install"):
+        build_ascend()
 
 
 @needs_cmake

@@ -2,18 +2,12 @@
 
 import itertools
 import json
-import os
 import re
-import shutil
 import subprocess
-import sys
 from pathlib import Path
 
-import mindspore as ms
 import pytest
-from packaging.version import Version
 
-import ms_custom_ops
 from ms_custom_ops.backends import ascend_build, ascend_package, library
 
 HERE = Path(__file__).parent
@@ -127,68 +121,3 @@ def test_tiling_reports_a_broken_rule(op_build):
     result = call(op_build, "rms_norm", [X, [5]], ["float32"] * 2, [0.5])
     assert result.returncode == 1
     assert "rms_norm: weight has shape [5], but needs [512]" in result.stderr
-
-
-def argument_types(definition):
-    scalars = {"bool": "bool", "int": "int64_t", "float": "double"}
-    attrs = [scalars[param["type"]] for param in definition["attrs"]]
-    return ["aclTensor*"] * len(definition["inputs"]) + attrs + ["aclTensor*"] * len(definition["outputs"])
-
-
-def install_stand_in(definitions, package):
-    """The files that MindSpore reads, in the form in which CANN generates them."""
-    (package / "op_api/include").mkdir(parents=True)
-    table = {}
-    for name, definition in definitions.items():
-        entry = table[definition["name"]] = {}
-        for kind in ("input", "output"):
-            for i, param in enumerate(definition[kind + "s"]):
-                formats = ",".join("ND" for _ in param["dtypes"])
-                entry[f"{kind}{i}"] = {
-                    "name": param["name"],
-                    "paramType": "required",
-                    "dtype": ",".join(param["dtypes"]),
-                    "format": formats,
-                }
-        if definition["attrs"]:
-            entry["attr"] = {"list": ",".join(param["name"] for param in definition["attrs"])}
-        for param in definition["attrs"]:
-            entry[f"attr_{param['name']}"] = {"paramType": "required", "type": param["type"], "value": "all"}
-        arguments = ", ".join(f"{kind} a{i}" for i, kind in enumerate(argument_types(definition)))
-        (package / f"op_api/include/aclnn_mco_{name}.h").write_text(
-            f"aclnnStatus aclnn{definition['name']}GetWorkspaceSize({arguments}, "
-            "uint64_t *size, aclOpExecutor **executor);"
-        )
-    file = ascend_package.ops_info(package, "ascend910b")
-    file.parent.mkdir(parents=True)
-    file.write_text(json.dumps(table))
-
-
-@pytest.mark.skipif(
-    Version(ms.__version__) < Version("2.10"),
-    reason="the stand-in launches on the CPU, where older releases pass attribute arguments as tensors",
-)
-def test_the_backend_up_to_the_launch(definitions, tmp_path_factory, monkeypatch):
-    root = tmp_path_factory.mktemp("host")
-    for folder in ("cwd", "tmp"):
-        (root / folder).mkdir()
-    shutil.copytree(HERE / "fake_cann/include", root / "cann/include")
-    monkeypatch.setenv("ASCEND_OPP_PATH", str(root / "cann/opp"))
-    monkeypatch.setenv("MS_CUSTOM_OPS_HOME", str(root / "home"))
-    monkeypatch.setenv("TMPDIR", str(root / "tmp"))
-    monkeypatch.setenv("PYTHONPATH", str(Path(ms_custom_ops.__file__).parents[1]), prepend=":")
-    monkeypatch.delenv("MS_COMPILER_CACHE_PATH", raising=False)
-    install_stand_in(definitions, ascend_package.location())
-
-    output = subprocess.check_output([sys.executable, HERE / "on_stand_in_npu.py"], cwd=root / "cwd")
-    report = json.loads(output.splitlines()[-1])
-
-    assert len(report["excess"]) == 13
-    assert max(report["excess"].values()) <= 1, report["excess"]
-    assert set(report["primitives"]) == set(definitions)
-    for name, attrs in report["primitives"].items():
-        schema = RULES.schemas[name]
-        assert attrs["reg_op_name"] == schema.symbol
-        assert attrs["custom_inputs_type"] == argument_types(definitions[name])
-        assert attrs["input_names"] == schema.inputs + [attr for attr, _ in schema.attrs]
-    assert os.listdir(root / "cwd") == os.listdir(root / "tmp") == []

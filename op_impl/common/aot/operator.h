@@ -44,6 +44,8 @@ class Operator {
   Shapes AotInferShape(const int* ndims, int64_t* const* shapes, AotExtra* extra) const;
   int AotRun(int count, void** params, const int* ndims, int64_t* const* shapes, const char** dtypes,
              AotExtra* extra) const;
+  int AclnnGetWorkspaceSize(void* function, const std::vector<void*>& inputs,
+                            const std::vector<void*>& outputs, void* size, void* executor) const;
 
  private:
   Schema schema_;
@@ -76,12 +78,17 @@ auto AotShapes(Shapes shapes) {
 
 }  // namespace mco
 
-// Exports Mco<Name> and Mco<Name>InferShape for mco::<Name>Schema(). Exported graphs store these names.
+// Exports Mco<Name>, Mco<Name>InferShape and, for the NPU, Mco<Name>GetWorkSpaceSize, for
+// mco::<Name>Schema(). Exported graphs store these names.
 #define MCO_OPERATOR(Name, outputs, kernel)                                                             \
   static const ::mco::Operator k##Name##Operator(::mco::Name##Schema(), kernel);                        \
   MCO_EXPORT std::conditional_t<outputs == 1, ::mco::Shape, ::mco::Shapes> Mco##Name##InferShape(       \
       int* ndims, int64_t** shapes, ::mco::AotExtra* extra) {                                           \
     return ::mco::AotShapes<outputs>(k##Name##Operator.AotInferShape(ndims, shapes, extra));            \
+  }                                                                                                     \
+  MCO_EXPORT int Mco##Name##GetWorkSpaceSize(void* function, std::vector<void*> inputs,                 \
+                                             std::vector<void*> results, void* size, void* executor) {  \
+    return k##Name##Operator.AclnnGetWorkspaceSize(function, inputs, results, size, executor);          \
   }                                                                                                     \
   MCO_EXPORT int Mco##Name(int count, void** params, int* ndims, int64_t** shapes, const char** dtypes, \
                            void* /*stream*/, ::mco::AotExtra* extra) {                                  \

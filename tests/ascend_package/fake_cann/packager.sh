@@ -2,6 +2,7 @@
 # Stands in for CANN's compiler and packager: `binary`, or `package PROJECT VENDOR SOC...`.
 set -eu
 : "${FAKE_CANN_SOURCED:?set_env.sh was not sourced}"
+python3 -c 'import sys; print("compiling with", sys.executable)'
 fault=${FAKE_CANN_FAULT:-}
 if [ "$fault" = "$1" ]; then echo "ccec: fatal error in $1"; exit 3; fi
 if [ "$1" = binary ] || [ "$fault" = no_installer ]; then exit 0; fi
@@ -18,5 +19,7 @@ for soc; do
     [ "$fault" = no_kernel ] || add "op_impl/ai_core/tbe/kernel/$soc/$kernel/binary.o"
   done
 done
-echo "cp -r $project/build_out/vendors \${1#--install-path=} && [ '$fault' != install ]" \
+add scripts/uninstall.sh
+echo "to=\${1#--install-path=}; cp -r $project/build_out/vendors \$to; chmod 550 \$to/vendors/*/scripts
+[ '$fault' != install ]" \
   > "$project/build_out/custom_opp_fake.run"

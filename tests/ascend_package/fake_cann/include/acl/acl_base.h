@@ -1,2 +1,0 @@
-// MindSpore's shim includes this for the integer types.
-#include <cstdint>

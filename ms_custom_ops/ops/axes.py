@@ -1,0 +1,27 @@
+"""How a public function's tensors line up, which tells `mco.sharded` the splits that keep its result."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Axes:
+    """One letter for each axis, as in einsum. A leading "..." stands for the same axes wherever it appears.
+
+    Axes with one letter must be split alike, and the outputs' are then split so too.
+    """
+
+    inputs: Mapping[str, str]  # by the name of the argument
+    outputs: tuple[str, ...]
+    whole: Mapping[str, str] = field(default_factory=dict)  # the letters, or "...", never to split, and why
+
+
+Rule = Axes | Callable[[Mapping[str, Any]], Axes]
+
+rules: dict[Callable[..., Any], Rule] = {}
+
+
+def declare_axes(function: Callable[..., Any], rule: Rule) -> None:
+    """A callable rule gets all arguments of the call by name, each tensor as its shape."""
+    rules[function] = rule

@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE_SOURCES = $(shell find op_impl tiling tests samples -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test test-slow test-asan test-tsan test-neon test-install test-release test-oldest test-ecosystem bench lint build
+.PHONY: demo test test-slow test-asan test-tsan test-neon test-install test-release test-ascend test-ascend-launch test-oldest test-ecosystem bench lint build
 
 demo: build
 	$(BIN)/python samples/train_llama.py $(ARGS)
@@ -22,6 +22,20 @@ test-install: $(VENV)/.dev build
 # What the first release stored and accepted, against this tree. Needs the git history.
 test-release: $(VENV)/.dev build
 	$(BIN)/python -m pytest -m release tests/release $(ARGS)
+
+# The ascend backend through MindSpore's Ascend plugin, over a stand-in for CANN; see docs/npu.md.
+# $(call on_stand_in,pytest arguments)
+define on_stand_in
+	$(BIN)/python -m tests.ascend.stand_in build/stand-in$(VENV)
+	. build/stand-in$(VENV)/cann/set_env.sh && $(BIN)/python -m pytest $(1)
+endef
+
+test-ascend: $(VENV)/.dev build
+	$(call on_stand_in,-n 2 tests/ascend tests/ops $(ARGS))
+	$(MAKE) test-ascend-launch VENV=.venv-oldest PINS=mindspore==2.7.1
+
+test-ascend-launch: $(VENV)/.dev build
+	$(call on_stand_in,tests/ascend/test_launch.py)
 
 # The suite on the oldest MindSpore that pyproject.toml admits.
 test-oldest:

@@ -1,11 +1,35 @@
 #include "op_impl/emulator/launch.h"
 
+#include <cstring>
+#include <optional>
+
 namespace mco::emulator {
 namespace {
 
 thread_local Tracing* tracing = nullptr;
+thread_local std::optional<Plan<std::string>> given_plan;
 
 }  // namespace
+
+// Makes this thread's next launch run as on an NPU: with the tiling, cores and workspace that op_host chose.
+MCO_EXPORT void mco_use_tiling(const char* tiling, int64_t bytes, uint32_t cores, int64_t workspace_bytes) {
+  given_plan.emplace();
+  given_plan->tiling.assign(tiling, bytes);
+  given_plan->cores = cores;
+  given_plan->workspace_bytes = workspace_bytes;
+}
+
+bool TakeGivenPlan(PlanBase& plan, void* tiling, size_t tiling_bytes) {
+  const auto given = std::exchange(given_plan, std::nullopt);
+  if (!given) return false;
+  if (given->tiling.size() != tiling_bytes) {
+    throw std::runtime_error(
+        Join("the kernel takes ", tiling_bytes, " bytes of tiling, not ", given->tiling.size()));
+  }
+  std::memcpy(tiling, given->tiling.data(), tiling_bytes);
+  plan = *given;
+  return true;
+}
 
 Tracing::Tracing(const Platform& platform) : platform(platform) { tracing = this; }
 Tracing::~Tracing() { tracing = nullptr; }

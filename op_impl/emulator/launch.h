@@ -25,6 +25,9 @@ Platform PlatformOf(const Soc& soc);
 // What to plan for.
 Platform CurrentPlatform();
 
+// Fills in a plan that mco_use_tiling has left for this thread's next launch, if there is one.
+bool TakeGivenPlan(PlanBase& plan, void* tiling, size_t tiling_bytes);
+
 // Calls `kernel` on each core with the addresses of the inputs, the outputs and the workspace.
 void RunOnCores(const Launch& launch, const Schema& schema, const PlanBase& plan,
                 const std::function<void(const GM_ADDR*)>& kernel, Site site);
@@ -37,7 +40,10 @@ void CallEntry(Entry entry, const GM_ADDR* tensors, GM_ADDR tiling, std::index_s
 template <class Tiling, class... Addresses>
 void LaunchKernel(const Launch& launch, const Schema& schema, void (*entry)(Addresses...),
                   Planner<Tiling> planner, Site site = Here()) {
-  Plan<Tiling> plan = planner(launch.shapes, launch.dtypes, launch.attrs, CurrentPlatform());
+  Plan<Tiling> plan;
+  if (!TakeGivenPlan(plan, &plan.tiling, sizeof(Tiling))) {
+    plan = planner(launch.shapes, launch.dtypes, launch.attrs, CurrentPlatform());
+  }
   const auto tiling = reinterpret_cast<GM_ADDR>(&plan.tiling);
   const auto tensors = std::make_index_sequence<sizeof...(Addresses) - 1>();
   RunOnCores(launch, schema, plan, [&](const GM_ADDR* at) { CallEntry(entry, at, tiling, tensors); }, site);

@@ -52,7 +52,7 @@ gert::Context ReadCall(const ops::OpDef& op, char** words) {
     for (int64_t length; text >> length;) input.AppendDim(length);
   }
   for (const ops::Param& attr : op.attrs) {
-    const float given = std::stof(*words++);
+    const double given = std::stod(*words++);
     gert::RuntimeAttrs::Value value{-1};
     if (attr.type == "int") value.integer = static_cast<int64_t>(given);
     if (attr.type == "float") value.real = given;
@@ -72,6 +72,7 @@ int main(int count, char** words) {
     if (op.tile(&call) || op.infer_shape(&call) || op.infer_dtype(&call)) return 1;
     std::cout << R"({"outputs": )" << List(call.outputs) << R"(, "blocks": )" << call.blocks
               << R"(, "workspace": )" << call.workspace << R"(, "schedule_mode": )" << call.schedule_mode
+              << R"(, "tiling": )" << List(std::vector<int64_t>(call.tiling, call.tiling + call.tiling_bytes))
               << "}";
   }
 }

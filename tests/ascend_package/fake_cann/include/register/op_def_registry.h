@@ -59,6 +59,7 @@ struct Context {
   template <class T>
   T* GetTilingData() {
     static_assert(sizeof(T) <= sizeof(tiling), "the tiling data is too large");
+    tiling_bytes = sizeof(T);
     return reinterpret_cast<T*>(tiling);
   }
 
@@ -66,8 +67,8 @@ struct Context {
   RuntimeAttrs attrs;
   fe::PlatFormInfos platform;
   uint32_t blocks = 0, schedule_mode = 0;
-  size_t workspace = 0;
-  int64_t tiling[128];
+  size_t workspace = 0, tiling_bytes = 0;
+  alignas(8) uint8_t tiling[1024] = {};
 };
 
 using InferShapeContext = Context;

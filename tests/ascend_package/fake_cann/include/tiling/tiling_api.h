@@ -15,15 +15,17 @@ struct MatmulApiTiling {
   void SetAType(TPosition, CubeFormat, DataType) {}
   void SetBType(TPosition, CubeFormat, DataType, bool) {}
   void SetCType(TPosition, CubeFormat, DataType) {}
-  void SetOrgShape(int, int, int) {}
+  void SetOrgShape(int, int n, int k) { cube.N = n, cube.Ka = cube.Kb = k; }
   void SetBufferSpace(int, int, int) {}
-  void SetShape(int m, int n, int) { rows = m, columns = n; }
+  void SetShape(int m, int n, int k) { cube.singleCoreM = m, cube.singleCoreN = n, cube.singleCoreK = k; }
   void SetFixSplit(int m, int n, int) {
-    fits = m % 16 == 0 && n % 16 == 0 && m < rows + 16 && n < columns + 16 && m * n * 4 <= 128 << 10;
+    cube.baseM = m, cube.baseN = n;
+    fits = m % 16 == 0 && n % 16 == 0 && m < cube.singleCoreM + 16 && n < cube.singleCoreN + 16 &&
+           m * n * 4 <= 128 << 10;
   }
-  int64_t GetTiling(TCubeTiling&) const { return fits ? 0 : -1; }
+  int64_t GetTiling(TCubeTiling& result) const { return result = cube, fits ? 0 : -1; }
 
-  int rows = 0, columns = 0;
+  TCubeTiling cube;
   bool fits = true;
 };
 

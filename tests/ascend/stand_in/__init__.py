@@ -1,0 +1,8 @@
+"""A stand-in for CANN, over which MindSpore's real Ascend plugin runs on any machine.
+
+    python -m tests.ascend.stand_in FOLDER && . FOLDER/cann/set_env.sh
+
+In MindSpore's process, runtime.cpp and operators.cpp play CANN's libraries. They pass each launch to a
+second process, device.py, which shares the "device" memory and so never needs MindSpore's GIL.
+There, kernels.py runs our operators, and aclnn.py, aclop.py and flash_attention.py compute CANN's own.
+"""

@@ -5,22 +5,17 @@
 //   backward  y_a = x_a cos_a + x_b sin_b    y_b = x_b cos_b - x_a sin_a
 #pragma once
 
-#include "schema.h"
+#include "head_layouts.h"
 
 namespace mco {
 
-enum class RopeLayout { kBSHD, kBHSD, kSBHD, kTHD };
-
 struct RopeAttrs {
   explicit RopeAttrs(const Attrs& attrs)
-      : layout(static_cast<RopeLayout>(attrs.Int("layout"))),
+      : layout(LayoutOf(attrs.Int("layout"))),
         interleaved(attrs.Flag("interleaved")),
         lookup(attrs.Flag("lookup")),
-        backward(attrs.Flag("backward")) {
-    const int64_t code = attrs.Int("layout");
-    if (code < 0 || code > 3) throw ShapeError("layout is " + std::to_string(code) + ", not 0 to 3");
-  }
-  RopeLayout layout;
+        backward(attrs.Flag("backward")) {}
+  HeadLayout layout;
   bool interleaved;
   bool lookup;  // positions is a real input
   bool backward;
@@ -47,35 +42,6 @@ struct RopeProblem {
 };
 
 namespace rope_rule {
-
-struct Axes {
-  const char* name;
-  size_t rank;
-  int batch;  // -1 in THD
-  int seq;
-  int head;
-};
-
-inline Axes AxesOf(RopeLayout layout) {
-  const Axes axes[] = {
-      {"BSHD", 4, 0, 1, 2}, {"BHSD", 4, 0, 2, 1}, {"SBHD", 4, 1, 0, 2}, {"THD", 3, -1, 0, 1}};
-  return axes[static_cast<int>(layout)];
-}
-
-inline Shape Ranked(const char* argument, const Shape& x, const Axes& axes) {
-  if (!HasRank(x)) return Shape(axes.rank, kUnknownLength);
-  if (x.size() != axes.rank) RefuseShape(argument, x, Text(axes.rank) + " axes for layout " + axes.name);
-  return x;
-}
-
-inline void RequireOneOf(const char* argument, const Shape& got, const Shapes& forms, const char* hint) {
-  std::string listed;
-  for (const Shape& form : forms) {
-    if (MayEqual(got, form)) return;
-    if (listed.find(Text(form)) == std::string::npos) listed += (listed.empty() ? "" : " or ") + Text(form);
-  }
-  RefuseShape(argument, got, listed + hint);
-}
 
 inline Shapes PositionForms(const Shape& x, const Axes& axes) {
   const int64_t seq = x[axes.seq];
@@ -138,14 +104,14 @@ inline std::vector<AttrSpec> AttrSpecs() {
 // For fully known shapes that passed the rule.
 inline RopeProblem DescribeRope(const Shapes& in, const Attrs& values) {
   const RopeAttrs attrs(values);
-  const rope_rule::Axes axes = rope_rule::AxesOf(attrs.layout);
+  const Axes axes = AxesOf(attrs.layout);
   const size_t tensors = in.size() - 3;
   const Shape &x = in[0], &cos = in[tensors];
   const int64_t batch = axes.batch < 0 ? 1 : x[axes.batch], seq = x[axes.seq];
 
   const int64_t indices = attrs.lookup ? ElementCount(in.back()) : RowCount(cos);
   const bool per_batch = indices != seq;
-  const bool seq_first = attrs.layout == RopeLayout::kSBHD;
+  const bool seq_first = attrs.layout == HeadLayout::kSBHD;
   const bool indices_seq_first = seq_first && per_batch && cos.size() == 4;
   const int64_t batch_stride = !per_batch ? 0 : indices_seq_first ? 1 : seq;
   const int64_t seq_stride = indices_seq_first ? batch : 1;
@@ -160,7 +126,7 @@ inline RopeProblem DescribeRope(const Shapes& in, const Attrs& values) {
   problem.table_rows = RowCount(cos);
   problem.index_outer_stride = seq_first ? seq_stride : batch_stride;
   problem.index_inner_stride = seq_first ? batch_stride : seq_stride;
-  problem.heads_outside = attrs.layout == RopeLayout::kBHSD;
+  problem.heads_outside = attrs.layout == HeadLayout::kBHSD;
   problem.interleaved = attrs.interleaved;
   problem.lookup = attrs.lookup;
   problem.backward = attrs.backward;

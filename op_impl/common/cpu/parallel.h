@@ -37,4 +37,17 @@ void ParallelRanges(int64_t items, int64_t item_bytes, int64_t step, Body body) 
   });
 }
 
+// The threads worth waking for this many multiply-adds.
+inline int ThreadsForProducts(int64_t products) {
+  constexpr int64_t kProductsPerThread = 1 << 20;
+  return static_cast<int>(std::clamp<int64_t>(products / kProductsPerThread, 1, CurrentSettings().threads));
+}
+
+// Calls body(isa, task) for each task.
+template <class Body>
+void ParallelTasks(int64_t count, int threads, Body body) {
+  WithIsa(CurrentSettings().isa,
+          [&](auto isa) { RunTasks(count, threads, [&](int64_t task) { body(isa, task); }); });
+}
+
 }  // namespace mco

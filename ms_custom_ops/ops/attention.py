@@ -1,0 +1,109 @@
+"""Attention: softmax(q k^T scale) v, with grouped heads and a mask that is never built."""
+
+import numbers
+from typing import Any
+
+import mindspore as ms
+from mindspore import Tensor, ops
+
+from ..backends.primitive import Bprop
+from . import attention_built_in as built_in
+from .dispatch import Instead, define, launch
+from .rope import layout_code
+from .staging import no_grad, placeholder
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    *,
+    causal: bool = True,
+    scale: float | None = None,
+    window: int | None = None,
+    softcap: float | None = None,
+    segments: Tensor | None = None,
+    layout: str = "BSHD",
+    backend: str | None = None,
+) -> Tensor:
+    """softmax(q k^T scale) v, shaped like q. The heads of k and v divide q's; scale defaults to D^-1/2.
+
+    With fewer queries than keys, the queries are the last tokens. `window` W lets token i see the keys
+    i - W < j <= i. `softcap` c turns a score s into c tanh(s / c). `segments` is an integer id for each key,
+    [B, keys]: a token sees only its own id, and a negative one is padding. A row that sees nothing gives zeros.
+    """
+    attrs = _attributes(
+        layout_code("attention", layout), causal, window, scale, softcap, segments is not None
+    )
+    ids = placeholder(ms.int32) if segments is None else segments
+    return launch("attention", backend, attrs, q, k, v, ids)[0]
+
+
+def cached_attention(
+    q: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    segments: Tensor,
+    length: Tensor,
+    *,
+    scale: float | None = None,
+    window: int | None = None,
+    backend: str | None = None,
+) -> Tensor:
+    """Causal `attention` over the first `length` slots of a BSHD cache, for decoding. It is not public.
+
+    `length` is an int32 tensor of one element, and counts the queries' own keys.
+    """
+    attrs = _attributes(0, True, window, scale, None, True)
+    return launch("cached_attention", backend, attrs, q, keys, values, segments, length)
+
+
+@ops.constexpr(reuse_result=False)
+def _attributes(order: int, causal: Any, window: Any, scale: Any, softcap: Any, segmented: bool) -> Any:
+    """As tiling/attention_shape.h lists them."""
+    _require("window", window, numbers.Integral, 1, "a whole number from 1 up")
+    _require("scale", scale, numbers.Real, -3e38, "a finite number")
+    _require("softcap", softcap, numbers.Real, 2e-38, "a positive finite number")
+    return (
+        order,
+        causal,
+        min(window or 0, 2**31 - 1),
+        scale is not None,
+        scale or 0.0,
+        softcap or 0.0,
+        segmented,
+    )
+
+
+def _require(name: str, value: Any, kind: type, least: float, needs: str) -> None:
+    if value is None:
+        return
+    message = f"attention: {name} is {value!r}, but needs to be None or {needs}"
+    if isinstance(value, bool) or not isinstance(value, kind):
+        raise TypeError(message)
+    if not least <= value <= 3e38:
+        raise ValueError(message)
+
+
+def _make_bprop(backend: str, *attrs: Any) -> Bprop:
+    def bprop(q: Tensor, k: Tensor, v: Tensor, segments: Tensor, out: Any, dout: Any) -> Any:
+        dq, dk, dv = launch("attention_grad", backend, attrs, dout[0], q, k, v, segments, out[0], out[1])
+        return dq, dk, dv, no_grad(segments)
+
+    return bprop
+
+
+_ON_HOST = Instead("the CPU kernel", "cpu")
+_FLASH = "MindSpore's `flash_attention_score`, or unfused operators where that refuses the case"
+
+define(
+    "attention",
+    built_in.unfused,
+    _make_bprop,
+    instead={"emulator": _ON_HOST, "ascend": Instead(_FLASH, lambda _backend: built_in.on_ascend)},
+)
+define(
+    "cached_attention",
+    built_in.unfused_cached,
+    instead={"emulator": _ON_HOST, "ascend": Instead("unfused operators", lambda _: built_in.unfused_cached)},
+)

@@ -4,6 +4,7 @@ from .backends.choice import set_backend as set_backend
 from .layers.rms_norm import RMSNorm as RMSNorm
 from .layers.rope import RotaryEmbedding as RotaryEmbedding
 from .layers.swiglu import SwiGLU as SwiGLU
+from .ops.attention import attention as attention
 from .ops.linear_swiglu import linear_swiglu as linear_swiglu
 from .ops.rms_norm import add_rms_norm as add_rms_norm
 from .ops.rms_norm import rms_norm as rms_norm

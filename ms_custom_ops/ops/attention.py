@@ -8,6 +8,7 @@ from mindspore import Tensor, ops
 
 from ..backends.primitive import Bprop
 from . import attention_built_in as built_in
+from .axes import Axes, declare_axes
 from .dispatch import Instead, define, launch
 from .rope import layout_code
 from .staging import no_grad, placeholder
@@ -93,6 +94,18 @@ def _make_bprop(backend: str, *attrs: Any) -> Bprop:
     return bprop
 
 
+def _axes(call: Any) -> Axes:
+    letters = call["layout"].replace("T", "S")
+    inputs = dict.fromkeys("qkv", letters)
+    if call["segments"] is not None:
+        inputs["segments"] = "S" if len(call["segments"]) == 1 else "BS" if call["segments"][0] > 1 else "1S"
+    whole = {
+        "S": "each query needs the keys of the whole sequence",
+        "D": "a score sums over a head's channels",
+    }
+    return Axes(inputs, (letters,), whole)
+
+
 _ON_HOST = Instead("the CPU kernel", "cpu")
 _FLASH = "MindSpore's `flash_attention_score`, or unfused operators where that refuses the case"
 
@@ -107,3 +120,4 @@ define(
     built_in.unfused_cached,
     instead={"emulator": _ON_HOST, "ascend": Instead("unfused operators", lambda _: built_in.unfused_cached)},
 )
+declare_axes(attention, _axes)

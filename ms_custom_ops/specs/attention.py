@@ -59,10 +59,11 @@ class _Softmax:
         q, k, v = map(o.heads_first, (q, k, v))
         self.group = q.shape[1] // max(k.shape[1], 1)
         visible = o.visible(q.shape[2], k.shape[2], segments)
-        self.sees, seen = visible.any(3, keepdims=True), visible.any(2)[..., None]
+        self.sees = visible.any(3, keepdims=True)
+        real = segments.reshape(-1, 1, k.shape[2], 1) >= 0 if o.segmented and k.size else True
         self.scale = np.float64(np.float32(o.scale)) if o.scaled else max(q.shape[3], 1) ** -0.5
         self.q = np.where(self.sees, q, 0)
-        self.k, self.v = (np.repeat(np.where(seen | (not o.segmented), x, 0), self.group, 1) for x in (k, v))
+        self.k, self.v = (np.repeat(np.where(real, x, 0), self.group, 1) for x in (k, v))
         scores = self.q @ self.k.swapaxes(2, 3) * self.scale
         self.tanh = np.tanh(scores / o.softcap) if o.softcap else np.zeros(())
         scores = np.where(visible, o.softcap * self.tanh if o.softcap else scores, -np.inf)
@@ -72,7 +73,8 @@ class _Softmax:
         self.weights = powers * self.share
         sizes = np.where(visible, np.abs(self.q) @ np.abs(self.k).swapaxes(2, 3) * abs(self.scale), 0)
         self.error = RELATIVE * (1 + sizes.max(3, keepdims=True, initial=0) / 4)
-        self.y, self.y_bound = self.weights @ self.v, self.error * (self.weights @ np.abs(self.v))
+        self.y = np.where(self.sees, self.weights @ self.v, 0)
+        self.y_bound = self.error * (self.weights @ np.abs(self.v))
 
     def gradients(self, dy: Array, y: Array, y_error: Any, o: Options) -> list[Expected]:
         dy, y = np.where(self.sees, dy, 0), np.where(self.sees, y, 0)

@@ -25,14 +25,14 @@ LocalAddress BufferQueue::Alloc(Site site) {
     if (buffer.state != State::kFree) continue;
     ++buffer.loan;
     if (!core.tracing()) core.ub().Forget(buffer);
-    return Acquire(index, producer_, site);
+    return Acquire(index, {consumer_, producer_}, site);
   }
   Fail(site, Rule::kQueue, "AllocTensor finds none of the queue's ", buffers_.size(), " buffers free");
 }
 
 void BufferQueue::Enqueue(LocalAddress tensor, Site site) {
   if (queued_.size() == depth_) Fail(site, Rule::kQueue, "EnQue exceeds the queue's depth of ", depth_);
-  Release("EnQue", tensor, State::kQueued, producer_, site);
+  Release("EnQue", tensor, State::kQueued, {producer_, consumer_}, site);
   queued_.push_back(tensor.buffer);
   if (consumer_ == kMte3 && Core::Current().tracing()) ++Core::Current().trace().results;
 }
@@ -41,14 +41,14 @@ LocalAddress BufferQueue::Dequeue(Site site) {
   if (queued_.empty()) Fail(site, Rule::kQueue, "DeQue finds the queue empty");
   const int32_t index = queued_.front();
   queued_.erase(queued_.begin());
-  return Acquire(index, consumer_, site);
+  return Acquire(index, {producer_, consumer_}, site);
 }
 
 void BufferQueue::Free(LocalAddress tensor, Site site) {
-  Release("FreeTensor", tensor, State::kFree, consumer_, site);
+  Release("FreeTensor", tensor, State::kFree, {consumer_, producer_}, site);
 }
 
-void BufferQueue::Release(const char* call, LocalAddress tensor, State state, Pipe pipe, Site site) {
+void BufferQueue::Release(const char* call, LocalAddress tensor, State state, Route route, Site site) {
   Core& core = Core::Current();
   if (std::find(buffers_.begin(), buffers_.end(), tensor.buffer) == buffers_.end()) {
     Fail(site, Rule::kQueue, call, " gets a tensor that is not from this queue");
@@ -59,15 +59,15 @@ void BufferQueue::Release(const char* call, LocalAddress tensor, State state, Pi
   }
   buffer.state = state;
   buffer.site = site;
-  buffer.signal = core.ordering().Signal(pipe);
+  buffer.event = core.ordering().Send(route, site);
 }
 
-LocalAddress BufferQueue::Acquire(int32_t index, Pipe pipe, Site site) {
+LocalAddress BufferQueue::Acquire(int32_t index, Route route, Site site) {
   Core& core = Core::Current();
   UnifiedBuffer::Buffer& buffer = core.ub().buffer(index);
   buffer.state = State::kHeld;
   buffer.site = site;
-  core.ordering().Await(pipe, buffer.signal);
+  if (buffer.event >= 0) core.ordering().Receive(route, buffer.event);
   return {buffer.begin, index, buffer.loan};
 }
 

@@ -19,8 +19,8 @@ class BufferQueue {
   void Free(LocalAddress tensor, Site site);
 
  private:
-  void Release(const char* call, LocalAddress tensor, UnifiedBuffer::State state, Pipe pipe, Site site);
-  static LocalAddress Acquire(int32_t index, Pipe pipe, Site site);
+  void Release(const char* call, LocalAddress tensor, UnifiedBuffer::State state, Route route, Site site);
+  static LocalAddress Acquire(int32_t index, Route route, Site site);
 
   Pipe producer_;
   Pipe consumer_;

@@ -8,10 +8,10 @@ namespace mco::emulator {
 namespace {
 
 const char* NameOf(Rule rule) {
-  static const char* const names[] = {"dtype",         "round-mode", "range",         "alignment",
-                                      "copy-length",   "overlap",    "ub-overflow",   "bounds",
-                                      "uninitialised", "queue",      "leak",          "sync",
-                                      "flag",          "write-race", "input-written", "unwritten"};
+  static const char* const names[] = {
+      "dtype",       "round-mode", "range",         "alignment",  "copy-length",   "overlap",
+      "ub-overflow", "bounds",     "uninitialised", "queue",      "leak",          "sync",
+      "barrier",     "flag",       "event-id",      "write-race", "input-written", "unwritten"};
   return names[static_cast<int>(rule)];
 }
 

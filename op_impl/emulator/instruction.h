@@ -39,6 +39,7 @@ struct LocalOperand {
   int64_t pitch = 0;
   int64_t block_pitch = kBlockBytes;  // between the 32-byte blocks of a row
   int64_t alignment = kBlockBytes;
+  bool hidden = false;  // from the compiler, which may then leave out a barrier between vector instructions
 
   int64_t ByteAt(int64_t row, int64_t offset) const {
     return start.byte + row * pitch + offset / kBlockBytes * block_pitch + offset % kBlockBytes;

@@ -8,15 +8,13 @@
 namespace mco::emulator {
 namespace {
 
-constexpr uint32_t kUb = 192 * 1024;
-
 constexpr Soc kSocs[] = {
-    {"Ascend910B1", 48, 1850, kUb, 192},    {"Ascend910B2", 48, 1800, kUb, 192},
-    {"Ascend910B2C", 48, 1800, kUb, 192},   {"Ascend910B3", 40, 1800, kUb, 192},
-    {"Ascend910B4", 40, 1500, kUb, 96},     {"Ascend910B4-1", 40, 1500, kUb, 168},
-    {"Ascend910_9362", 40, 1500, kUb, 168}, {"Ascend910_9372", 40, 1800, kUb, 192},
-    {"Ascend910_9381", 48, 1800, kUb, 192}, {"Ascend910_9382", 48, 1800, kUb, 192},
-    {"Ascend910_9391", 48, 1850, kUb, 192}, {"Ascend910_9392", 48, 1850, kUb, 192},
+    {"Ascend910B1", 48, 1850, kUbBytes, 192},    {"Ascend910B2", 48, 1800, kUbBytes, 192},
+    {"Ascend910B2C", 48, 1800, kUbBytes, 192},   {"Ascend910B3", 40, 1800, kUbBytes, 192},
+    {"Ascend910B4", 40, 1500, kUbBytes, 96},     {"Ascend910B4-1", 40, 1500, kUbBytes, 168},
+    {"Ascend910_9362", 40, 1500, kUbBytes, 168}, {"Ascend910_9372", 40, 1800, kUbBytes, 192},
+    {"Ascend910_9381", 48, 1800, kUbBytes, 192}, {"Ascend910_9382", 48, 1800, kUbBytes, 192},
+    {"Ascend910_9391", 48, 1850, kUbBytes, 192}, {"Ascend910_9392", 48, 1850, kUbBytes, 192},
 };
 
 const Soc& Find(const std::string& name, const char* source) {

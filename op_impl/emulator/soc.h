@@ -6,6 +6,9 @@
 
 namespace mco::emulator {
 
+// UB has 192 KiB, of which CANN's platform query keeps back 256 bytes.
+constexpr uint32_t kUbBytes = 192 * 1024 - 256;
+
 // From CANN's data/platform_config/<name>.ini.
 struct Soc {
   const char* name;

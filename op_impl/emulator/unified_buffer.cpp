@@ -45,7 +45,7 @@ int32_t UnifiedBuffer::Reserve(int64_t bytes, bool in_queue, Site site) {
     Fail(site, Rule::kQueue, "a core has at most ", kMostBuffers, " buffers");
   peak_bytes_ = std::max(peak_bytes_, end);
   storage_->history.resize(peak_bytes_ / kBlockBytes);
-  buffers_.push_back({begin, end, in_queue, in_queue ? State::kFree : State::kHeld, 0, site, {}});
+  buffers_.push_back({begin, end, in_queue, in_queue ? State::kFree : State::kHeld, 0, site, -1});
   Forget(buffers_.back());
   return static_cast<int32_t>(buffers_.size() - 1);
 }
@@ -85,6 +85,13 @@ void UnifiedBuffer::CheckOrder(const LocalOperand& operand, const Instruction& i
   ForEachBlock(operand, [&](int64_t block) {
     const BlockHistory& history = storage_->history[block];
     ordering.RequireFinished(history.written, instruction, "UB");
+    if (instruction.pipe == kVector) {
+      uint32_t unseen =
+          operand.hidden && history.written.pipe == kVector ? history.written.number : history.hidden_write;
+      if (operand.access == kWrite)
+        unseen = std::max(unseen, operand.hidden ? history.read[kVector] : history.hidden_read);
+      ordering.RequireBarrier(unseen, instruction);
+    }
     if (operand.access == kRead) return;
     for (int pipe = 0; pipe < kPipeCount; ++pipe) {
       ordering.RequireFinished({static_cast<Pipe>(pipe), history.read[pipe]}, instruction, "UB");
@@ -100,6 +107,8 @@ void UnifiedBuffer::NoteAccess(const LocalOperand& operand, Stamp stamp) {
     } else {
       history.read[stamp.pipe] = stamp.number;
     }
+    if (operand.hidden)
+      (operand.access == kWrite ? history.hidden_write : history.hidden_read) = stamp.number;
   });
 }
 

@@ -19,7 +19,7 @@ class UnifiedBuffer {
     State state;
     uint32_t loan;  // counts AllocTensor calls, so that an old tensor is recognised
     Site site;      // of the last change of state
-    Clock signal;   // what its next user waits for
+    int event;      // the ID of the flag that its next user waits for, or -1
   };
 
   explicit UnifiedBuffer(int64_t capacity);
@@ -50,6 +50,8 @@ class UnifiedBuffer {
   struct BlockHistory {
     Stamp written;
     Clock read;
+    uint32_t hidden_write;  // the last vector instructions with a hidden operand here
+    uint32_t hidden_read;
   };
   struct Storage {
     std::vector<uint8_t> data;

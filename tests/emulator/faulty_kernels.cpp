@@ -1,6 +1,7 @@
 // Small kernels that each break one of the emulator's rules, and a few that come close but are right.
 // The line that must be blamed ends in "// breaks <rule>"; test_rules.py reads this file for those marks.
 #include "kernel_operator.h"
+#include "op_impl/emulator/soc.h"
 
 namespace {
 
@@ -144,7 +145,8 @@ KERNEL(GatherInPlace, 1) {
 
 KERNEL(UbOverflow, 1) {
   TBuf<TPosition::VECCALC> large;
-  pipe.InitBuffer(large, 190 * 1024);  // breaks ub-overflow
+  pipe.InitBuffer(large, 196352 - 7 * kCount * sizeof(float));
+  pipe.InitBuffer(large, 1);  // breaks ub-overflow
 }
 
 KERNEL(PastTheBuffer, 1) {
@@ -321,6 +323,55 @@ KERNEL(FlagLeftSet, 1) {
   SetFlag<HardEvent::V_MTE2>(EVENT_ID0);  // breaks flag
 }
 
+KERNEL(CopyOfAFreshResult, 1) {
+  Abs(a, b, kCount);
+  DataCopy(blank, a, kCount);  // breaks barrier
+}
+
+KERNEL(UseOfAFreshCopy, 1) {
+  DataCopy(blank, a, kCount);
+  Abs(b, blank, kCount);  // breaks barrier
+}
+
+KERNEL(CopyOverWhatIsStillRead, 1) {
+  Abs(blank, a, kCount);
+  DataCopy(a, b, kCount);  // breaks barrier
+}
+
+KERNEL(GatherOfAFreshResult, 1) {
+  Duplicate(As<uint32_t>(b), 0u, 8);
+  Abs(a, a, 8);
+  Gather(blank, a, As<uint32_t>(b), 0, 8);  // breaks barrier
+}
+
+KERNEL(GatheredSourceOverwritten, 1) {
+  Duplicate(As<uint32_t>(b), 0u, 8);
+  Gather(blank, a, As<uint32_t>(b), 0, 8);
+  Abs(a, blank, 8);  // breaks barrier
+}
+
+KERNEL(FreedBuffersHoldTheEventIds, 1) {
+  TQue<TPosition::VECIN, 1> more;
+  pipe.InitBuffer(more, 6, 32);
+  for (int i = 0; i < 6; ++i) {
+    pipe.FetchEventID(HardEvent::V_MTE2);
+    LocalTensor<float> t = more.AllocTensor<float>();
+    more.FreeTensor(t);
+  }
+  pipe.FetchEventID(HardEvent::V_MTE2);  // breaks event-id
+}
+
+KERNEL(PickedIdIsTheQueues, 1) {
+  LocalTensor<float> t = in.AllocTensor<float>();
+  in.FreeTensor(t);
+  SetFlag<HardEvent::V_MTE2>(EVENT_ID0);  // breaks event-id
+}
+
+KERNEL(FetchedIdKeptAcrossEnQue, 1) {
+  SetFlag<HardEvent::MTE2_V>(pipe.FetchEventID(HardEvent::MTE2_V));
+  in.EnQue(in.AllocTensor<float>());  // breaks event-id
+}
+
 KERNEL(CoresShareOneElement, 2) {
   DataCopyPad(y[63 * GetBlockIdx()], a, {1, 64 * sizeof(float), 0, 0, 0});  // breaks write-race
 }
@@ -349,6 +400,32 @@ KERNEL(BlankPaddingIsNeverStored, 1) {
   DataCopyPad(y[3], a, {1, (kCount - 3) * sizeof(float), 0, 0, 0});
 }
 
+KERNEL(CopyBetweenBarriers, 1) {
+  Abs(a, b, kCount);
+  PipeBarrier<PIPE_V>();
+  DataCopy(blank, a, kCount);
+  PipeBarrier<PIPE_V>();
+  Abs(a, blank, kCount);
+  Flag<HardEvent::V_MTE3>();
+  DataCopy(y, a, kCount);
+}
+
+KERNEL(EightBuffersAndAnAllocatedId, 1) {
+  TQue<TPosition::VECIN, 1> more;
+  pipe.InitBuffer(more, 6, 32);
+  const TEventID id = pipe.AllocEventID<HardEvent::MTE2_V>();
+  SetFlag<HardEvent::MTE2_V>(id);
+  for (int i = 0; i < 24; ++i) {
+    auto& queue = i % 4 ? more : in;
+    queue.EnQue(queue.AllocTensor<float>());
+    LocalTensor<float> t = queue.DeQue<float>();
+    queue.FreeTensor(t);
+  }
+  WaitFlag<HardEvent::MTE2_V>(id);
+  pipe.ReleaseEventID<HardEvent::MTE2_V>(id);
+  DataCopy(y, a, kCount);
+}
+
 KERNEL(AccumulatesAcrossRepeats, 1) {
   Add(b, a, b, 64, 2, {1, 1, 1, 0, 8, 0});
   Flag<HardEvent::V_MTE3>();
@@ -371,7 +448,7 @@ extern "C" const char* run_kernel(const char* name) {
   std::vector<float> x(kCount), y(kCount), workspace(kCount);
   const int64_t bytes = kCount * sizeof(float);
   const Case& kernel = cases.at(name);
-  emulator::Grid grid(name, kernel.cores, 192 * 1024,
+  emulator::Grid grid(name, kernel.cores, emulator::kUbBytes,
                       {{"x", emulator::Tensor::kInput, x.data(), bytes},
                        {"y", emulator::Tensor::kOutput, y.data(), bytes},
                        {"workspace", emulator::Tensor::kWorkspace, workspace.data(), bytes}});

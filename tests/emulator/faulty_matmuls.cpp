@@ -1,5 +1,6 @@
 // One small product, done right or with one mistake. test_cube_rules.py names the mistake.
 #include "lib/matmul_intf.h"
+#include "op_impl/emulator/soc.h"
 
 namespace {
 
@@ -58,7 +59,7 @@ void Multiply(const std::string& mistake) {
 extern "C" const char* multiply(const char* mistake, float* a, float* b, float* c, int64_t* cycles) {
   static std::string message;
   emulator::Trace trace;
-  emulator::Grid grid("product", mistake == std::string("odd cores") ? 1 : 2, 192 * 1024,
+  emulator::Grid grid("product", mistake == std::string("odd cores") ? 1 : 2, emulator::kUbBytes,
                       {{"a", emulator::Tensor::kInput, a, 4 * kM * kK},
                        {"b", emulator::Tensor::kInput, b, 4 * kN * kK},
                        {"c", emulator::Tensor::kOutput, c, 4 * kM * kN}},

@@ -94,9 +94,9 @@ template <class T>
 void DataCopy(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t count,
               emu::Site site = emu::Here()) {
   emu::UnpaddedBytes(count * sizeof(T), site);
-  emu::Map(
-      {"DataCopy", site}, emu::Lanes::Counted(count), [](T x) { return x; }, emu::Strided(dst),
-      emu::Strided(src));
+  emu::Strided to(dst), from(src);
+  to.hidden = from.hidden = true;
+  emu::Map({"DataCopy", site}, emu::Lanes::Counted(count), [](T x) { return x; }, to, from);
 }
 
 template <class T>

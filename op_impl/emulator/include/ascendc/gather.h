@@ -43,6 +43,7 @@ void Gather(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTen
 
   // How far the source reaches depends on the offsets.
   emu::LocalOperand in{emu::kRead, src.emulated(), kSize};
+  in.hidden = true;
   if (count > 0 && !core.tracing()) {
     const emu::Instruction lookup{"Gather", site, emu::kVector, 0, {}};
     ub.CheckPlace(table, lookup);

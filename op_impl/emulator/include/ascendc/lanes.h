@@ -48,12 +48,15 @@ struct Strided {
             lanes.mask * int64_t{sizeof(T)},
             lanes.repeats,
             repeat_stride * kBlockBytes,
-            block_stride * kBlockBytes};
+            block_stride * kBlockBytes,
+            kBlockBytes,
+            hidden};
   }
 
   LocalAddress start;
   int64_t block_stride;
   int64_t repeat_stride;
+  bool hidden = false;
 };
 
 struct VectorCall {

@@ -85,18 +85,31 @@ class TPipe {
     return true;
   }
 
-  // Gives up every buffer. It does not wait for the pipes.
+  // Gives up every buffer. It waits only for the last users of queue buffers.
   void Reset() {
     core_.ub().ReleaseAll();
+    core_.ordering().ResetEvents();
     core_.registers().queue_buffers.clear();
   }
 
   // An ID to set and wait for at once.
-  TEventID FetchEventID(HardEvent) { return EVENT_ID0; }
+  TEventID FetchEventID(HardEvent event, emu::Site site = emu::Here()) {
+    return core_.ordering().FetchEvent(RouteOf(event), site);
+  }
 
   template <HardEvent kEvent>
-  TEventID FetchEventID() {
-    return FetchEventID(kEvent);
+  TEventID FetchEventID(emu::Site site = emu::Here()) {
+    return FetchEventID(kEvent, site);
+  }
+
+  template <HardEvent kEvent>
+  TEventID AllocEventID(emu::Site site = emu::Here()) {
+    return core_.ordering().HoldEvent(RouteOf(kEvent), site);
+  }
+
+  template <HardEvent kEvent>
+  void ReleaseEventID(TEventID id, emu::Site site = emu::Here()) {
+    core_.ordering().ReleaseEvent(RouteOf(kEvent), id, site);
   }
 
   static TPipe* Current() { return current_; }

@@ -26,15 +26,18 @@ enum class HardEvent : uint8_t {
   MTE3_MTE2 = 0x32,
 };
 
+constexpr emu::Route RouteOf(HardEvent event) {
+  return {emu::Pipe(int(event) >> 4), emu::Pipe(int(event) & 15)};
+}
+
 template <HardEvent kEvent>
 void SetFlag(int32_t id, emu::Site site = emu::Here()) {
-  emu::Core::Current().ordering().SetFlag(emu::Pipe(int(kEvent) >> 4), emu::Pipe(int(kEvent) & 15), id, site);
+  emu::Core::Current().ordering().SetFlag(RouteOf(kEvent), id, site);
 }
 
 template <HardEvent kEvent>
 void WaitFlag(int32_t id, emu::Site site = emu::Here()) {
-  emu::Core::Current().ordering().WaitFlag(emu::Pipe(int(kEvent) >> 4), emu::Pipe(int(kEvent) & 15), id,
-                                           site);
+  emu::Core::Current().ordering().WaitFlag(RouteOf(kEvent), id, site);
 }
 
 template <pipe_t kPipe>

@@ -21,8 +21,9 @@ struct Needs {
 };
 
 // Each tensor has a buffer, and each queue one to spare, or as many as `profile` asks for.
+// Each freed buffer holds an event ID, and of the six that a kernel may use, one stays for its own flags.
 inline RowBuffers Buffers(const Needs& needs, int64_t tile, const Platform& platform) {
-  const int64_t spare = BuffersFor(platform) - 1, most = 8;
+  const int64_t spare = BuffersFor(platform) - 1, most = 5;
   return {static_cast<uint32_t>(std::min(needs.inputs + spare, most)),
           static_cast<uint32_t>(tile * needs.input_size),
           static_cast<uint32_t>(std::min(needs.outputs + spare, most)),

@@ -4,7 +4,7 @@ They are from examples in CANN's asc-devkit: add_high_performance, data_copy and
 9.1.0, and bank_conflict_ub on its master branch.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ms_custom_ops.timing import native
 from ms_custom_ops.timing.model import Model
@@ -24,7 +24,7 @@ class Row:
     with_launch: bool = True
 
     def modelled_us(self) -> float:
-        soc = native.find_soc(SOC)
+        soc = replace(native.find_soc(SOC), ub_bytes=192 * 1024)  # the vendor's Add fills all of UB
         cycles = native.schedule(self.call, soc, self.tuning)["cycles"]
         return soc.microseconds(cycles - (0 if self.with_launch else Model().launch))
 

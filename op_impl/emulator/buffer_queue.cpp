@@ -9,22 +9,31 @@ constexpr int kMostBuffersPerPosition = 8;
 
 void BufferQueue::Reserve(int count, int64_t bytes, Site site) {
   Core& core = Core::Current();
+  if (pipes_ != core.registers().pipes) *this = BufferQueue(producer_, consumer_, depth_);
+  pipes_ = core.registers().pipes;
   if (!buffers_.empty()) Fail(site, Rule::kQueue, "this queue already has its buffers");
   RequireRange(site, "the buffer count", count, 1, UINT8_MAX);
   if ((core.registers().queue_buffers[producer_] += count) > kMostBuffersPerPosition) {
     Fail(site, Rule::kQueue, "a position has at most ", kMostBuffersPerPosition, " queue buffers");
   }
   for (int i = 0; i < count; ++i) buffers_.push_back(core.ub().Reserve(bytes, true, site));
+  bytes_ = core.ub().buffer(buffers_[0]).end - core.ub().buffer(buffers_[0]).begin;
+}
+
+void BufferQueue::RequireBuffers(Site site) const {
+  if (pipes_ != Core::Current().registers().pipes)
+    Fail(site, Rule::kQueue, "this queue has no buffers from the current TPipe's InitBuffer");
 }
 
 LocalAddress BufferQueue::Alloc(Site site) {
   Core& core = Core::Current();
+  RequireBuffers(site);
   for (size_t tried = 0; tried < buffers_.size(); ++tried) {
     const int32_t index = buffers_[next_++ % buffers_.size()];
     UnifiedBuffer::Buffer& buffer = core.ub().buffer(index);
     if (buffer.state != State::kFree) continue;
     ++buffer.loan;
-    if (!core.tracing()) core.ub().Forget(buffer);
+    if (!core.tracing()) core.ub().Forget(buffer.begin, buffer.end);
     return Acquire(index, {consumer_, producer_}, site);
   }
   Fail(site, Rule::kQueue, "AllocTensor finds none of the queue's ", buffers_.size(), " buffers free");
@@ -38,10 +47,16 @@ void BufferQueue::Enqueue(LocalAddress tensor, Site site) {
 }
 
 LocalAddress BufferQueue::Dequeue(Site site) {
+  RequireBuffers(site);
   if (queued_.empty()) Fail(site, Rule::kQueue, "DeQue finds the queue empty");
   const int32_t index = queued_.front();
   queued_.erase(queued_.begin());
   return Acquire(index, {producer_, consumer_}, site);
+}
+
+bool BufferQueue::HasFree() const {
+  return std::any_of(buffers_.begin(), buffers_.end(),
+                     [](int32_t index) { return Core::Current().ub().buffer(index).state == State::kFree; });
 }
 
 void BufferQueue::Free(LocalAddress tensor, Site site) {
@@ -50,6 +65,7 @@ void BufferQueue::Free(LocalAddress tensor, Site site) {
 
 void BufferQueue::Release(const char* call, LocalAddress tensor, State state, Route route, Site site) {
   Core& core = Core::Current();
+  RequireBuffers(site);
   if (std::find(buffers_.begin(), buffers_.end(), tensor.buffer) == buffers_.end()) {
     Fail(site, Rule::kQueue, call, " gets a tensor that is not from this queue");
   }

@@ -37,7 +37,10 @@ bool Core::Issue(const Instruction& instruction) {
   for (const GlobalOperand& operand : instruction.global) {
     grid_.memory_.Check(operand, instruction, {index_, phase_, stamp}, ordering_);
   }
-  if (recording()) grid_.trace_->Record(index_, instruction, ordering_.clock(instruction.pipe));
+  if (recording()) {
+    for (const LocalOperand& operand : instruction.local) ub_.WaitAsScalar(operand, stamp, ordering_);
+    grid_.trace_->Record(index_, instruction, ordering_.clock(instruction.pipe));
+  }
   if (tracing()) return false;
   for (const LocalOperand& operand : instruction.local) ub_.CheckOrder(operand, instruction, ordering_);
   for (const LocalOperand& operand : instruction.local) {

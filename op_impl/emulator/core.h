@@ -2,12 +2,17 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <set>
+#include <tuple>
 
 #include "op_impl/emulator/global_memory.h"
 #include "op_impl/emulator/trace.h"
 #include "op_impl/emulator/unified_buffer.h"
 
 namespace mco::emulator {
+
+constexpr int kComparisonBytes = 16;
 
 class Grid {
  public:
@@ -22,6 +27,9 @@ class Grid {
   uint32_t cores() const { return cores_; }
   GlobalMemory& memory() { return memory_; }
 
+  bool Waives(Rule rule) const { return waived_.count(rule) > 0; }
+  bool IsNewAlarm(Site site, Rule rule) { return alarms_.emplace(site.file, site.line, rule).second; }
+
  private:
   friend class Core;
 
@@ -33,6 +41,8 @@ class Grid {
   GlobalMemory memory_;
   Trace* trace_;
   std::function<void()> kernel_;
+  std::set<Rule> waived_ = WaivedRules();
+  std::set<std::tuple<const char*, int, Rule>> alarms_;
   uint32_t started_ = 0;
   uint32_t arrived_ = 0;  // at SyncAll
 };
@@ -41,11 +51,25 @@ class Core {
  public:
   // State that instructions leave behind for later ones.
   struct Registers {
+    static constexpr std::array<uint64_t, 2> kAllLanes{UINT64_MAX, UINT64_MAX};
+
+    void ResetMask() {
+      mask_is_count = false;
+      mask = kAllLanes;
+    }
+
     bool pipe_exists = false;
+    int pipes = 0;  // counts the times that a TPipe starts afresh
     // The vendor's pages disagree on how a core starts, so assume the mode that hides overflow.
     bool saturate = true;
-    bool has_deq_scale = false;
-    float deq_scale = 0;
+    // These are empty until the kernel sets them.
+    std::optional<bool> mask_is_count;
+    std::optional<float> deq_scale;
+    std::optional<uint64_t> padding;
+    std::optional<uint64_t> sum;
+    std::array<uint64_t, 2> mask = kAllLanes;
+    std::array<uint8_t, kComparisonBytes> comparison{};
+    std::array<uint8_t, kComparisonBytes> comparison_flags{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
     std::map<int, int> queue_buffers;  // by producing pipe
   };
 

@@ -1,5 +1,7 @@
 #include "op_impl/emulator/fault.h"
 
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "op_impl/emulator/core.h"
@@ -9,9 +11,9 @@ namespace {
 
 const char* NameOf(Rule rule) {
   static const char* const names[] = {
-      "dtype",       "round-mode", "range",         "alignment",  "copy-length",   "overlap",
-      "ub-overflow", "bounds",     "uninitialised", "queue",      "leak",          "sync",
-      "barrier",     "flag",       "event-id",      "write-race", "input-written", "unwritten"};
+      "dtype",    "round-mode",    "range",         "alignment", "copy-length", "overlap", "ub-overflow",
+      "bounds",   "uninitialised", "queue",         "leak",      "sync",        "barrier", "flag",
+      "event-id", "write-race",    "input-written", "unwritten", "assert"};
   return names[static_cast<int>(rule)];
 }
 
@@ -22,6 +24,24 @@ std::ostream& operator<<(std::ostream& out, Site site) {
   return out << (slash ? slash + 1 : site.file) << ':' << site.line;
 }
 
+std::set<Rule> WaivedRules() {
+  constexpr std::array kWaivable{Rule::kBarrier, Rule::kLeak, Rule::kOverlap, Rule::kUninitialised};
+  std::set<Rule> rules;
+  const char* list = std::getenv("MS_CUSTOM_OPS_WAIVE");
+  if (!list) return rules;
+  std::istringstream names(list);
+  for (std::string name; std::getline(names >> std::ws, name, ',');) {
+    const auto rule =
+        std::find_if(kWaivable.begin(), kWaivable.end(), [&](Rule r) { return name == NameOf(r); });
+    if (rule == kWaivable.end()) {
+      throw std::runtime_error("MS_CUSTOM_OPS_WAIVE has '" + name +
+                               "', but takes only barrier, leak, overlap and uninitialised");
+    }
+    rules.insert(*rule);
+  }
+  return rules;
+}
+
 Fault::Fault(const char* kernel, const std::string& cores, Site site, Rule rule, const std::string& detail)
     : std::runtime_error(
           Join("kernel ", kernel, ", ", cores, ", ", site, ": [", NameOf(rule), "] ", detail)) {}
@@ -29,6 +49,15 @@ Fault::Fault(const char* kernel, const std::string& cores, Site site, Rule rule,
 void Raise(Site site, Rule rule, const std::string& detail) {
   const Core& core = Core::Current();
   throw Fault(core.grid().name(), Join("core ", core.index()), site, rule, detail);
+}
+
+void RaiseOrWarn(Site site, Rule rule, const std::function<std::string()>& detail) {
+  const Core& core = Core::Current();
+  Grid& grid = core.grid();
+  if (!grid.Waives(rule)) Raise(site, rule, detail());
+  if (!grid.IsNewAlarm(site, rule)) return;
+  std::fprintf(stderr, "waived: %s\n",
+               Fault(grid.name(), Join("core ", core.index()), site, rule, detail()).what());
 }
 
 }  // namespace mco::emulator

@@ -1,6 +1,9 @@
 // How the emulator reports a broken rule.
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <set>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -37,7 +40,11 @@ enum class Rule {
   kWriteRace,
   kInputWritten,
   kUnwritten,
+  kAssert,
 };
+
+// Those in MS_CUSTOM_OPS_WAIVE. Throws for a name that cannot be waived.
+std::set<Rule> WaivedRules();
 
 struct Fault : std::runtime_error {
   Fault(const char* kernel, const std::string& cores, Site site, Rule rule, const std::string& detail);
@@ -56,6 +63,15 @@ std::string Join(const Parts&... parts) {
 template <class... Parts>
 [[noreturn]] __attribute__((cold, noinline)) void Fail(Site site, Rule rule, Parts... parts) {
   Raise(site, rule, Join(parts...));
+}
+
+// For a rule that the kernel can run on after breaking. If MS_CUSTOM_OPS_WAIVE lists it, each line warns
+// once.
+void RaiseOrWarn(Site site, Rule rule, const std::function<std::string()>& detail);
+
+template <class... Parts>
+__attribute__((cold, noinline)) void Alarm(Site site, Rule rule, Parts... parts) {
+  RaiseOrWarn(site, rule, [&] { return Join(parts...); });
 }
 
 inline void RequireRange(Site site, const char* what, int64_t value, int64_t least, int64_t most) {

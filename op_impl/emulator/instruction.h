@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <initializer_list>
+#include <vector>
 
 #include "op_impl/emulator/fault.h"
 
@@ -39,15 +40,23 @@ struct LocalOperand {
   int64_t pitch = 0;
   int64_t block_pitch = kBlockBytes;  // between the 32-byte blocks of a row
   int64_t alignment = kBlockBytes;
-  bool hidden = false;  // from the compiler, which may then leave out a barrier between vector instructions
+  bool hidden = false;   // from the compiler, which may then leave out a barrier between vector instructions
+  int64_t short_by = 0;  // bytes that the last row lacks
+
+  int64_t BytesOfRow(int64_t row) const { return row + 1 == rows ? row_bytes - short_by : row_bytes; }
 
   int64_t ByteAt(int64_t row, int64_t offset) const {
     return start.byte + row * pitch + offset / kBlockBytes * block_pitch + offset % kBlockBytes;
   }
 
   int64_t End() const {
-    return block_pitch == 0 ? ByteAt(rows - 1, std::min<int64_t>(row_bytes, kBlockBytes) - 1) + 1
-                            : ByteAt(rows - 1, row_bytes - 1) + 1;
+    const auto end_of = [&](int64_t row) {
+      return ByteAt(
+                 row,
+                 (block_pitch == 0 ? std::min<int64_t>(BytesOfRow(row), kBlockBytes) : BytesOfRow(row)) - 1) +
+             1;
+    };
+    return short_by && rows > 1 ? std::max(end_of(rows - 2), end_of(rows - 1)) : end_of(rows - 1);
   }
 
   // Calls visit(first byte, byte count) for each unbroken stretch.
@@ -55,7 +64,8 @@ struct LocalOperand {
   void ForEachRun(Visit visit) const {
     const int64_t run = block_pitch == kBlockBytes ? row_bytes : kBlockBytes;
     for (int64_t row = 0; row < (pitch == 0 ? 1 : rows); ++row) {
-      for (int64_t at = 0; at < row_bytes; at += run) visit(ByteAt(row, at), std::min(run, row_bytes - at));
+      const int64_t bytes = BytesOfRow(row);
+      for (int64_t at = 0; at < bytes; at += run) visit(ByteAt(row, at), std::min(run, bytes - at));
     }
   }
 };
@@ -80,8 +90,9 @@ struct Instruction {
   Site site;
   Pipe pipe;
   int64_t cycles;  // of arithmetic at the vendor's peak rate; 0 for a copy
-  std::initializer_list<LocalOperand> local;
+  std::vector<LocalOperand> local;
   std::initializer_list<GlobalOperand> global = {};
+  bool guessed = false;  // the vendor publishes no rate, so `cycles` is an estimate
 };
 
 }  // namespace mco::emulator

@@ -150,8 +150,8 @@ void Ordering::FailUnordered(Stamp earlier, const Instruction& now, const char* 
 
 void Ordering::FailWithoutBarrier(uint32_t earlier, const Instruction& now) const {
   const Call& call = CallOf({kVector, earlier});
-  Fail(now.site, Rule::kBarrier, now.name, " depends on ", call.name, " at ", call.site,
-       ", which automatic synchronisation may not see; put a PipeBarrier<PIPE_V> between them");
+  Alarm(now.site, Rule::kBarrier, now.name, " depends on ", call.name, " at ", call.site,
+        ", which automatic synchronisation may not see; put a PipeBarrier<PIPE_V> between them");
 }
 
 }  // namespace mco::emulator

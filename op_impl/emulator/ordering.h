@@ -34,6 +34,13 @@ class Ordering {
     if (earlier.number > clocks_[now.pipe][earlier.pipe]) FailUnordered(earlier, now, memory);
   }
 
+  // The same in UB, where the compiler puts flags between the scalar pipe and any other.
+  void OrderInUb(Stamp earlier, const Instruction& now) {
+    if (earlier.number <= clocks_[now.pipe][earlier.pipe]) return;
+    if (earlier.pipe != kScalar && now.pipe != kScalar) FailUnordered(earlier, now, "UB");
+    Await(now.pipe, Signal(earlier.pipe));
+  }
+
   // The same for two vector instructions, without counting on the barriers that the compiler adds.
   void RequireBarrier(uint32_t earlier, const Instruction& now) const {
     if (earlier > fenced_) FailWithoutBarrier(earlier, now);
@@ -84,7 +91,7 @@ class Ordering {
   void Raise(Route route, int id, Site site, bool of_queue);
   const Call& CallOf(Stamp stamp) const;
 
-  [[noreturn]] void FailWithoutBarrier(uint32_t earlier, const Instruction& now) const;
+  void FailWithoutBarrier(uint32_t earlier, const Instruction& now) const;
   [[noreturn]] void FailUnordered(Stamp earlier, const Instruction& now, const char* memory) const;
 
   std::array<Clock, kPipeCount> clocks_{};

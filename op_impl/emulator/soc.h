@@ -6,8 +6,9 @@
 
 namespace mco::emulator {
 
-// UB has 192 KiB, of which CANN's platform query keeps back 256 bytes.
-constexpr uint32_t kUbBytes = 192 * 1024 - 256;
+// CANN's platform query keeps back the top of UB. Only a kernel that places its tensors itself may use that.
+constexpr uint32_t kUbKeptBack = 256;
+constexpr uint32_t kUbBytes = 192 * 1024 - kUbKeptBack;
 
 // From CANN's data/platform_config/<name>.ini.
 struct Soc {

@@ -1,6 +1,9 @@
 #include "op_impl/emulator/unified_buffer.h"
 
 #include <cstring>
+#include <utility>
+
+#include "op_impl/emulator/soc.h"
 
 namespace mco::emulator {
 namespace {
@@ -26,28 +29,67 @@ UnifiedBuffer::UnifiedBuffer(int64_t capacity) : capacity_(capacity) {
   if (Spares().empty()) Spares().push_back(std::make_unique<Storage>());
   storage_ = std::move(Spares().back());
   Spares().pop_back();
-  storage_->data.resize(capacity);
-  storage_->undefined.resize(capacity);
+  storage_->data.resize(capacity + kUbKeptBack);
+  storage_->undefined.resize(capacity + kUbKeptBack);
   storage_->history.clear();
 }
 
 UnifiedBuffer::~UnifiedBuffer() { Spares().push_back(std::move(storage_)); }
 
+int64_t UnifiedBuffer::Top() const {
+  int64_t top = 0;
+  for (const Buffer& buffer : buffers_) top = std::max(top, buffer.end);
+  return top;
+}
+
+void UnifiedBuffer::Extend(int64_t end, int64_t limit, int64_t bytes, Site site) {
+  if (end > limit) {
+    Fail(site, Rule::kUbOverflow, "a buffer of ", bytes, " bytes brings the total to ", end, ", but UB has ",
+         limit);
+  }
+  if (end <= peak_bytes_) return;
+  Forget(std::exchange(peak_bytes_, end), end);
+  storage_->history.resize((end + kBlockBytes - 1) / kBlockBytes);
+}
+
 int32_t UnifiedBuffer::Reserve(int64_t bytes, bool in_queue, Site site) {
   RequireRange(site, "the buffer's size", bytes, 1, UINT32_MAX);
-  const int64_t begin = buffers_.empty() ? 0 : buffers_.back().end;
-  const int64_t end = begin + (bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes;
-  if (end > capacity_) {
-    Fail(site, Rule::kUbOverflow, "a buffer of ", bytes, " bytes brings the total to ", end, ", but UB has ",
-         capacity_);
-  }
   if (buffers_.size() == kMostBuffers)
     Fail(site, Rule::kQueue, "a core has at most ", kMostBuffers, " buffers");
-  peak_bytes_ = std::max(peak_bytes_, end);
-  storage_->history.resize(peak_bytes_ / kBlockBytes);
+  const int64_t begin = Top(), end = begin + (bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes;
+  Extend(end, capacity_, bytes, site);
+  Forget(begin, end);
   buffers_.push_back({begin, end, in_queue, in_queue ? State::kFree : State::kHeld, 0, site, -1});
-  Forget(buffers_.back());
   return static_cast<int32_t>(buffers_.size() - 1);
+}
+
+LocalAddress UnifiedBuffer::Place(int64_t begin, int64_t bytes, Site site) {
+  if (begin % kBlockBytes != 0) {
+    Fail(site, Rule::kAlignment, "this tensor starts at byte ", begin,
+         " of UB, which is not a multiple of 32");
+  }
+  const int64_t end = begin + bytes;
+  Extend(end, capacity_ + kUbKeptBack, bytes, site);
+  const auto same = [&](const Buffer& buffer) {
+    return buffer.begin == begin && buffer.end == end && !buffer.in_queue;
+  };
+  const size_t index = std::find_if(buffers_.begin(), buffers_.end(), same) - buffers_.begin();
+  if (index == buffers_.size()) buffers_.push_back({begin, end, false, State::kHeld, 0, site, -1});
+  return {begin, static_cast<int32_t>(index), 0};
+}
+
+LocalAddress UnifiedBuffer::Locate(int64_t byte) const {
+  for (size_t i = 0; i < buffers_.size(); ++i) {
+    if (buffers_[i].begin <= byte && byte < buffers_[i].end)
+      return {byte, static_cast<int32_t>(i), buffers_[i].loan};
+  }
+  return {};
+}
+
+void UnifiedBuffer::RequireSpare(int64_t bytes, const char* user, Site site) const {
+  if (Top() + bytes <= capacity_) return;
+  Fail(site, Rule::kUbOverflow, user, " needs ", bytes, " bytes of UB above all buffers, which leave ",
+       capacity_ - Top());
 }
 
 void UnifiedBuffer::ReleaseAll() {
@@ -55,9 +97,7 @@ void UnifiedBuffer::ReleaseAll() {
   buffers_.clear();
 }
 
-void UnifiedBuffer::Forget(const Buffer& buffer) {
-  std::memset(undefined(buffer.begin), 1, buffer.end - buffer.begin);
-}
+void UnifiedBuffer::Forget(int64_t begin, int64_t end) { std::memset(undefined(begin), 1, end - begin); }
 
 void UnifiedBuffer::CheckPlace(const LocalOperand& operand, const Instruction& instruction) const {
   const Site site = instruction.site;
@@ -81,10 +121,10 @@ void UnifiedBuffer::CheckPlace(const LocalOperand& operand, const Instruction& i
 }
 
 void UnifiedBuffer::CheckOrder(const LocalOperand& operand, const Instruction& instruction,
-                               const Ordering& ordering) const {
+                               Ordering& ordering) const {
   ForEachBlock(operand, [&](int64_t block) {
     const BlockHistory& history = storage_->history[block];
-    ordering.RequireFinished(history.written, instruction, "UB");
+    ordering.OrderInUb(history.written, instruction);
     if (instruction.pipe == kVector) {
       uint32_t unseen =
           operand.hidden && history.written.pipe == kVector ? history.written.number : history.hidden_write;
@@ -94,9 +134,20 @@ void UnifiedBuffer::CheckOrder(const LocalOperand& operand, const Instruction& i
     }
     if (operand.access == kRead) return;
     for (int pipe = 0; pipe < kPipeCount; ++pipe) {
-      ordering.RequireFinished({static_cast<Pipe>(pipe), history.read[pipe]}, instruction, "UB");
+      ordering.OrderInUb({static_cast<Pipe>(pipe), history.read[pipe]}, instruction);
     }
   });
+}
+
+// A trace keeps no history of blocks. For the compiler's flags, the scalar pipe waits for a buffer's last
+// writer.
+void UnifiedBuffer::WaitAsScalar(const LocalOperand& operand, Stamp stamp, Ordering& ordering) {
+  Stamp& written = buffers_[operand.start.buffer].written;
+  if (stamp.pipe != kScalar) {
+    if (operand.access == kWrite) written = stamp;
+  } else if (written.number > ordering.clock(kScalar)[written.pipe]) {
+    ordering.Await(kScalar, ordering.Signal(written.pipe));
+  }
 }
 
 void UnifiedBuffer::NoteAccess(const LocalOperand& operand, Stamp stamp) {
@@ -116,9 +167,9 @@ void UnifiedBuffer::RequireDefined(const LocalOperand& operand, const Instructio
   const uint8_t* flags = storage_->undefined.data();
   operand.ForEachRun([&](int64_t first, int64_t bytes) {
     if (const void* found = std::memchr(flags + first, 1, bytes)) {
-      Fail(instruction.site, Rule::kUninitialised, instruction.name, " reads byte ",
-           static_cast<const uint8_t*>(found) - flags - buffers_[operand.start.buffer].begin,
-           " of a buffer, which depends on memory that nothing wrote");
+      Alarm(instruction.site, Rule::kUninitialised, instruction.name, " reads byte ",
+            static_cast<const uint8_t*>(found) - flags - buffers_[operand.start.buffer].begin,
+            " of a buffer, which depends on memory that nothing wrote");
     }
   });
 }
@@ -126,8 +177,8 @@ void UnifiedBuffer::RequireDefined(const LocalOperand& operand, const Instructio
 void UnifiedBuffer::RequireNoLeaks() const {
   for (const Buffer& buffer : buffers_) {
     if (!buffer.in_queue || buffer.state == State::kFree) continue;
-    Fail(buffer.site, Rule::kLeak, "this tensor is never ",
-         buffer.state == State::kHeld ? "freed" : "dequeued");
+    Alarm(buffer.site, Rule::kLeak, "this tensor is never ",
+          buffer.state == State::kHeld ? "freed" : "dequeued");
   }
 }
 

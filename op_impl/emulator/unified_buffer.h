@@ -17,9 +17,10 @@ class UnifiedBuffer {
     int64_t end;
     bool in_queue;  // else a TBuf, which is held for good
     State state;
-    uint32_t loan;  // counts AllocTensor calls, so that an old tensor is recognised
-    Site site;      // of the last change of state
-    int event;      // the ID of the flag that its next user waits for, or -1
+    uint32_t loan;       // counts AllocTensor calls, so that an old tensor is recognised
+    Site site;           // of the last change of state
+    int event;           // the ID of the flag that its next user waits for, or -1
+    Stamp written = {};  // last, in a trace
   };
 
   explicit UnifiedBuffer(int64_t capacity);
@@ -27,15 +28,25 @@ class UnifiedBuffer {
 
   int32_t Reserve(int64_t bytes, bool in_queue, Site site);
   void ReleaseAll();
+
+  // A buffer where the kernel wants it, outside any TPipe.
+  LocalAddress Place(int64_t begin, int64_t bytes, Site site);
+
+  // The address of a byte, with its buffer's current loan.
+  LocalAddress Locate(int64_t byte) const;
+
+  // For a call that uses the UB above all buffers.
+  void RequireSpare(int64_t bytes, const char* user, Site site) const;
+
   Buffer& buffer(int32_t index) { return buffers_[index]; }
   int64_t peak_bytes() const { return peak_bytes_; }
 
-  // Marks a buffer's contents as undefined.
-  void Forget(const Buffer& buffer);
+  // Marks bytes as undefined.
+  void Forget(int64_t begin, int64_t end);
 
   void CheckPlace(const LocalOperand& operand, const Instruction& instruction) const;
-  void CheckOrder(const LocalOperand& operand, const Instruction& instruction,
-                  const Ordering& ordering) const;
+  void CheckOrder(const LocalOperand& operand, const Instruction& instruction, Ordering& ordering) const;
+  void WaitAsScalar(const LocalOperand& operand, Stamp stamp, Ordering& ordering);
   void NoteAccess(const LocalOperand& operand, Stamp stamp);
   void RequireDefined(const LocalOperand& operand, const Instruction& instruction) const;
   void RequireNoLeaks() const;
@@ -58,6 +69,9 @@ class UnifiedBuffer {
     std::vector<uint8_t> undefined;
     std::vector<BlockHistory> history;
   };
+
+  int64_t Top() const;
+  void Extend(int64_t end, int64_t limit, int64_t bytes, Site site);
 
   static std::vector<std::unique_ptr<Storage>>& Spares();
 

@@ -2,7 +2,7 @@
 
     python samples/add/walkthrough.py [--plot timeline.png]
 
-To try other switches: ms-custom-ops profile add --shape 8192,8192 --cores 48 --tile 16384 --buffers 2 --bypass-l2
+To try other switches: ms-custom-ops profile add --shape 8192,8192 --cores 48 --tile 16256 --buffers 2 --bypass-l2
 """
 
 import argparse
@@ -56,10 +56,10 @@ def main() -> None:
         f"  One large tile pays that latency only once, and saves {saving(one, whole)} with no second buffer."
     )
 
-    print("\nThe vendor's case: 8192 x 8192 float16 on 48 cores, in tiles of 16384")
-    single = model("one buffer", LARGE, Tuning(buffers=1, tile=16384, cores=48))
-    double = model("two buffers", LARGE, Tuning(buffers=2, tile=16384, cores=48))
-    bypass = model("two buffers, L2 bypass", LARGE, Tuning(buffers=2, tile=16384, cores=48), bypass_l2=True)
+    print("\nThe vendor's case: 8192 x 8192 float16 on 48 cores, in tiles of 16256")
+    single = model("one buffer", LARGE, Tuning(buffers=1, tile=16256, cores=48))
+    double = model("two buffers", LARGE, Tuning(buffers=2, tile=16256, cores=48))
+    bypass = model("two buffers, L2 bypass", LARGE, Tuning(buffers=2, tile=16256, cores=48), bypass_l2=True)
     print(
         f"  While one core computes, the others keep memory busy. So a second buffer saves {saving(single, double)}.\n"
         f"  Less traffic helps: with x and y kept out of L2, z stays in it, which saves {saving(double, bypass)}."

@@ -2,10 +2,26 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from ms_custom_ops import ascendc
+
 
 @pytest.fixture(params=["Ascend910B1", "Ascend910B4"])
 def soc(request, monkeypatch):
     monkeypatch.setenv("MS_CUSTOM_OPS_SOC", request.param)
+
+
+@pytest.fixture(scope="session")
+def load_text(tmp_path_factory):
+    """Compiles the text of a kernel whose entry is `run`."""
+
+    def load(text):
+        source = tmp_path_factory.mktemp("kernel") / "kernel.cpp"
+        source.write_text(text)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("XDG_CACHE_HOME", str(source.parent))
+            return ascendc.load(source, "run")
+
+    return load
 
 
 @pytest.fixture

@@ -291,9 +291,9 @@ KERNEL(TwoLoadsOfOnePlace, 1) {
   DataCopy(a, x[8], 8);  // breaks sync
 }
 
-KERNEL(ScalarReadsTooEarly, 1) {
-  Abs(b, a, kCount);
-  b.GetValue(0);  // breaks sync
+KERNEL(ScalarLoadsTooEarly, 1) {
+  DataCopy(workspace, a, 8);
+  workspace.GetValue(0);  // breaks sync
 }
 
 KERNEL(LoadBeforeOwnStoreEnds, 1) {
@@ -384,6 +384,111 @@ KERNEL(TailLeftOut, 1) {
   DataCopy(y, a, kCount - 8);  // breaks unwritten
 }
 
+KERNEL(OrderOfIntegers, 1) {
+  Compare(As<uint8_t>(blank), As<int32_t>(a), As<int32_t>(b), CMPMODE::LT, 64);  // breaks dtype
+}
+
+KERNEL(Bfloat16Sigmoid, 1) {
+  Sigmoid(As<bfloat16_t>(a), As<bfloat16_t>(b), 16);  // breaks dtype
+}
+
+KERNEL(NarrowingAxpy, 1) {
+  Axpy(As<half>(a), b, 1.0f, 16);  // breaks dtype
+}
+
+KERNEL(ComparisonOfPartOfARepeat, 1) {
+  Compares(As<uint8_t>(blank), a, 0.0f, CMPMODE::LT, 72);  // breaks range
+}
+
+KERNEL(ShiftBeyondTheWord, 1) {
+  ShiftLeft(As<uint32_t>(a), As<uint32_t>(b), 33u, 8);  // breaks range
+}
+
+KERNEL(CopyGapWraps, 1) {
+  DataCopy(a, x, {1, 1, 65536, 0});  // breaks range
+}
+
+KERNEL(CountedMaskPastTheBuffer, 1) {
+  SetMaskCount();
+  SetVectorMask<float, MaskMode::COUNTER>(kCount + 1);
+  Abs<float, false>(a, b, MASK_PLACEHOLDER, 1, {});  // breaks bounds
+}
+
+KERNEL(ReductionScratchTooSmall, 1) {
+  ReduceMax(b, a, blank[kCount - 8], 64, 5, 0);  // breaks bounds
+}
+
+KERNEL(SigmoidInPlace, 1) {
+  Sigmoid(a, a, kCount);  // breaks overlap
+}
+
+KERNEL(NoRoomForSelect, 1) {
+  TBuf<TPosition::VECCALC> large;
+  pipe.InitBuffer(large, 184 * 1024 - 7 * kCount * sizeof(float));
+  Select(a, As<uint8_t>(b), a, 0.0f, SELMODE::VSEL_TENSOR_SCALAR_MODE, 64);
+  pipe.InitBuffer(large, 32);
+  Select(a, As<uint8_t>(b), a, 0.0f, SELMODE::VSEL_TENSOR_SCALAR_MODE, 64);  // breaks ub-overflow
+}
+
+KERNEL(PlacedBeyondUb, 1) {
+  LocalTensor<float>(TPosition::VECCALC, 192 * 1024 - 32, 8);
+  LocalTensor<float>(TPosition::VECCALC, 192 * 1024 - 32, 9);  // breaks ub-overflow
+}
+
+KERNEL(AllocatorDoesNotAlign, 1) {
+  LocalMemAllocator<Hardware::UB> allocator;
+  allocator.Alloc<float, 7>();
+  allocator.Alloc<float, 8>();  // breaks alignment
+}
+
+KERNEL(SelectedByBlankBits, 1) {
+  Compare(As<uint8_t>(b), a, blank, CMPMODE::LT, 64);
+  Select(a, As<uint8_t>(b), a, a, SELMODE::VSEL_CMPMASK_SPR, 64);
+  a.GetValue(0);  // breaks uninitialised
+}
+
+KERNEL(ScratchIsSpoiled, 1) {
+  ReduceMax(blank, a, a, kCount);
+  a.GetValue(0);  // breaks uninitialised
+}
+
+KERNEL(QueueOutlivesReset, 1) {
+  pipe.Reset();
+  in.AllocTensor<float>();  // breaks queue
+}
+
+KERNEL(FailedAssertion, 1) {
+  ascendc_assert(kCount == 128);
+  ascendc_assert(kCount < 64, "%u is too many", kCount);  // breaks assert
+}
+
+KERNEL(Trapped, 1) {
+  Trap();  // breaks assert
+}
+
+KERNEL(CompilerOrdersTheScalarPipe, 1) {
+  Abs(b, a, kCount);
+  a.SetValue(0, b.GetValue(0));
+  Abs(b, a, kCount);
+  b.SetValue(1, 0);
+  DataCopy(y, b, kCount);
+}
+
+KERNEL(ComparedPaddingIsNeverStored, 1) {
+  Duplicate(blank, 2.0f, 13);
+  Compare(As<uint8_t>(b), a, blank, CMPMODE::LT, 64);
+  Select(a, As<uint8_t>(b), blank, a, SELMODE::VSEL_TENSOR_TENSOR_MODE, 13);
+  Flag<HardEvent::V_MTE3>();
+  DataCopy(y, a, kCount);
+}
+
+KERNEL(GatherMaskInPlace, 1) {
+  uint64_t kept;
+  GatherMask(a, a, 2, false, 0, {1, 2, 8, 0}, kept);
+  Flag<HardEvent::V_MTE3>();
+  DataCopy(y, a, kCount);
+}
+
 KERNEL(OrderedThroughAThirdPipe, 1) {
   DataCopy(a, x, kCount);
   Flag<HardEvent::MTE2_V>();
@@ -455,18 +560,8 @@ extern "C" const char* run_kernel(const char* name) {
   try {
     grid.Run(kernel.run);
     message.clear();
-  } catch (const emulator::Fault& fault) {
+  } catch (const std::runtime_error& fault) {
     message = fault.what();
   }
   return message.c_str();
-}
-
-// Narrows floats as a kernel would, and returns the bits. `keep` switches saturation off.
-extern "C" void narrow(const float* from, uint16_t* to, int count, bool bfloat16, int mode, bool keep) {
-  emulator::Core::Registers registers;
-  registers.saturate = !keep;
-  for (int i = 0; i < count; ++i) {
-    to[i] = bfloat16 ? emulator::Convert<bfloat16_t>(from[i], RoundMode(mode), registers).bits
-                     : emulator::Convert<half>(from[i], RoundMode(mode), registers).bits;
-  }
 }

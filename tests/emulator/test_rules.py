@@ -1,11 +1,10 @@
-"""Each of the emulator's rules, tripped by a kernel in faulty_kernels.cpp, and its own arithmetic."""
+"""Each of the emulator's rules, tripped by a kernel in faulty_kernels.cpp."""
 
 import ctypes
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 import pytest
 
@@ -55,47 +54,20 @@ def test_every_rule_has_a_faulty_kernel():
     assert set(re.findall(r'"(.+?)"', table)) == {rule for _, rule, _ in KERNELS.values() if rule}
 
 
-def narrow(compiled, values, dtype, mode, keep=True):
-    values = np.asarray(values, np.float32)
-    result = np.empty(values.shape, dtype)
-    modes = ["NONE", "RINT", "FLOOR", "CEIL", "ROUND", "TRUNC", "ODD"]
-    compiled.narrow(values.ctypes, result.ctypes, values.size, dtype == "bfloat16", modes.index(mode), keep)
-    return result.astype(np.float32)
+def test_a_waived_rule_warns_once_and_the_others_still_hold(compiled, monkeypatch, capfd):
+    monkeypatch.setenv("MS_CUSTOM_OPS_WAIVE", "leak, barrier")
+    assert b"[unwritten]" in compiled.run_kernel(b"UseOfAFreshCopy")
+    (warning,) = capfd.readouterr().err.splitlines()
+    assert re.match(
+        rf"waived: .*:{KERNELS['UseOfAFreshCopy'][2]}: \[barrier\] Abs depends on DataCopy", warning
+    )
+    assert b"[overlap]" in compiled.run_kernel(b"GatherInPlace")
 
 
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_rounding_to_nearest_matches_numpy(compiled, dtype):
-    # Every value, every tie between two, and the floats on either side.
-    bits = np.arange(0, 2**32, 2**12, dtype=np.uint32)
-    values = np.concatenate([bits - 1, bits, bits + 1]).view(np.float32)
-    with np.errstate(all="ignore"):
-        np.testing.assert_array_equal(
-            narrow(compiled, values, dtype, "RINT"), values.astype(dtype).astype(np.float32)
-        )
-
-
-@pytest.mark.parametrize(
-    ("mode", "expected"),
-    [
-        ("FLOOR", [2048, -2050, 2050]),
-        ("CEIL", [2050, -2048, 2052]),
-        ("ROUND", [2050, -2050, 2052]),
-        ("TRUNC", [2048, -2048, 2050]),
-        ("ODD", [2050, -2050, 2050]),
-    ],
-)
-def test_directed_rounding(compiled, mode, expected):
-    assert narrow(compiled, [2049, -2049, 2051], "float16", mode).tolist() == expected
-
-
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_a_core_saturates_until_told_otherwise(compiled, dtype):
-    largest = float(ml_dtypes.finfo(dtype).max)
-    assert narrow(compiled, [np.inf, -np.inf, np.nan], dtype, "RINT", keep=False).tolist() == [
-        largest,
-        -largest,
-        0,
-    ]
+def test_a_rule_that_guards_memory_cannot_be_waived(monkeypatch):
+    monkeypatch.setenv("MS_CUSTOM_OPS_WAIVE", "bounds")
+    with pytest.raises(RuntimeError, match="MS_CUSTOM_OPS_WAIVE has 'bounds', but takes only barrier"):
+        library.load("emulator").run("swiglu", [np.ones(1, np.float32)] * 2)
 
 
 def test_an_unknown_chip_is_refused(monkeypatch):

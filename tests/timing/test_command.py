@@ -80,7 +80,7 @@ def test_plot_and_trace(run, tmp_path):
     [
         (
             "add --shape 8192,8192 --tile 32768",
-            "32768 elements .* needs 393216 bytes of UB, but a core has 196608",
+            "32768 elements .* needs 393216 bytes of UB, but a core has 196352",
         ),
         ("swiglu --shape 64,11008 --tile 16384", r"16384 elements .* needs \d+ bytes of UB"),
         ("rope --shape 1,64,32,128 --tile 100000", r"100000 elements .* needs \d+ bytes of UB"),

@@ -82,12 +82,20 @@ __aicore__ inline void Store(const GlobalTensor<T>& to, const LocalTensor<T>& fr
 
 __aicore__ inline Rows OneRow(uint32_t length) { return {1, length, length, length}; }
 
+// Within UB, of whole blocks. The compiler may not see what such a copy depends on, hence the barriers.
+template <class T>
+__aicore__ inline void Copy(const LocalTensor<T>& to, const LocalTensor<T>& from, uint32_t count) {
+  AscendC::PipeBarrier<PIPE_V>();
+  AscendC::DataCopy(to, from, AlignUp(count, kBlockBytes / sizeof(T)));
+  AscendC::PipeBarrier<PIPE_V>();
+}
+
 // The chip has no bfloat16 arithmetic, and float16 arithmetic would round at every step.
-// For float these two are copies, of whole blocks.
+// For float these two are copies.
 template <class T>
 __aicore__ inline void Widen(const LocalTensor<float>& to, const LocalTensor<T>& from, uint32_t count) {
   if constexpr (sizeof(T) == sizeof(float)) {
-    AscendC::DataCopy(to, from, AlignUp(count, kBlockBytes / sizeof(float)));
+    Copy(to, from, count);
   } else {
     AscendC::Cast(to, from, AscendC::RoundMode::CAST_NONE, count);
   }
@@ -96,7 +104,7 @@ __aicore__ inline void Widen(const LocalTensor<float>& to, const LocalTensor<T>&
 template <class T>
 __aicore__ inline void Narrow(const LocalTensor<T>& to, const LocalTensor<float>& from, uint32_t count) {
   if constexpr (sizeof(T) == sizeof(float)) {
-    AscendC::DataCopy(to, from, AlignUp(count, kBlockBytes / sizeof(float)));
+    Copy(to, from, count);
   } else {
     AscendC::Cast(to, from, AscendC::RoundMode::CAST_RINT, count);
   }

@@ -31,10 +31,12 @@ class PairGather {
   }
 
   __aicore__ inline void Apply(const LocalTensor<float>& to, const LocalTensor<float>& from, uint32_t count) {
+    AscendC::PipeBarrier<PIPE_V>();  // the compiler may not see Gather's source
     for (uint32_t done = 0; done < count; done += kPairOffsets) {
       AscendC::Gather(to[done], from[done / 2 * step_], buffer_.Get<uint32_t>(), 0,
                       Lesser(kPairOffsets, count - done));
     }
+    AscendC::PipeBarrier<PIPE_V>();
   }
 
  private:

@@ -115,7 +115,7 @@ class RmsNormRows {
     } else {
       AscendC::Max(part_, part_, peak_, n);
       AscendC::Div(ratio_, peak_, part_, n);
-      AscendC::DataCopy(peak_, part_, n);
+      Copy(peak_, part_, n);
       squares_.Multiply(ratio_);
       squares_.Multiply(ratio_);
     }

@@ -65,7 +65,7 @@ class RopeKernel {
       Narrow(y, straight, tile.count);
     } else {
       y = out_.AllocTensor<T>();
-      AscendC::DataCopy(y, x, tile.count);
+      Copy(y, x, tile.count);
       in_.FreeTensor(x);
     }
     if (!positions_known_valid) SpoilBadTokens(y, tile);

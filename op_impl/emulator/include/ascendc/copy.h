@@ -1,138 +1,152 @@
-// DataCopy and DataCopyPad.
+// Copies between global memory and UB, and within UB.
 #pragma once
 
 #include "ascendc/lanes.h"
 
 namespace AscendC {
 
-// Fields are wider than the vendor's, so that a value that would wrap is seen.
+// `blockCount` rows, with gaps between them. For DataCopy all is in 32-byte blocks. For DataCopyPad the
+// length, and the gap in global memory, are in bytes.
+struct DataCopyParams {
+  constexpr DataCopyParams() = default;
+  constexpr DataCopyParams(int64_t count, int64_t length, int64_t src_gap, int64_t dst_gap)
+      : blockCount(count), blockLen(length), srcStride(src_gap), dstStride(dst_gap) {}
+
+  int64_t blockCount = 1;
+  int64_t blockLen = 0;
+  union {
+    int64_t srcStride = 0;
+    int64_t srcGap;
+  };
+  union {
+    int64_t dstStride = 0;
+    int64_t dstGap;
+  };
+};
+
+// The same, with 32 bits for the length and the gaps in place of 16.
 struct DataCopyExtParams {
-  int64_t blockCount;
-  int64_t blockLen;   // bytes
-  int64_t srcStride;  // the gap between blocks: bytes in GM, 32-byte blocks in UB
-  int64_t dstStride;
-  int64_t rsv;
+  constexpr DataCopyExtParams() = default;
+  constexpr DataCopyExtParams(int64_t count, int64_t length, int64_t src_gap, int64_t dst_gap,
+                              int64_t reserved)
+      : blockCount(count), blockLen(length), srcStride(src_gap), dstStride(dst_gap), rsv(reserved) {}
+
+  int64_t blockCount = 1;
+  int64_t blockLen = 0;
+  int64_t srcStride = 0;
+  int64_t dstStride = 0;
+  int64_t rsv = 0;
 };
 
 template <class T>
 struct DataCopyPadExtParams {
+  constexpr DataCopyPadExtParams() = default;
+  constexpr DataCopyPadExtParams(bool pad, int64_t left, int64_t right, T value)
+      : isPad(pad), leftPadding(left), rightPadding(right), paddingValue(value) {}
+
   bool isPad = false;
   int64_t leftPadding = 0;  // elements
   int64_t rightPadding = 0;
   T paddingValue{};
 };
 
+// Its value is the element's bits.
+struct DataCopyPadParams : DataCopyPadExtParams<uint64_t> {
+  using DataCopyPadExtParams::DataCopyPadExtParams;
+};
+
+struct CopyRepeatParams {
+  constexpr CopyRepeatParams() = default;
+  constexpr CopyRepeatParams(int64_t dst_block, int64_t src_block, int64_t dst_repeat, int64_t src_repeat)
+      : dstStride(dst_block), srcStride(src_block), dstRepeatSize(dst_repeat), srcRepeatSize(src_repeat) {}
+
+  int64_t dstStride = 0;
+  int64_t srcStride = 0;
+  int64_t dstRepeatSize = 8;
+  int64_t srcRepeatSize = 8;
+};
+
 }  // namespace AscendC
 
 namespace mco::emulator {
 
-inline int64_t WholeBlocks(int64_t bytes) { return (bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes; }
+// One row of `bytes`, for DataCopy.
+AscendC::DataCopyParams InBlocks(int64_t bytes, Site site);
+AscendC::DataCopyExtParams Extended(const AscendC::DataCopyParams& params, Site site);
 
-inline int64_t UnpaddedBytes(int64_t bytes, Site site) {
-  if (bytes % kBlockBytes != 0) {
-    Fail(site, Rule::kCopyLength, "DataCopy would round ", bytes,
-         " bytes down to a multiple of 32; use DataCopyPad");
-  }
-  RequireRange(site, "the length in blocks", bytes / kBlockBytes, 0, UINT16_MAX);
-  return bytes;
-}
+void CopyBlocks(LocalAddress dst, GlobalAddress src, const AscendC::DataCopyParams& params, Site site);
+void CopyBlocks(GlobalAddress dst, LocalAddress src, const AscendC::DataCopyParams& params, Site site);
+void CopyBlocks(LocalAddress dst, LocalAddress src, const AscendC::DataCopyParams& params, Site site);
+void CopyBytes(LocalAddress dst, GlobalAddress src, int64_t element_bytes,
+               const AscendC::DataCopyExtParams& params, const AscendC::DataCopyPadParams& pad, Site site);
+void CopyBytes(GlobalAddress dst, LocalAddress src, int64_t element_bytes,
+               const AscendC::DataCopyExtParams& params, Site site);
+void CopyLanes(const Extent& extent, Strided dst, Strided src, Site site);
 
-inline void CheckCopy(const AscendC::DataCopyExtParams& params, int64_t element_bytes, Site site) {
-  RequireRange(site, "blockCount", params.blockCount, 0, 4095);
-  RequireRange(site, "blockLen", params.blockLen, 0, 2097151);
-  RequireRange(site, "srcStride", params.srcStride, 0, UINT32_MAX);
-  RequireRange(site, "dstStride", params.dstStride, 0, UINT32_MAX);
-  if (params.blockLen % element_bytes != 0) {
-    Fail(site, Rule::kCopyLength, "blockLen is ", params.blockLen, " bytes, which is not whole elements");
-  }
-}
-
-// Each row lands `skip` bytes into its row of UB, the rest of which becomes undefined.
-inline bool CopyIn(const char* name, const LocalOperand& to, const GlobalOperand& from, int64_t skip,
-                   Site site) {
-  Core& core = Core::Current();
-  if (!core.Issue({name, site, kMte2, 0, {to}, {from}})) return false;
-  const uint8_t* source = core.grid().memory().data(from.start.byte);
-  for (int64_t row = 0; row < to.rows; ++row) {
-    const int64_t at = to.ByteAt(row, 0);
-    std::memcpy(core.ub().data(at + skip), source + row * from.pitch, from.row_bytes);
-    std::memset(core.ub().undefined(at), 1, to.row_bytes);
-    std::memset(core.ub().undefined(at + skip), 0, from.row_bytes);
-  }
-  return true;
-}
-
-inline void CopyOut(const char* name, const GlobalOperand& to, const LocalOperand& from, Site site) {
-  Core& core = Core::Current();
-  if (!core.Issue({name, site, kMte3, 0, {from}, {to}})) return;
-  uint8_t* target = core.grid().memory().data(to.start.byte);
-  for (int64_t row = 0; row < to.rows; ++row) {
-    std::memcpy(target + row * to.pitch, core.ub().data(from.ByteAt(row, 0)), to.row_bytes);
-  }
+template <class T>
+uint64_t BitsOfValue(T value) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof(T));
+  return bits;
 }
 
 }  // namespace mco::emulator
 
+#define MCO_DATA_COPY(To, From)                                                                       \
+  template <class T>                                                                                  \
+  void DataCopy(const To<T>& dst, const From<T>& src, const DataCopyParams& params,                   \
+                emu::Site site = emu::Here()) {                                                       \
+    emu::CopyBlocks(dst.emulated(), src.emulated(), params, site);                                    \
+  }                                                                                                   \
+  template <class T>                                                                                  \
+  void DataCopy(const To<T>& dst, const From<T>& src, uint32_t count, emu::Site site = emu::Here()) { \
+    DataCopy(dst, src, emu::InBlocks(emu::BytesOf(emu::kDTypeOf<T>, count), site), site);             \
+  }
+
 namespace AscendC {
 
-template <class T>
-void DataCopy(const LocalTensor<T>& dst, const GlobalTensor<T>& src, uint32_t count,
-              emu::Site site = emu::Here()) {
-  const int64_t bytes = emu::UnpaddedBytes(count * sizeof(T), site);
-  emu::CopyIn("DataCopy", {emu::kWrite, dst.emulated(), bytes}, {emu::kRead, src.emulated(), bytes}, 0, site);
-}
-
-template <class T>
-void DataCopy(const GlobalTensor<T>& dst, const LocalTensor<T>& src, uint32_t count,
-              emu::Site site = emu::Here()) {
-  const int64_t bytes = emu::UnpaddedBytes(count * sizeof(T), site);
-  emu::CopyOut("DataCopy", {emu::kWrite, dst.emulated(), bytes}, {emu::kRead, src.emulated(), bytes}, site);
-}
-
-// Within UB, a copy runs on the vector pipe.
-template <class T>
-void DataCopy(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t count,
-              emu::Site site = emu::Here()) {
-  emu::UnpaddedBytes(count * sizeof(T), site);
-  emu::Strided to(dst), from(src);
-  to.hidden = from.hidden = true;
-  emu::Map({"DataCopy", site}, emu::Lanes::Counted(count), [](T x) { return x; }, to, from);
-}
+MCO_DATA_COPY(LocalTensor, GlobalTensor)
+MCO_DATA_COPY(GlobalTensor, LocalTensor)
+MCO_DATA_COPY(LocalTensor, LocalTensor)
 
 template <class T>
 void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const DataCopyExtParams& params,
                  const DataCopyPadExtParams<T>& pad, emu::Site site = emu::Here()) {
-  constexpr int64_t kSize = sizeof(T);
-  emu::CheckCopy(params, kSize, site);
-  emu::RequireRange(site, "leftPadding", pad.leftPadding, 0, emu::kBlockBytes / kSize);
-  emu::RequireRange(site, "rightPadding", pad.rightPadding, 0, emu::kBlockBytes / kSize);
-  if (params.blockLen == 0) return;
-  const int64_t left = pad.leftPadding * kSize, right = pad.rightPadding * kSize;
-  const int64_t row_bytes = emu::WholeBlocks(left + params.blockLen + right);
-  const emu::LocalOperand to{emu::kWrite, dst.emulated(), row_bytes, params.blockCount,
-                             row_bytes + params.dstStride * emu::kBlockBytes};
-  const emu::GlobalOperand from{emu::kRead, src.emulated(), params.blockLen, params.blockCount,
-                                params.blockLen + params.srcStride};
-  if (!emu::CopyIn("DataCopyPad", to, from, left, site) || !pad.isPad || left + right == 0) return;
+  emu::CopyBytes(dst.emulated(), src.emulated(), sizeof(T), params,
+                 {pad.isPad, pad.leftPadding, pad.rightPadding, emu::BitsOfValue(pad.paddingValue)}, site);
+}
 
-  emu::UnifiedBuffer& ub = emu::Core::Current().ub();
-  to.ForEachRun([&](int64_t row, int64_t) {
-    for (int64_t at = 0; at < row_bytes; at += kSize) {
-      if (at < left || at >= left + params.blockLen) std::memcpy(ub.data(row + at), &pad.paddingValue, kSize);
-    }
-    std::memset(ub.undefined(row), 0, row_bytes);
-  });
+template <class T>
+void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const DataCopyParams& params,
+                 const DataCopyPadParams& pad, emu::Site site = emu::Here()) {
+  emu::CopyBytes(dst.emulated(), src.emulated(), sizeof(T), emu::Extended(params, site), pad, site);
 }
 
 template <class T>
 void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const DataCopyExtParams& params,
                  emu::Site site = emu::Here()) {
-  emu::CheckCopy(params, sizeof(T), site);
-  const int64_t ub_pitch = emu::WholeBlocks(params.blockLen) + params.srcStride * emu::kBlockBytes;
-  emu::CopyOut(
-      "DataCopyPad",
-      {emu::kWrite, dst.emulated(), params.blockLen, params.blockCount, params.blockLen + params.dstStride},
-      {emu::kRead, src.emulated(), params.blockLen, params.blockCount, ub_pitch}, site);
+  emu::CopyBytes(dst.emulated(), src.emulated(), sizeof(T), params, site);
+}
+
+template <class T>
+void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const DataCopyParams& params,
+                 emu::Site site = emu::Here()) {
+  DataCopyPad(dst, src, emu::Extended(params, site), site);
+}
+
+// For DataCopyPad without isPad.
+template <class T>
+void SetPadValue(T value) {
+  emu::Core::Current().registers().padding = emu::BitsOfValue(value);
+}
+
+template <class T, bool kSetMask = true>
+void Copy(const LocalTensor<T>& dst, const LocalTensor<T>& src, emu::Mask mask, int64_t repeats,
+          const CopyRepeatParams& p, emu::Site site = emu::Here()) {
+  emu::CopyLanes({mask, repeats, kSetMask}, {dst, p.dstStride, p.dstRepeatSize},
+                 {src, p.srcStride, p.srcRepeatSize}, site);
 }
 
 }  // namespace AscendC
+
+#undef MCO_DATA_COPY

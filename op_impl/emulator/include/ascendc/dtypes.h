@@ -1,6 +1,7 @@
-// half and bfloat16_t. As on the chip, scalar code can convert them but not compute with them.
+// The dtypes. As on the chip, scalar code can convert half and bfloat16_t but not compute with them.
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -16,6 +17,13 @@ To BitCast(From from) {
   To to;
   std::memcpy(&to, &from, sizeof(to));
   return to;
+}
+
+template <class T>
+T LoadElement(const void* at) {
+  T value;
+  std::memcpy(&value, at, sizeof(T));
+  return value;
 }
 
 template <int kFractionBits>
@@ -46,7 +54,7 @@ struct Float16 {
     bits = static_cast<uint16_t>((wide >> 16 & kSign) | narrow);
   }
 
-  explicit operator float() const {
+  operator float() const {
     const uint32_t magnitude = bits & (kSign - 1);
     uint32_t wide = (magnitude << kDropped) + kRebias;
     if (magnitude >= kInfinity) wide |= kFloatInfinity;
@@ -64,10 +72,27 @@ struct Float16 {
   uint16_t bits;
 };
 
+#define MCO_NO_ARITHMETIC(op)                                                              \
+  template <int kBits, class Other>                                                        \
+  void operator op(Float16<kBits>, Other) = delete;                                        \
+  template <int kBits, class Other, class = std::enable_if_t<std::is_arithmetic_v<Other>>> \
+  void operator op(Other, Float16<kBits>) = delete;
+MCO_NO_ARITHMETIC(+)
+MCO_NO_ARITHMETIC(-)
+MCO_NO_ARITHMETIC(*)
+MCO_NO_ARITHMETIC(/)
+#undef MCO_NO_ARITHMETIC
+
 }  // namespace mco::emulator
 
 using half = mco::emulator::Float16<10>;
 using bfloat16_t = mco::emulator::Float16<7>;
+
+namespace AscendC {
+struct int4b_t {};  // two to a byte, the first in its low half
+}  // namespace AscendC
+
+using AscendC::int4b_t;
 
 namespace mco::emulator {
 
@@ -77,27 +102,49 @@ constexpr bool kIsOneOf = (std::is_same_v<T, Types> || ...);
 template <class T>
 constexpr bool kIsFloat16 = kIsOneOf<T, half, bfloat16_t>;
 
-template <class T>
-std::string TypeName() {
-  if (kIsFloat16<T>) return std::is_same_v<T, half> ? "half" : "bfloat16_t";
-  if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? "float" : "double";
-  return Join(std::is_signed_v<T> ? "int" : "uint", 8 * sizeof(T), "_t");
-}
-
-// The dtypes that an instruction has on the chip.
-template <class... Types>
-struct DTypeSet {
-  template <class T>
-  static constexpr bool kHas = kIsOneOf<T, Types...>;
-
-  template <class T>
-  static void Require(const char* name, Site site) {
-    if (!kHas<T>) Fail(site, Rule::kDType, "the chip has no ", name, " for ", TypeName<T>());
-  }
+enum class DType {
+  kInt4,
+  kInt8,
+  kUint8,
+  kInt16,
+  kUint16,
+  kInt32,
+  kUint32,
+  kInt64,
+  kUint64,
+  kDouble,
+  kHalf,
+  kBfloat16,
+  kFloat
 };
 
-using Floats = DTypeSet<half, float>;
-using Numbers = DTypeSet<half, float, int16_t, int32_t>;
-using Words = DTypeSet<half, bfloat16_t, float, int16_t, uint16_t, int32_t, uint32_t>;
+constexpr int BitsOf(DType dtype) {
+  constexpr int kBits[] = {4, 8, 8, 16, 16, 32, 32, 64, 64, 64, 16, 16, 32};
+  return kBits[static_cast<int>(dtype)];
+}
+
+constexpr const char* NameOf(DType dtype) {
+  return std::array{
+      "int4b_t", "int8_t",   "uint8_t", "int16_t", "uint16_t",   "int32_t", "uint32_t",
+      "int64_t", "uint64_t", "double",  "half",    "bfloat16_t", "float"}[static_cast<int>(dtype)];
+}
+
+constexpr int64_t BytesOf(DType dtype, int64_t count) { return count * BitsOf(dtype) >> 3; }
+
+// Of the dtypes that instructions take.
+constexpr bool IsFloating(DType dtype) { return dtype >= DType::kHalf; }
+
+template <class T>
+constexpr DType FindDType() {
+  if (std::is_same_v<T, int4b_t>) return DType::kInt4;
+  if (kIsFloat16<T>) return std::is_same_v<T, half> ? DType::kHalf : DType::kBfloat16;
+  if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? DType::kFloat : DType::kDouble;
+  static_assert(sizeof(T) <= 8, "a tensor holds numbers");
+  return static_cast<DType>(static_cast<int>(DType::kInt8) + 2 * __builtin_ctz(sizeof(T)) +
+                            !std::is_signed_v<T>);
+}
+
+template <class T>
+constexpr DType kDTypeOf = FindDType<std::remove_const_t<T>>();
 
 }  // namespace mco::emulator

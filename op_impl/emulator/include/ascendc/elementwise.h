@@ -5,151 +5,167 @@
 
 namespace mco::emulator {
 
-// Applies `function` in float to floats, and in 64 bits to integers, which then wrap.
-template <class T, class Function>
-auto InType(Function function) {
-  return [function, saturate = Core::Current().registers().saturate](auto... x) -> T {
-    if constexpr (kIsFloat16<T>) {
-      const T result = function(static_cast<float>(x)...);
-      return saturate ? result.Saturated() : result;
-    } else {
-      return static_cast<T>(
-          function(static_cast<std::conditional_t<std::is_integral_v<T>, int64_t, T>>(x)...));
-    }
-  };
-}
+// vector/operations.cpp has each one's formula, dtypes and cost.
+enum class Operation {
+  kAbs,
+  kExp,
+  kLn,
+  kSqrt,
+  kRsqrt,
+  kReciprocal,
+  kRelu,
+  kNot,
+  kAdds,
+  kMuls,
+  kMaxs,
+  kMins,
+  kLeakyRelu,
+  kShiftLeft,
+  kShiftRight,
+  kShiftRightRounded,
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,
+  kMax,
+  kMin,
+  kAnd,
+  kOr,
+  kAddRelu,
+  kSubRelu,
+  kAxpy,
+  kMulAddDst,
+  kFusedMulAdd,
+  kMulAddRelu,
+  kSigmoid,
+  kTanh,
+  kSilu,
+  kGelu,
+  kErf,
+};
 
-template <class Allowed, class Function, class T, class... Sources>
-void Compute(const VectorCall& call, Lanes lanes, Function function, Strided<T> dst, Sources... sources) {
-  Allowed::template Require<T>(call.name, call.site);
-  if constexpr (Allowed::template kHas<T>) Map(call, lanes, InType<T>(function), dst, sources...);
-}
-
-// The scalar operand of Adds and its kin, as the type that InType computes in.
-template <class T>
-auto Widened(T scalar) {
-  return static_cast<std::conditional_t<std::is_integral_v<T>, int64_t, float>>(scalar);
-}
-
-// Both give NaN if either operand is NaN.
-template <class T>
-T Larger(T a, T b) {
-  return a > b || a != a ? a : b;
-}
-
-template <class T>
-T Smaller(T a, T b) {
-  return a < b || a != a ? a : b;
-}
-
-using Halfwords = DTypeSet<int16_t, uint16_t>;
-using Integers = DTypeSet<int16_t, uint16_t, int32_t, uint32_t>;
-
-constexpr int64_t kFullRate = 0;
-constexpr int64_t kDividerRate = 32;  // elements per cycle of Exp, Div and Sqrt
+// `scalar` has the dtype of the sources.
+void Compute(Operation operation, const Extent& extent, Strided dst, std::initializer_list<Strided> sources,
+             const void* scalar, Site site);
+void Fill(const Extent& extent, Strided dst, const void* scalar, Site site);
+void Number(const Extent& extent, Strided dst, const void* first, Site site);
 
 }  // namespace mco::emulator
 
-#define MCO_UNARY(Name, Allowed, rate, expression)                                               \
-  template <class T>                                                                             \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t count,                 \
-            emu::Site site = emu::Here()) {                                                      \
-    emu::Compute<emu::Allowed>(                                                                  \
-        {#Name, site, emu::rate}, emu::Lanes::Counted(count), [](auto a) { return expression; }, \
-        emu::Strided(dst), emu::Strided(src));                                                   \
-  }                                                                                              \
-  template <class T>                                                                             \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t mask, int64_t repeats, \
-            const UnaryRepeatParams& p, emu::Site site = emu::Here()) {                          \
-    emu::Compute<emu::Allowed>(                                                                  \
-        {#Name, site, emu::rate}, {mask, repeats}, [](auto a) { return expression; },            \
-        emu::Strided(dst, p.dstBlkStride, p.dstRepStride),                                       \
-        emu::Strided(src, p.srcBlkStride, p.srcRepStride));                                      \
+#define MCO_UNARY(Name)                                                                                     \
+  template <class T>                                                                                        \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t count,                            \
+            emu::Site site = emu::Here()) {                                                                 \
+    emu::Compute(emu::Operation::k##Name, emu::Extent::Counted(count), dst, {src}, nullptr, site);          \
+  }                                                                                                         \
+  template <class T, bool kSetMask = true>                                                                  \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, emu::Mask mask, int64_t repeats,          \
+            const UnaryRepeatParams& p, emu::Site site = emu::Here()) {                                     \
+    emu::Compute(emu::Operation::k##Name, {mask, repeats, kSetMask}, {dst, p.dstBlkStride, p.dstRepStride}, \
+                 {{src, p.srcBlkStride, p.srcRepStride}}, nullptr, site);                                   \
   }
 
-#define MCO_WITH_SCALAR(Name, Allowed, expression)                                                        \
-  template <class T>                                                                                      \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const T& scalar, int64_t count,         \
-            emu::Site site = emu::Here()) {                                                               \
-    emu::Compute<emu::Allowed>(                                                                           \
-        {#Name, site}, emu::Lanes::Counted(count),                                                        \
-        [b = emu::Widened(scalar)](auto a) { return expression; }, emu::Strided(dst), emu::Strided(src)); \
-  }                                                                                                       \
-  template <class T>                                                                                      \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const T& scalar, int64_t mask,          \
-            int64_t repeats, const UnaryRepeatParams& p, emu::Site site = emu::Here()) {                  \
-    emu::Compute<emu::Allowed>(                                                                           \
-        {#Name, site}, {mask, repeats}, [b = emu::Widened(scalar)](auto a) { return expression; },        \
-        emu::Strided(dst, p.dstBlkStride, p.dstRepStride),                                                \
-        emu::Strided(src, p.srcBlkStride, p.srcRepStride));                                               \
-  }
-
-#define MCO_BINARY(Name, Allowed, rate, accumulates, expression)                                             \
-  template <class T>                                                                                         \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,               \
-            int64_t count, emu::Site site = emu::Here()) {                                                   \
-    emu::Compute<emu::Allowed>(                                                                              \
-        {#Name, site, emu::rate}, emu::Lanes::Counted(count), [](auto a, auto b) { return expression; },     \
-        emu::Strided(dst), emu::Strided(src0), emu::Strided(src1));                                          \
+// `Source` is T, or a template parameter of its own after it, as `...` declares.
+#define MCO_WITH_SCALAR(Name, Source, ...)                                                                   \
+  template <__VA_ARGS__, bool kSetMask = true>                                                               \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<Source>& src, const Source& scalar, int64_t count,  \
+            emu::Site site = emu::Here()) {                                                                  \
+    emu::Compute(emu::Operation::k##Name, emu::Extent::Counted(count, kSetMask), dst, {src}, &scalar, site); \
   }                                                                                                          \
-  template <class T>                                                                                         \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1, int64_t mask, \
-            int64_t repeats, const BinaryRepeatParams& p, emu::Site site = emu::Here()) {                    \
-    emu::Compute<emu::Allowed>(                                                                              \
-        {#Name, site, emu::rate, accumulates && !std::is_same_v<T, int16_t>}, {mask, repeats},               \
-        [](auto a, auto b) { return expression; }, emu::Strided(dst, p.dstBlkStride, p.dstRepStride),        \
-        emu::Strided(src0, p.src0BlkStride, p.src0RepStride),                                                \
-        emu::Strided(src1, p.src1BlkStride, p.src1RepStride));                                               \
+  template <__VA_ARGS__, bool kSetMask = true>                                                               \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<Source>& src, const Source& scalar, emu::Mask mask, \
+            int64_t repeats, const UnaryRepeatParams& p, emu::Site site = emu::Here()) {                     \
+    emu::Compute(emu::Operation::k##Name, {mask, repeats, kSetMask}, {dst, p.dstBlkStride, p.dstRepStride},  \
+                 {{src, p.srcBlkStride, p.srcRepStride}}, &scalar, site);                                    \
   }
+
+#define MCO_BINARY_FROM(Name, operation, Source, ...)                                                       \
+  template <__VA_ARGS__>                                                                                    \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<Source>& src0, const LocalTensor<Source>& src1,    \
+            int64_t count, emu::Site site = emu::Here()) {                                                  \
+    emu::Compute(emu::Operation::operation, emu::Extent::Counted(count), dst, {src0, src1}, nullptr, site); \
+  }                                                                                                         \
+  template <__VA_ARGS__, bool kSetMask = true>                                                              \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<Source>& src0, const LocalTensor<Source>& src1,    \
+            emu::Mask mask, int64_t repeats, const BinaryRepeatParams& p, emu::Site site = emu::Here()) {   \
+    emu::Compute(emu::Operation::operation, {mask, repeats, kSetMask},                                      \
+                 {dst, p.dstBlkStride, p.dstRepStride},                                                     \
+                 {{src0, p.src0BlkStride, p.src0RepStride}, {src1, p.src1BlkStride, p.src1RepStride}},      \
+                 nullptr, site);                                                                            \
+  }
+
+#define MCO_BINARY(Name) MCO_BINARY_FROM(Name, k##Name, T, class T)
 
 namespace AscendC {
 
-// Reciprocal and Rsqrt are left out on purpose: the chip's are only good to three or four digits.
-MCO_UNARY(Abs, Floats, kFullRate, std::fabs(a))
-MCO_UNARY(Exp, Floats, kDividerRate, std::exp(a))
-MCO_UNARY(Sqrt, Floats, kDividerRate, std::sqrt(a))
+MCO_UNARY(Abs)
+MCO_UNARY(Exp)
+MCO_UNARY(Ln)
+MCO_UNARY(Sqrt)
+MCO_UNARY(Rsqrt)
+MCO_UNARY(Reciprocal)
+MCO_UNARY(Relu)
+MCO_UNARY(Not)
 
-MCO_WITH_SCALAR(Adds, Numbers, a + b)
-MCO_WITH_SCALAR(Muls, Numbers, (a * b))
-MCO_WITH_SCALAR(Maxs, Numbers, emu::Larger(a, b))
-MCO_WITH_SCALAR(Mins, Numbers, emu::Smaller(a, b))
-MCO_WITH_SCALAR(ShiftLeft, Integers, static_cast<uint64_t>(a) << b)
-MCO_WITH_SCALAR(ShiftRight, Integers, a >> b)
+MCO_WITH_SCALAR(Adds, T, class T)
+MCO_WITH_SCALAR(Muls, T, class T)
+MCO_WITH_SCALAR(Maxs, T, class T)
+MCO_WITH_SCALAR(Mins, T, class T)
+MCO_WITH_SCALAR(LeakyRelu, T, class T)
+MCO_WITH_SCALAR(ShiftLeft, T, class T)
+MCO_WITH_SCALAR(ShiftRight, T, class T)
+MCO_WITH_SCALAR(Axpy, U, class T, class U)
 
-MCO_BINARY(Add, Numbers, kFullRate, true, a + b)
-MCO_BINARY(Sub, Numbers, kFullRate, true, a - b)
-MCO_BINARY(Mul, Numbers, kFullRate, true, (a * b))
-MCO_BINARY(Max, Numbers, kFullRate, true, emu::Larger(a, b))
-MCO_BINARY(Min, Numbers, kFullRate, true, emu::Smaller(a, b))
-MCO_BINARY(Div, Floats, kDividerRate, false, a / b)
-MCO_BINARY(And, Halfwords, kFullRate, false, (a & b))
-MCO_BINARY(Or, Halfwords, kFullRate, false, a | b)
+MCO_BINARY(Add)
+MCO_BINARY(Sub)
+MCO_BINARY(Mul)
+MCO_BINARY(Div)
+MCO_BINARY(Max)
+MCO_BINARY(Min)
+MCO_BINARY(And)
+MCO_BINARY(Or)
+MCO_BINARY(AddRelu)
+MCO_BINARY(SubRelu)
+MCO_BINARY(FusedMulAdd)
+MCO_BINARY(MulAddRelu)
+MCO_BINARY_FROM(FusedMulAddRelu, kMulAddRelu, T, class T)
+MCO_BINARY_FROM(MulAddDst, kMulAddDst, U, class T, class U)
 
-template <class T>
-void Duplicate(const LocalTensor<T>& dst, const T& scalar, int64_t count, emu::Site site = emu::Here()) {
-  emu::Words::Require<T>("Duplicate", site);
-  emu::Map({"Duplicate", site}, emu::Lanes::Counted(count), [scalar] { return scalar; }, emu::Strided(dst));
+template <class T, bool kSetMask = true>
+void ShiftRight(const LocalTensor<T>& dst, const LocalTensor<T>& src, const T& scalar, emu::Mask mask,
+                int64_t repeats, const UnaryRepeatParams& p, bool round, emu::Site site = emu::Here()) {
+  emu::Compute(
+      round && std::is_signed_v<T> ? emu::Operation::kShiftRightRounded : emu::Operation::kShiftRight,
+      {mask, repeats, kSetMask}, {dst, p.dstBlkStride, p.dstRepStride},
+      {{src, p.srcBlkStride, p.srcRepStride}}, &scalar, site);
 }
 
 template <class T>
-void Duplicate(const LocalTensor<T>& dst, const T& scalar, int64_t mask, int64_t repeats,
+void Duplicate(const LocalTensor<T>& dst, const T& scalar, int64_t count, emu::Site site = emu::Here()) {
+  emu::Fill(emu::Extent::Counted(count), dst, &scalar, site);
+}
+
+template <class T, bool kSetMask = true>
+void Duplicate(const LocalTensor<T>& dst, const T& scalar, emu::Mask mask, int64_t repeats,
                int64_t block_stride, int64_t repeat_stride, emu::Site site = emu::Here()) {
-  emu::Words::Require<T>("Duplicate", site);
-  emu::Map(
-      {"Duplicate", site}, {mask, repeats}, [scalar] { return scalar; },
-      emu::Strided(dst, block_stride, repeat_stride));
+  emu::Fill({mask, repeats, kSetMask}, {dst, block_stride, repeat_stride}, &scalar, site);
 }
 
 // first, first + 1, ...
 template <class T>
-void CreateVecIndex(LocalTensor<T> dst, const T& first, uint32_t count, emu::Site site = emu::Here()) {
-  auto next = emu::Widened(first);
-  emu::Compute<emu::Numbers>(
-      {"CreateVecIndex", site}, emu::Lanes::Counted(count), [&] { return next++; }, emu::Strided(dst));
+void CreateVecIndex(const LocalTensor<T>& dst, const T& first, int64_t count, emu::Site site = emu::Here()) {
+  emu::Number(emu::Extent::Counted(count), dst, &first, site);
+}
+
+template <class T>
+void CreateVecIndex(const LocalTensor<T>& dst, const T& first, emu::Mask mask, int64_t repeats,
+                    int64_t block_stride, int64_t repeat_stride, emu::Site site = emu::Here()) {
+  emu::Number({mask, repeats}, {dst, block_stride, repeat_stride}, &first, site);
 }
 
 }  // namespace AscendC
 
 #undef MCO_UNARY
 #undef MCO_WITH_SCALAR
+#undef MCO_BINARY_FROM
 #undef MCO_BINARY

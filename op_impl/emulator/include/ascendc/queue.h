@@ -1,24 +1,26 @@
 // TPipe, TQue and TBuf.
 #pragma once
 
+#include <utility>
+
+#include "ascendc/scalar.h"
 #include "ascendc/sync.h"
 #include "ascendc/tensor.h"
 #include "op_impl/emulator/buffer_queue.h"
 
 namespace AscendC {
 
-enum class TPosition { GM, VECIN, VECOUT, VECCALC };
-using QuePosition = TPosition;
-
-// VECIN orders MTE2 against V, and VECOUT orders V against MTE3. Neither covers any other pipe.
-template <TPosition kPosition, int32_t kDepth>
-class TQue {
-  static_assert(kPosition != TPosition::VECCALC, "use a TBuf for VECCALC");
+// A queue orders the pipe that fills its buffers against the one that drains them, and covers no other pipe.
+template <TPosition kFrom, TPosition kTo, int32_t kDepth, auto kOptions = 0>
+class TQueBind {
+  static constexpr bool kLoads = kFrom != TPosition::VECOUT, kStores = kTo != TPosition::VECIN;
+  static_assert(kFrom != TPosition::VECCALC && kTo != TPosition::VECCALC, "use a TBuf for VECCALC");
+  static_assert(kDepth > 0, "a queue of depth 0 is not emulated");
 
  public:
   template <class T>
   LocalTensor<T> AllocTensor(emu::Site site = emu::Here()) {
-    return LocalTensor<T>(queue_.Alloc(site));
+    return {queue_.Alloc(site), queue_.buffer_bytes()};
   }
 
   template <class T>
@@ -29,7 +31,7 @@ class TQue {
 
   template <class T>
   LocalTensor<T> DeQue(emu::Site site = emu::Here()) {
-    return LocalTensor<T>(queue_.Dequeue(site));
+    return {queue_.Dequeue(site), queue_.buffer_bytes()};
   }
 
   template <class T>
@@ -37,42 +39,57 @@ class TQue {
     queue_.Free(tensor.emulated(), site);
   }
 
+  int32_t GetTensorCountInQue() const { return queue_.queued(); }
+  bool HasTensorInQue() const { return queue_.queued() > 0; }
+  bool VacantInQue() const { return queue_.queued() < kDepth; }
+  bool HasIdleBuffer() const { return queue_.HasFree(); }
+
  private:
   friend class TPipe;
-  static constexpr bool kIn = kPosition == TPosition::VECIN;
-  emu::BufferQueue queue_{kIn ? emu::kMte2 : emu::kVector, kIn ? emu::kVector : emu::kMte3, kDepth};
+  emu::BufferQueue queue_{kLoads ? emu::kMte2 : emu::kVector, kStores ? emu::kMte3 : emu::kVector, kDepth};
 };
+
+template <TPosition kPosition, int32_t kDepth, auto kOptions = 0>
+class TQue : public TQueBind<kPosition, kPosition, kDepth, kOptions> {};
 
 template <TPosition kPosition = TPosition::VECCALC>
 class TBuf {
  public:
   template <class T>
-  LocalTensor<T> Get() {
-    return LocalTensor<T>(address_);
+  LocalTensor<T> Get() const {
+    return whole_.ReinterpretCast<T>();
+  }
+
+  template <class T>
+  LocalTensor<T> Get(uint32_t count) const {
+    return GetWithOffset<T>(count, 0);
+  }
+
+  template <class T>
+  LocalTensor<T> GetWithOffset(uint32_t count, uint32_t byte) const {
+    return {whole_[byte].emulated(), emu::BytesOf(emu::kDTypeOf<T>, count)};
   }
 
  private:
   friend class TPipe;
-  emu::LocalAddress address_;
+  LocalTensor<uint8_t> whole_;
 };
 
 class TPipe {
  public:
   TPipe(emu::Site site = emu::Here()) {
-    if (core_.registers().pipe_exists) emu::Fail(site, emu::Rule::kQueue, "a core has one TPipe");
+    if (core_.registers().pipe_exists) emu::Fail(site, emu::Rule::kQueue, "a core has one TPipe at a time");
+    Reset();
     core_.registers().pipe_exists = true;
     current_ = this;
   }
 
-  ~TPipe() {
-    core_.registers().pipe_exists = false;
-    current_ = outer_;
-  }
+  ~TPipe() { Destroy(); }
 
   TPipe(const TPipe&) = delete;
 
-  template <TPosition kPosition, int32_t kDepth>
-  bool InitBuffer(TQue<kPosition, kDepth>& queue, uint8_t count, uint32_t bytes,
+  template <TPosition kFrom, TPosition kTo, int32_t kDepth, auto kOptions>
+  bool InitBuffer(TQueBind<kFrom, kTo, kDepth, kOptions>& queue, uint8_t count, uint32_t bytes,
                   emu::Site site = emu::Here()) {
     queue.queue_.Reserve(count, bytes, site);
     return true;
@@ -81,7 +98,7 @@ class TPipe {
   template <TPosition kPosition>
   bool InitBuffer(TBuf<kPosition>& buffer, uint32_t bytes, emu::Site site = emu::Here()) {
     const int32_t index = core_.ub().Reserve(bytes, false, site);
-    buffer.address_ = {core_.ub().buffer(index).begin, index, 0};
+    buffer.whole_ = {{core_.ub().buffer(index).begin, index, 0}, AlignUp(bytes, ONE_BLK_SIZE)};
     return true;
   }
 
@@ -90,6 +107,16 @@ class TPipe {
     core_.ub().ReleaseAll();
     core_.ordering().ResetEvents();
     core_.registers().queue_buffers.clear();
+    core_.registers().ResetMask();
+    ++core_.registers().pipes;
+  }
+
+  // Waits for all pipes, and makes room for another TPipe.
+  void Destroy() {
+    if (std::exchange(destroyed_, true)) return;
+    core_.ordering().BarrierAll();
+    core_.registers().pipe_exists = false;
+    current_ = outer_;
   }
 
   // An ID to set and wait for at once.
@@ -119,6 +146,7 @@ class TPipe {
 
   emu::Core& core_ = emu::Core::Current();
   TPipe* outer_ = current_;
+  bool destroyed_ = false;
 };
 
 }  // namespace AscendC

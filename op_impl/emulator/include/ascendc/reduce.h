@@ -1,91 +1,139 @@
-// Sums and maxima over each block or each repeat. Like the chip, they combine neighbours pairwise.
+// Sums, maxima and minima over each pair, block or repeat, or over a whole tensor.
 #pragma once
 
-#include "ascendc/elementwise.h"
-
-namespace mco::emulator {
-
-// Reduces every `group` lanes of a repeat to one result. dst_stride counts one repeat's results.
-template <class T, class Function>
-void ReduceGroups(const VectorCall& call, int64_t group, Function function,
-                  const AscendC::LocalTensor<T>& dst, int64_t dst_stride, Strided<T> src, Lanes lanes) {
-  constexpr int64_t kSize = sizeof(T), kPerRepeat = kRepeatBytes / kSize;
-  Floats::Require<T>(call.name, call.site);
-  CheckLanes(lanes, kPerRepeat, call.site);
-  RequireRange(call.site, "dstRepStride", dst_stride, 0, UINT16_MAX);
-  RequireRange(call.site, "srcBlkStride", src.block_stride, 0, UINT16_MAX);
-  RequireRange(call.site, "srcRepStride", src.repeat_stride, 0, UINT16_MAX);
-
-  const int64_t unit = kPerRepeat / group * kSize, results = (lanes.mask + group - 1) / group;
-  const LocalOperand out{
-      kWrite, dst.emulated(), results * kSize, lanes.repeats, dst_stride * unit, kBlockBytes, unit};
-  const LocalOperand in = src.Operand(kRead, lanes);
-  const int64_t cycles = lanes.repeats * (group == kPerRepeat ? 7 : 1);
-  Core& core = Core::Current();
-  if (!core.Issue({call.name, call.site, kVector, cycles, {out, in}})) return;
-  // Results may replace the source from its start, since they then trail the reads.
-  if (out.start.byte != in.start.byte || out.pitch > in.pitch) RequireDisjoint(call, out, in);
-
-  const auto combine = InType<T>(function);
-  for (int64_t repeat = 0; repeat < lanes.repeats; ++repeat) {
-    for (int64_t result = 0; result < results; ++result) {
-      const int64_t count = std::min(group, lanes.mask - result * group);
-      T values[kPerRepeat];
-      bool undefined = false;
-      for (int64_t i = 0; i < count; ++i) {
-        const int64_t at = in.ByteAt(repeat, (result * group + i) * kSize);
-        values[i] = LoadElement<T>(core.ub().data(at));
-        undefined |= IsUndefined<T>(core.ub().undefined(at));
-      }
-      for (int64_t step = 1; step < count; step *= 2) {
-        for (int64_t i = 0; i + step < count; i += 2 * step) values[i] = combine(values[i], values[i + step]);
-      }
-      StoreElement(core.ub(), out.ByteAt(repeat, result * kSize), values[0], undefined);
-    }
-  }
-}
-
-inline constexpr auto kSum = [](auto a, auto b) { return a + b; };
-inline constexpr auto kMaximum = [](auto a, auto b) { return Larger(a, b); };
-
-}  // namespace mco::emulator
+#include "ascendc/lanes.h"
 
 namespace AscendC {
 
-// The vendor's default order also writes each maximum's index, which no kernel here wants.
-enum class ReduceOrder { ORDER_ONLY_VALUE };
+enum class ReduceType { SUM, MAX, MIN };
+enum class ReduceOrder { ORDER_VALUE_INDEX, ORDER_INDEX_VALUE, ORDER_ONLY_VALUE, ORDER_ONLY_INDEX };
 
-template <class T>
-void WholeReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t mask, int64_t repeats,
-                    int64_t dst_stride, int64_t block_stride, int64_t repeat_stride,
-                    emu::Site site = emu::Here()) {
-  emu::ReduceGroups({"WholeReduceSum", site}, emu::kRepeatBytes / sizeof(T), emu::kSum, dst, dst_stride,
-                    emu::Strided(src, block_stride, repeat_stride), {mask, repeats});
+}  // namespace AscendC
+
+namespace mco::emulator {
+
+enum class Group { kPair, kBlock, kRepeat };
+
+struct Reduction {
+  const char* name;
+  AscendC::ReduceType type;
+  Site site;
+  AscendC::ReduceOrder order = AscendC::ReduceOrder::ORDER_ONLY_VALUE;
+};
+
+// dst's repeat stride counts the results of one repeat.
+void ReduceGroups(const Reduction& call, Group group, const Extent& extent, Strided dst, Strided src);
+void ReduceTensor(const Reduction& call, const Extent& extent, Strided dst, Strided src, Strided scratch);
+void ReadSum(void* sum, size_t bytes, Site site);
+
+}  // namespace mco::emulator
+
+#define MCO_STRIDES int64_t dst_stride, int64_t block_stride, int64_t repeat_stride
+#define MCO_REDUCE(group, ...)                                                                         \
+  emu::ReduceGroups({__VA_ARGS__}, emu::Group::group, {mask, repeats, kSetMask}, {dst, 1, dst_stride}, \
+                    {src, block_stride, repeat_stride})
+
+// The older names. Those for blocks and pairs take the repeats before the mask.
+#define MCO_REDUCE_PARTS(Name, type, group)                                                        \
+  template <class T, bool kSetMask = true>                                                         \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t repeats, emu::Mask mask, \
+            MCO_STRIDES, emu::Site site = emu::Here()) {                                           \
+    MCO_REDUCE(group, #Name, ReduceType::type, site);                                              \
+  }
+
+#define MCO_EXTREME_OF_REPEATS(Name, type)                                                                   \
+  template <class T, bool kSetMask = true>                                                                   \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, emu::Mask mask, int64_t repeats,           \
+            MCO_STRIDES, ReduceOrder order = ReduceOrder::ORDER_VALUE_INDEX, emu::Site site = emu::Here()) { \
+    MCO_REDUCE(kRepeat, #Name, ReduceType::type, site, order);                                               \
+  }
+
+#define MCO_EXTREME_OF_TENSOR(Name, type)                                                                    \
+  template <class T>                                                                                         \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& scratch,             \
+            int64_t count, bool index = false, emu::Site site = emu::Here()) {                               \
+    const ReduceOrder order = index ? ReduceOrder::ORDER_VALUE_INDEX : ReduceOrder::ORDER_ONLY_VALUE;        \
+    emu::ReduceTensor({#Name, ReduceType::type, site, order}, emu::Extent::Counted(count), dst, src,         \
+                      scratch);                                                                              \
+  }                                                                                                          \
+  template <class T>                                                                                         \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& scratch,             \
+            emu::Mask mask, int64_t repeats, int64_t repeat_stride, bool index = false,                      \
+            emu::Site site = emu::Here()) {                                                                  \
+    const ReduceOrder order = index ? ReduceOrder::ORDER_VALUE_INDEX : ReduceOrder::ORDER_ONLY_VALUE;        \
+    emu::ReduceTensor({#Name, ReduceType::type, site, order}, {mask, repeats}, dst, {src, 1, repeat_stride}, \
+                      scratch);                                                                              \
+  }
+
+namespace AscendC {
+
+template <ReduceType kType, class T, class U, bool kSetMask = true>
+void ReducePairElem(const LocalTensor<T>& dst, const LocalTensor<U>& src, emu::Mask mask, int64_t repeats,
+                    MCO_STRIDES, emu::Site site = emu::Here()) {
+  static_assert(kType == ReduceType::SUM, "the chip only adds pairs");
+  MCO_REDUCE(kPair, "ReducePairElem", kType, site);
+}
+
+template <ReduceType kType, class T, class U, bool kSetMask = true>
+void ReduceDataBlock(const LocalTensor<T>& dst, const LocalTensor<U>& src, emu::Mask mask, int64_t repeats,
+                     MCO_STRIDES, emu::Site site = emu::Here()) {
+  MCO_REDUCE(kBlock, "ReduceDataBlock", kType, site);
+}
+
+template <ReduceType kType, class T, class U, bool kSetMask = true>
+void ReduceRepeat(const LocalTensor<T>& dst, const LocalTensor<U>& src, emu::Mask mask, int64_t repeats,
+                  MCO_STRIDES, ReduceOrder order = ReduceOrder::ORDER_VALUE_INDEX,
+                  emu::Site site = emu::Here()) {
+  MCO_REDUCE(kRepeat, "ReduceRepeat", kType, site,
+             kType == ReduceType::SUM ? ReduceOrder::ORDER_ONLY_VALUE : order);
+}
+
+template <class T, bool kSetMask = true>
+void WholeReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, emu::Mask mask, int64_t repeats,
+                    MCO_STRIDES, emu::Site site = emu::Here()) {
+  MCO_REDUCE(kRepeat, "WholeReduceSum", ReduceType::SUM, site);
+}
+
+MCO_EXTREME_OF_REPEATS(WholeReduceMax, MAX)
+MCO_EXTREME_OF_REPEATS(WholeReduceMin, MIN)
+MCO_REDUCE_PARTS(PairReduceSum, SUM, kPair)
+MCO_REDUCE_PARTS(BlockReduceSum, SUM, kBlock)
+MCO_REDUCE_PARTS(BlockReduceMax, MAX, kBlock)
+MCO_REDUCE_PARTS(BlockReduceMin, MIN, kBlock)
+MCO_EXTREME_OF_TENSOR(ReduceMax, MAX)
+MCO_EXTREME_OF_TENSOR(ReduceMin, MIN)
+
+template <class T, bool kSetMask = true>
+void ReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& scratch,
+               int64_t count, emu::Site site = emu::Here()) {
+  emu::ReduceTensor({"ReduceSum", ReduceType::SUM, site}, emu::Extent::Counted(count, kSetMask), dst, src,
+                    scratch);
 }
 
 template <class T>
-void WholeReduceMax(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t mask, int64_t repeats,
-                    int64_t dst_stride, int64_t block_stride, int64_t repeat_stride, ReduceOrder,
-                    emu::Site site = emu::Here()) {
-  emu::ReduceGroups({"WholeReduceMax", site}, emu::kRepeatBytes / sizeof(T), emu::kMaximum, dst, dst_stride,
-                    emu::Strided(src, block_stride, repeat_stride), {mask, repeats});
+void ReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& scratch,
+               emu::Mask mask, int64_t repeats, int64_t repeat_stride, emu::Site site = emu::Here()) {
+  emu::ReduceTensor({"ReduceSum", ReduceType::SUM, site}, {mask, repeats}, dst, {src, 1, repeat_stride},
+                    scratch);
 }
 
-// These two take the repeats before the mask.
+// The result of the last ReduceSum by count.
 template <class T>
-void BlockReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t repeats, int64_t mask,
-                    int64_t dst_stride, int64_t block_stride, int64_t repeat_stride,
-                    emu::Site site = emu::Here()) {
-  emu::ReduceGroups({"BlockReduceSum", site}, emu::kBlockBytes / sizeof(T), emu::kSum, dst, dst_stride,
-                    emu::Strided(src, block_stride, repeat_stride), {mask, repeats});
+T GetReduceRepeatSumSpr(emu::Site site = emu::Here()) {
+  T sum;
+  emu::ReadSum(&sum, sizeof(sum), site);
+  return sum;
 }
 
 template <class T>
-void BlockReduceMax(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t repeats, int64_t mask,
-                    int64_t dst_stride, int64_t block_stride, int64_t repeat_stride,
-                    emu::Site site = emu::Here()) {
-  emu::ReduceGroups({"BlockReduceMax", site}, emu::kBlockBytes / sizeof(T), emu::kMaximum, dst, dst_stride,
-                    emu::Strided(src, block_stride, repeat_stride), {mask, repeats});
+T GetAccVal(emu::Site site = emu::Here()) {
+  return GetReduceRepeatSumSpr<T>(site);
 }
 
 }  // namespace AscendC
+
+#undef MCO_STRIDES
+#undef MCO_REDUCE
+#undef MCO_REDUCE_PARTS
+#undef MCO_EXTREME_OF_REPEATS
+#undef MCO_EXTREME_OF_TENSOR

@@ -56,3 +56,5 @@ void SyncAll(emu::Site site = emu::Here()) {
 }
 
 }  // namespace AscendC
+
+#define pipe_barrier(pipe) ::AscendC::PipeBarrier<pipe>()

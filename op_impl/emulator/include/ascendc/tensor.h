@@ -4,88 +4,145 @@
 #include "ascendc/dtypes.h"
 #include "ascendc/language.h"
 
+namespace mco::emulator {
+
+// One element, for the scalar unit. A trace reads 0, unless it was given the tensor in global memory.
+void ReadScalar(LocalAddress at, void* value, int64_t bytes, Site site);
+void ReadScalar(GlobalAddress at, void* value, int64_t bytes, Site site);
+void WriteScalar(LocalAddress at, const void* value, int64_t bytes, Site site);
+
+template <class...>
+constexpr bool kNever = false;
+
+}  // namespace mco::emulator
+
 namespace AscendC {
 
 enum class CacheMode { CACHE_MODE_DISABLE, CACHE_MODE_NORMAL };
+enum class TPosition { GM, VECIN, VECOUT, VECCALC };
+using QuePosition = TPosition;
 
 template <class T>
 class LocalTensor {
  public:
+  using PrimType = T;
+
   LocalTensor() = default;
-  explicit LocalTensor(emu::LocalAddress address) : address_(address) {}
+
+  // At a byte of UB that the kernel picks.
+  LocalTensor(TPosition, uint32_t address, uint32_t count, emu::Site site = emu::Here())
+      : LocalTensor(emu::Core::Current().ub().Place(address, BytesOf(count), site), BytesOf(count)) {}
 
   LocalTensor operator[](uint32_t offset) const {
-    return LocalTensor({address_.byte + int64_t{offset} * kSize, address_.buffer, address_.loan});
+    return {{address_.byte + BytesOf(offset), address_.buffer, address_.loan}, bytes_ - BytesOf(offset)};
   }
 
   template <class U>
   LocalTensor<U> ReinterpretCast() const {
-    return LocalTensor<U>(address_);
+    return {address_, bytes_};
   }
 
-  // 0 in a trace.
   T GetValue(uint32_t index, emu::Site site = emu::Here()) const {
     T value{};
-    if (const uint8_t* at = Touch("GetValue", emu::kRead, index, site)) std::memcpy(&value, at, kSize);
+    emu::ReadScalar((*this)[index].address_, &value, sizeof(T), site);
     return value;
   }
 
   void SetValue(uint32_t index, T value, emu::Site site = emu::Here()) const {
-    if (uint8_t* at = Touch("SetValue", emu::kWrite, index, site)) {
-      std::memcpy(at, &value, kSize);
-      std::memset(emu::Core::Current().ub().undefined((*this)[index].address_.byte), 0, kSize);
-    }
+    emu::WriteScalar((*this)[index].address_, &value, sizeof(T), site);
   }
 
+  uint32_t GetSize() const { return bytes_ * 8 / emu::BitsOf(emu::kDTypeOf<T>); }
+  void SetSize(uint32_t count) { bytes_ = BytesOf(count); }
+  uint64_t GetPhyAddr(uint32_t offset = 0) const { return address_.byte + BytesOf(offset); }
+
   // The emulator's own, not Ascend C.
+  LocalTensor(emu::LocalAddress address, int64_t bytes) : address_(address), bytes_(bytes) {}
   emu::LocalAddress emulated() const { return address_; }
 
  private:
-  static constexpr int64_t kSize = sizeof(T);
-
-  uint8_t* Touch(const char* name, emu::Access access, uint32_t index, emu::Site site) const {
-    emu::Core& core = emu::Core::Current();
-    emu::LocalOperand element{access, (*this)[index].address_, kSize};
-    element.alignment = kSize;
-    return core.Issue({name, site, emu::kScalar, 0, {element}}) ? core.ub().data(element.start.byte)
-                                                                : nullptr;
-  }
+  static int64_t BytesOf(int64_t count) { return emu::BytesOf(emu::kDTypeOf<T>, count); }
 
   emu::LocalAddress address_;
+  int64_t bytes_ = 0;  // only for GetSize: accesses are checked against the buffer
 };
 
-// There is no SetValue: scalar stores go through per-core caches that clobber their neighbours.
 template <class T>
 class GlobalTensor {
  public:
-  // Accesses are checked against the real tensor, so the length adds nothing.
-  void SetGlobalBuffer(T* buffer, uint64_t /*length*/ = 0) {
+  using PrimType = T;
+
+  void SetGlobalBuffer(T* buffer, uint64_t count = 0) {
     address_.byte = reinterpret_cast<uint64_t>(buffer);
+    count_ = count;
   }
 
   void SetL2CacheHint(CacheMode mode) { address_.bypass_l2 = mode == CacheMode::CACHE_MODE_DISABLE; }
 
   GlobalTensor operator[](uint64_t offset) const {
     GlobalTensor moved = *this;
-    moved.address_.byte += offset * sizeof(T);
+    moved.address_.byte += emu::BytesOf(emu::kDTypeOf<T>, offset);
+    moved.count_ -= std::min(offset, count_);
     return moved;
   }
 
-  // 0 in a trace that was not given this tensor's data.
   T GetValue(uint64_t offset, emu::Site site = emu::Here()) const {
-    emu::Core& core = emu::Core::Current();
-    const emu::GlobalAddress element = (*this)[offset].address_;
-    core.Issue({"GetValue", site, emu::kScalar, 0, {}, {{emu::kRead, element, sizeof(T)}}});
     T value{};
-    if (const uint8_t* at = core.grid().memory().data(element.byte)) std::memcpy(&value, at, sizeof(T));
+    emu::ReadScalar((*this)[offset].address_, &value, sizeof(T), site);
     return value;
   }
+
+  void SetValue(uint64_t, T) {
+    static_assert(emu::kNever<T>,
+                  "GlobalTensor::SetValue is not emulated. It goes through a cache line of each "
+                  "core's own, so cores overwrite each other's results; use DataCopyPad");
+  }
+
+  uint64_t GetSize() const { return count_; }
+  T* GetPhyAddr(uint64_t offset = 0) const { return reinterpret_cast<T*>((*this)[offset].address_.byte); }
 
   // The emulator's own, not Ascend C.
   emu::GlobalAddress emulated() const { return address_; }
 
  private:
   emu::GlobalAddress address_;
+  uint64_t count_ = 0;  // only for GetSize: accesses are checked against the real tensor
+};
+
+enum class Hardware : uint8_t { GM, UB, L1, L0A, L0B, L0C, BIAS, FIXBUF };
+
+// Cuts tensors from UB one after another, for kernels without a TPipe. It does not align them.
+template <Hardware kMemory = Hardware::UB>
+class LocalMemAllocator {
+  static_assert(kMemory == Hardware::UB, "a LocalMemAllocator for the cube's memories is not emulated");
+
+ public:
+  template <class T>
+  LocalTensor<T> Alloc(uint32_t count, emu::Site site = emu::Here()) {
+    const LocalTensor<T> tensor(TPosition::VECCALC, next_, count, site);
+    next_ = tensor.GetPhyAddr(count);
+    return tensor;
+  }
+
+  template <class T, uint32_t kCount>
+  LocalTensor<T> Alloc(emu::Site site = emu::Here()) {
+    return Alloc<T>(kCount, site);
+  }
+
+  template <TPosition, class T>
+  LocalTensor<T> Alloc(uint32_t count, emu::Site site = emu::Here()) {
+    return Alloc<T>(count, site);
+  }
+
+  template <TPosition, class T, uint32_t kCount>
+  LocalTensor<T> Alloc(emu::Site site = emu::Here()) {
+    return Alloc<T>(kCount, site);
+  }
+
+  uint32_t GetCurAddr() const { return next_; }
+
+ private:
+  uint32_t next_ = 0;
 };
 
 }  // namespace AscendC

@@ -74,7 +74,7 @@ class Call:
 
     def expected_grads(self, douts: list[Array]) -> list[Expected]:
         """One for each of `float_inputs`."""
-        launch = self.gradient_launch(douts, [y.value for y in expected(*self.launch())])
+        launch = self.gradient_launch(widened(douts), [y.value for y in expected(*self.launch())])
         if launch is None:
             raise NotImplementedError(f"{self.name} has no gradient kernel, so its spec needs expected_grads")
         return expected(*launch)

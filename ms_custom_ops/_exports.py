@@ -6,6 +6,7 @@ from .layers.rope import RotaryEmbedding as RotaryEmbedding
 from .layers.swiglu import SwiGLU as SwiGLU
 from .ops.attention import attention as attention
 from .ops.cross_entropy import cross_entropy as cross_entropy
+from .ops.linear_cross_entropy import linear_cross_entropy as linear_cross_entropy
 from .ops.linear_swiglu import linear_swiglu as linear_swiglu
 from .ops.rms_norm import add_rms_norm as add_rms_norm
 from .ops.rms_norm import rms_norm as rms_norm

@@ -1,0 +1,138 @@
+// The tokens that count are taken a chunk at a time. A chunk's logits become their own gradient in place,
+// and go into dx and dweight before the next chunk overwrites them.
+#include <cstring>
+#include <numeric>
+
+#include "op_impl/common/cpu/gemm.h"
+#include "op_impl/common/cpu/parallel.h"
+#include "op_impl/common/cpu/scratch.h"
+#include "op_impl/common/cpu/subnormals.h"
+#include "op_impl/cross_entropy/cpu/cross_entropy.h"
+#include "op_impl/cross_entropy/labels.h"
+#include "tiling/linear_cross_entropy_shape.h"
+#include "tiling/plan.h"
+
+namespace mco {
+namespace {
+
+// Each chunk reads the weight twice and its gradient once, which takes this many tokens to pay for.
+constexpr int64_t kLeastChunk = 96, kMostLogits = 32 << 20;
+
+// Any of these may be null. Without `dloss`, each token's is 1.
+struct Wanted {
+  float* losses;
+  const float* dloss;
+  float* dx;
+  float* dweight;
+};
+
+class LinearLoss {
+ public:
+  // x, weight and labels start at input `first`.
+  LinearLoss(const Launch& launch, size_t first, const Wanted& wanted)
+      : options_(launch.attrs),
+        labels_(launch, first + 2),
+        vocabulary_(launch.shapes[first + 1][0]),
+        hidden_(launch.shapes[first + 1][1]),
+        row_bytes_(hidden_ * ElementBytes(launch.dtypes[first])),
+        stride_(WholeCacheLines(vocabulary_) | kCacheLineFloats),  // so that rows share no cache sets
+        x_{launch.inputs[first], ElementOf(launch.dtypes[first]), hidden_, false},
+        weight_{launch.inputs[first + 1], ElementOf(launch.dtypes[first + 1]), hidden_, false},
+        wanted_(wanted) {}
+
+  void Run() const {
+    const FlushSubnormals flush;
+    labels_.WarnIfOutside("linear_cross_entropy", vocabulary_, options_.ignore_index);
+    std::vector<int64_t> tokens;
+    for (int64_t token = 0; token < labels_.count(); ++token) {
+      if (labels_[token] != options_.ignore_index) {
+        tokens.push_back(token);
+        continue;
+      }
+      if (wanted_.losses) wanted_.losses[token] = 0;
+      if (wanted_.dx) std::fill_n(wanted_.dx + token * hidden_, hidden_, 0.0f);
+    }
+    const int64_t count = tokens.size();
+    if (count == 0 && wanted_.dweight) std::fill_n(wanted_.dweight, vocabulary_ * hidden_, 0.0f);
+    if (count == 0) return;
+
+    const int64_t most =
+        Clamp(RoundDown(kMostLogits / stride_, gemm::kColumnStep), kLeastChunk, gemm::kBlockColumns);
+    const int64_t chunk = std::min(count, RoundUp(DivideUp(count, DivideUp(count, most)), gemm::kColumnStep));
+    const Scratch logits(chunk * stride_), x(chunk * hidden_), dx(chunk * hidden_);
+    for (int64_t done = 0; done < count; done += chunk) {
+      RunChunk(&tokens[done], std::min(chunk, count - done), done == 0, x.data(), logits.data(), dx.data());
+    }
+  }
+
+ private:
+  void RunChunk(const int64_t* tokens, int64_t count, bool is_first, void* rows, float* logits,
+                float* dx) const {
+    for (int64_t i = 0; i < count && row_bytes_ > 0; ++i) {
+      std::memcpy(static_cast<char*>(rows) + i * row_bytes_,
+                  static_cast<const char*>(x_.data) + tokens[i] * row_bytes_, row_bytes_);
+    }
+    const Matrix x{rows, x_.element, hidden_, false}, dlogits{logits, Element::kFloat, stride_, false};
+    Gemm({vocabulary_, count, hidden_, {weight_}, x.Transposed()},
+         StoreTo({logits, Element::kFloat, stride_, true}));
+
+    ParallelRanges(count, 2 * stride_ * sizeof(float), 1, [&](auto isa, int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        float* row = logits + i * stride_;
+        const Token token{options_, Element::kFloat, row, vocabulary_, labels_[tokens[i]]};
+        const TokenLoss result = CrossEntropyRow<isa>(token);
+        if (wanted_.losses) wanted_.losses[tokens[i]] = result.loss;
+        const float dloss = wanted_.dloss ? wanted_.dloss[tokens[i]] : 1;
+        if (wanted_.dx) CrossEntropyGradRow<isa>(token, result.softmax, dloss, row, false);
+      }
+    });
+
+    if (wanted_.dx) {
+      Gemm({count, hidden_, vocabulary_, {dlogits}, weight_}, StoreTo({dx, Element::kFloat, hidden_, false}));
+      for (int64_t i = 0; i < count; ++i)
+        std::copy_n(dx + i * hidden_, hidden_, wanted_.dx + tokens[i] * hidden_);
+    }
+    if (wanted_.dweight) {
+      Gemm({vocabulary_, hidden_, count, {dlogits.Transposed()}, x},
+           is_first ? StoreTo({wanted_.dweight, Element::kFloat, hidden_, false})
+                    : AddTo(wanted_.dweight, hidden_));
+    }
+  }
+
+  const LossOptions options_;
+  const Labels labels_;
+  const int64_t vocabulary_, hidden_, row_bytes_, stride_;
+  const Matrix x_, weight_;
+  const Wanted wanted_;
+};
+
+float* Output(const Launch& launch, size_t index) { return static_cast<float*>(launch.outputs[index]); }
+
+// Null if the weight is frozen.
+float* WeightGradient(const Launch& launch, size_t index) {
+  if (!launch.attrs.Flag("frozen")) return Output(launch, index);
+  *Output(launch, index) = 0;
+  return nullptr;
+}
+
+void Forward(const Launch& launch) {
+  LinearLoss(launch, 0, {Output(launch, 0), nullptr, nullptr, nullptr}).Run();
+}
+
+void Backward(const Launch& launch) {
+  const float* dloss = static_cast<const float*>(launch.inputs[0]);
+  LinearLoss(launch, 1, {nullptr, dloss, Output(launch, 0), WeightGradient(launch, 1)}).Run();
+}
+
+void Sum(const Launch& launch) {
+  std::vector<float> losses(ElementCount(launch.shapes[2]));
+  LinearLoss(launch, 0, {losses.data(), nullptr, Output(launch, 1), WeightGradient(launch, 2)}).Run();
+  *Output(launch, 0) = static_cast<float>(std::accumulate(losses.begin(), losses.end(), 0.0));
+}
+
+}  // namespace
+}  // namespace mco
+
+MCO_OPERATOR(LinearCrossEntropy, 1, mco::Forward)
+MCO_OPERATOR(LinearCrossEntropyGrad, 2, mco::Backward)
+MCO_OPERATOR(LinearCrossEntropySum, 3, mco::Sum)

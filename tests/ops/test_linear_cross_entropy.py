@@ -1,0 +1,102 @@
+"""Kinds of fault that other fused losses have shipped. The values are float64 arithmetic."""
+
+import re
+
+import mindspore as ms
+import numpy as np
+import pytest
+
+import ms_custom_ops as mco
+from ms_custom_ops.backends import library
+from ms_custom_ops.ops import linear_cross_entropy_chunks
+from ms_custom_ops.specs.linear_cross_entropy import linear_cross_entropy_call
+
+from .checks import assert_close, assert_within, check, tensor
+
+
+def loss_and_grads(x, weight, labels, backend, dtype="float32", **options):
+    def loss(x, weight):
+        return mco.linear_cross_entropy(x, weight, tensor(labels, "int32"), backend=backend, **options)
+
+    y, grads = ms.value_and_grad(loss, (0, 1))(tensor(x, dtype), tensor(weight, dtype))
+    return y, *grads
+
+
+def test_the_weights_gradient_is_summed_in_float32(backend, monkeypatch):
+    """Over 256 chunks on a CPU, after which a bfloat16 sum would stall."""
+    rows = 2**17
+    monkeypatch.setattr(linear_cross_entropy_chunks, "MOST_LOGITS", rows // 2)
+    y, _, dweight = loss_and_grads(
+        np.ones((rows, 1)), [[0], [0]], [0] * rows, backend, "bfloat16", reduction="sum"
+    )
+    assert y.item() == pytest.approx(rows * np.log(2), rel=1e-3 if backend == "reference" else 1e-4)
+    assert_close(dweight, [[-rows / 2], [rows / 2]])
+
+
+class Tied(ms.nn.Cell):
+    def __init__(self, backend):
+        super().__init__()
+        self.table, self.backend = ms.Parameter(tensor([[1, 0], [0, 1], [1, 1]])), backend
+
+    def construct(self, ids, labels):
+        return mco.linear_cross_entropy(
+            ms.ops.gather(self.table, ids, 0), self.table, labels, backend=self.backend
+        )
+
+
+def test_a_tied_weight_gets_both_gradients(backend, mode):
+    net = Tied(backend)
+    y, (grad,) = ms.value_and_grad(net, None, net.trainable_params())(
+        tensor([0], "int32"), tensor([1], "int32")
+    )
+    assert_close(y, 1.861995, 1e-5)
+    assert_close(grad, [[1.266956, -0.422319], [-0.844638, 0], [0.422319, 0]], 1e-5)
+
+
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+def test_a_frozen_weight(reduction, device, mode):
+    call = linear_cross_entropy_call([5, 8], 11, "float32", reduction=reduction)
+    x, weight, labels = call.tensors()
+    frozen = ms.Parameter(weight, requires_grad=False)
+
+    def loss(x):
+        return mco.linear_cross_entropy(x, frozen, labels, reduction=reduction, backend=device)
+
+    expected = call.expected_grads([np.ones(call.result_shapes()[0])])
+    assert_within([ms.grad(loss)(x).asnumpy()], expected[:1], device)
+
+
+def test_ignored_tokens_are_not_read(backend):
+    y, dx, dweight = loss_and_grads([[np.nan], [0]], [[1], [3]], [-100, 0], backend)
+    assert_close(y, 0.693147)
+    assert_close(dx, [[0], [1]])
+    assert_close(dweight, [[0], [0]])
+
+
+def test_with_every_label_ignored_the_mean_is_zero(backend):
+    assert not any(y.asnumpy().any() for y in loss_and_grads([[1], [2]], [[1], [3]], [-100, -100], backend))
+
+
+def test_a_label_outside_the_vocabulary_makes_that_token_nan(backend):
+    y, dx, _ = loss_and_grads([[0], [0]], [[1], [3]], [2, 0], backend, reduction="none")
+    assert_close(y, [np.nan, 0.693147])
+    assert_close(dx, [[np.nan], [1]])
+
+
+def test_uneven_chunks(fused, mode, monkeypatch):
+    monkeypatch.setattr(linear_cross_entropy_chunks, "MOST_LOGITS", 3 * 19)
+    check(linear_cross_entropy_call([7, 8], 19, "float32", reduction="none"), fused)
+
+
+def test_the_callers_floating_point_mode_is_kept():
+    library.load("cpu").run(*linear_cross_entropy_call([3, 8], 5, "float32").launch())
+    assert np.float32(1e-30) * np.float32(1e-10) > 0
+
+
+def test_a_transposed_weight_is_refused(mode):
+    class Net(ms.nn.Cell):
+        def construct(self, x, weight, labels):
+            return mco.linear_cross_entropy(x, weight, labels)
+
+    with pytest.raises(ValueError, match=re.escape("weight has shape [2, 5], but needs [2, 2], that is [V,")):
+        Net()(tensor(np.ones((3, 2))), tensor(np.ones((2, 5))), tensor([0] * 3, "int32"))

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..backends.primitive import Bprop
@@ -34,9 +33,16 @@ def linear_cross_entropy(
     if reduction == "none" or not needs_grad(x):
         losses = launch("linear_cross_entropy", backend, attrs, x, weight, labels)
     else:
-        frozen = isinstance(weight, ms.Parameter) and not weight.requires_grad
+        frozen = not needs_grad(weight)
         losses = launch("linear_cross_entropy_sum", backend, (*attrs, frozen), x, weight, labels)[0]
     return reduce(losses, labels, attrs[0], reduction)
+
+
+def training_loss(
+    x: Tensor, weight: Tensor, labels: Tensor, *, frozen: bool, backend: str | None = None
+) -> Tensor:
+    """The "sum", for a cell that knows whether its weight is frozen, which a graph does not. It is not public."""
+    return launch("linear_cross_entropy_sum", backend, (-100, 0.0, 0.0, frozen), x, weight, labels)[0].sum()
 
 
 def _make_bprop(backend: str, ignore_index: int, smoothing: float, softcap: float) -> Bprop:

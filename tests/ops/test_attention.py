@@ -52,8 +52,9 @@ def test_known_values(case, backend):
     y, grads = ms.value_and_grad(attend, (0, 1, 2))(
         *[tensor(x).reshape(1, -1, 1, 1) for x in inputs.values()]
     )
+    bound = (2e-5 if backend == "reference" else 2e-6) * max(v for v in inputs["v"] if v < np.inf)
     for actual, values in zip([y, *grads], expected, strict=True):
-        assert_close(actual.reshape(-1), values, 1e-4 if backend == "reference" else 5e-6)
+        assert_close(actual.reshape(-1), values, bound)
 
 
 @pytest.mark.parametrize(

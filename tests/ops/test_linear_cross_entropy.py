@@ -9,7 +9,9 @@ import pytest
 import ms_custom_ops as mco
 from ms_custom_ops.backends import library
 from ms_custom_ops.ops import linear_cross_entropy_chunks
+from ms_custom_ops.ops.linear_cross_entropy import training_loss
 from ms_custom_ops.specs.linear_cross_entropy import linear_cross_entropy_call
+from ms_custom_ops.verify.calls import as_arrays
 
 from .checks import assert_close, assert_within, check, tensor
 
@@ -53,17 +55,15 @@ def test_a_tied_weight_gets_both_gradients(backend, mode):
     assert_close(grad, [[1.266956, -0.422319], [-0.844638, 0], [0.422319, 0]], 1e-5)
 
 
-@pytest.mark.parametrize("reduction", ["mean", "none"])
-def test_a_frozen_weight(reduction, device, mode):
-    call = linear_cross_entropy_call([5, 8], 11, "float32", reduction=reduction)
-    x, weight, labels = call.tensors()
-    frozen = ms.Parameter(weight, requires_grad=False)
+@pytest.mark.parametrize("wanted", [(0,), (0, 1)])
+def test_a_weight_that_is_said_to_be_frozen(wanted, device, mode):
+    call = linear_cross_entropy_call([5, 8], 11, "float32", reduction="sum")
 
-    def loss(x):
-        return mco.linear_cross_entropy(x, frozen, labels, reduction=reduction, backend=device)
+    def loss(x, weight, labels):
+        return training_loss(x, weight, labels, frozen=True, backend=device)
 
-    expected = call.expected_grads([np.ones(call.result_shapes()[0])])
-    assert_within([ms.grad(loss)(x).asnumpy()], expected[:1], device)
+    expected = call.expected_grads([np.ones(())])
+    assert_within(as_arrays(ms.grad(loss, wanted)(*call.tensors())), expected[: len(wanted)], device)
 
 
 def test_ignored_tokens_are_not_read(backend):

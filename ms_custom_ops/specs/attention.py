@@ -243,8 +243,6 @@ def _row(row: Row) -> Call:
     return attention_call(1, (queries, row.tokens), *_HEADS[row.model], row.dtype)
 
 
-_STUDIES = {("SmolLM2", 1024): ("memory", "scaling")}
-
 SPEC = Spec(
     kernels={
         "attention": Kernel(attention),
@@ -287,7 +285,7 @@ SPEC = Spec(
                 backward=True,
                 peers=("torch",),
                 default=True,
-                studies=_STUDIES.get((model, tokens), ()),
+                studies=("growth",) if (model, tokens) == ("SmolLM2", 1024) else (),
             )
             for model in _HEADS
             for tokens in (1024, 4096)

@@ -1,17 +1,18 @@
 """The RotaryEmbedding layer: RoPE with its tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
-from ..ops.rope import layout_code, rope_qk
+from ..ops.rope import layout_code, rope, rope_qk
 from ..ops.staging import Staged, is_empty
 from .base import OwnPrecision
 from .rotary_config import rotary_arguments
-from .scaling import frequencies
+from .rotary_rows import RotaryRows
+from .scaling import Frequencies, frequencies
 from .settings import Settings, read_config
 
 MAX_HEAD_DIM = 2**16
@@ -26,7 +27,11 @@ class RotaryEmbedding(OwnPrecision):
 
     The dynamic and longrope types depend on the largest position in a call. They keep no tables and no
     state, and compute the rows of each call, so positions may go past `max_positions`.
+
+    With `sections`, the counts of pairs that follow time, height and width, positions may be [3, B, S].
     """
+
+    sections: tuple[int, ...] | None = None  # also for layers that were pickled without it
 
     def __init__(
         self,
@@ -37,14 +42,19 @@ class RotaryEmbedding(OwnPrecision):
         rotary_dim: int | None = None,
         scaling: Mapping[str, Any] | None = None,
         interleaved: bool = False,
+        sections: Sequence[int] | None = None,
+        interleaved_sections: bool = False,
         layout: str = "BSHD",
         backend: str | None = None,
     ) -> None:
         super().__init__(backend)
         sizes = {"head_dim": head_dim, "max_positions": max_positions, "rotary_dim": rotary_dim}
-        given = Settings(
-            {**sizes, "base": base, "scaling": scaling, "interleaved": interleaved}, "RotaryEmbedding"
-        )
+        pairs = {
+            "interleaved": interleaved,
+            "sections": sections,
+            "interleaved_sections": interleaved_sections,
+        }
+        given = Settings({**sizes, **pairs, "base": base, "scaling": scaling}, "RotaryEmbedding")
         layout_code("RotaryEmbedding", layout)
         self.layout, self.interleaved = layout, given.flag("interleaved", False)
         self.head_dim, self.max_positions = (
@@ -61,18 +71,30 @@ class RotaryEmbedding(OwnPrecision):
             raise given.error("base", f"to equal rope_theta in scaling, {scaling['rope_theta']}")
 
         rule = frequencies(self.rotary_dim, given.number("base"), self.max_positions, scaling)
-        self._amplitude, self._trained, self._growth = rule.amplitude, rule.trained, rule.growth
+        self._trained, self._growth = rule.trained, rule.growth
         self._sequence_axis = layout.replace("T", "S").index("S")
         if rule.trained is None:
-            self.cos, self.sin = self._tables(rule.values)
+            self.cos, self.sin = self._tables(rule)
         else:
-            long_values = rule.values if rule.long_values is None else rule.long_values
-            self._short, self._long = (
-                Tensor(self._per_channel(rule.values)),
-                Tensor(self._per_channel(long_values)),
+            self.rows = RotaryRows(rule, self.interleaved)
+        if "sections" in given:
+            self.sections = given.counts("sections", 3)
+            follows = np.float32(_axis_of_each_pair(given, self.rotary_dim // 2) == np.arange(3)[:, None])
+            self._follows = Tensor(
+                self._per_channel(follows, 0 * follows if rule.trained is None else follows)
             )
-            # Multiplying the base by r^(R / (R - 2)) multiplies the frequencies by these powers of r.
-            self._powers = Tensor(self._per_channel(np.linspace(0, -1, len(rule.values))))
+        elif given.flag("interleaved_sections", False):
+            raise given.error("sections", "three counts, since interleaved_sections is set")
+
+    def __setstate__(self, state: Any) -> None:
+        super().__setstate__(state)
+        if "_short" in vars(self):  # pickled when the rows were computed in float64
+            pairs = slice(0, None, 2) if self.interleaved else slice(self.rotary_dim // 2)
+            short, long, _ = (
+                vars(self).pop(name).asnumpy()[pairs] for name in ("_short", "_long", "_powers")
+            )
+            rule = Frequencies(short, self._amplitude, self._trained, long, self._growth)
+            self.rows = RotaryRows(rule, self.interleaved)
 
     @classmethod
     def from_config(
@@ -82,53 +104,90 @@ class RotaryEmbedding(OwnPrecision):
 
         `overrides` replace the constructor's arguments. `layer_type` chooses among a config's several RoPEs.
         """
-        arguments = rotary_arguments(read_config(config), layer_type)
+        arguments = rotary_arguments(read_config(config), layer_type, overrides)
         if arguments["rotary_dim"] == arguments["head_dim"]:
             arguments["rotary_dim"] = None
         return cls(**{**arguments, **overrides})
 
-    def _per_channel(self, per_pair: np.ndarray) -> np.ndarray:
-        return np.repeat(per_pair, 2, -1) if self.interleaved else np.concatenate((per_pair, per_pair), -1)
+    def _per_channel(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """From values for the first and for the second channel of each pair."""
+        return np.stack((first, second), -1 if self.interleaved else -2).reshape(len(first), -1)
 
-    def _tables(self, per_pair: np.ndarray) -> list[Tensor]:
+    def _tables(self, rule: Frequencies) -> list[Tensor]:
         if self.max_positions * self.rotary_dim > MAX_TABLE_ELEMENTS:
             raise ValueError(
                 f"RotaryEmbedding: {self.max_positions} positions of {self.rotary_dim} channels "
                 f"pass the limit of {MAX_TABLE_ELEMENTS} for a table. "
                 "Lower max_positions (max_position_embeddings in a config)."
             )
-        angles = np.outer(np.arange(self.max_positions), per_pair)
-        halves = [(self._amplitude * wave(angles)).astype(np.float32) for wave in (np.cos, np.sin)]
-        return [Tensor(self._per_channel(half)) for half in halves]
+        angles = np.outer(np.arange(self.max_positions), rule.values)
+        halves = [(rule.amplitude * wave(angles)).astype(np.float32) for wave in (np.cos, np.sin)]
+        return [Tensor(self._per_channel(half, half)) for half in halves]
 
     def construct(self, q: Tensor, k: Tensor, positions: Tensor | None = None) -> tuple[Tensor, Tensor]:
         limit = self.max_positions if positions is None and self._trained is None else None
         _check(self.layout, self.head_dim, limit, q)
         if positions is None:
             positions = count_up(q.shape[self._sequence_axis])
-        if self._trained is None:
+        per_axis = _has_axes(self.layout, self.sections is not None, positions)
+        if self._trained is None and not per_axis:
             cos, sin = self.cos, self.sin
         else:
-            cos, sin = self._rows(positions)
+            cos, sin = self._rows_of(positions, per_axis)
             positions = None
         return rope_qk(
             q, k, cos, sin, positions, layout=self.layout, interleaved=self.interleaved, backend=self.backend
         )
 
-    def _rows(self, positions: Tensor) -> tuple[Tensor, Tensor]:
-        """cos and sin for each token, under a type that depends on the length."""
+    def _rows_of(self, positions: Tensor, per_axis: bool) -> tuple[Tensor, Tensor]:
+        """cos and sin for each token."""
+        shape = (positions.shape[1:] if per_axis else positions.shape) + (self.rotary_dim,)
         if is_empty(positions):
-            nothing = ops.zeros((*positions.shape, self.rotary_dim), ms.float32)
+            nothing = ops.zeros(shape, ms.float32)
             return nothing, nothing
-        positions = ops.cast(positions, ms.float64)
-        excess = ops.relu(ops.amax(positions) + 1 - self._trained)
-        if self._growth:
-            per_channel = self._short * ops.pow(excess * self._growth / self._trained + 1, self._powers)
+        if not per_axis:
+            return self.rows(positions)
+        flat = positions.reshape(-1)
+        follows = ops.tile(self._follows, (1, flat.shape[0] // 3)).reshape(-1, 1, self.rotary_dim)
+        if self._trained is None:
+            # With one table as both cos and sin, the kernel turns a pair (1, 0) into two copies of its entry.
+            # So it does the lookup, and treats a position outside the table as it always does.
+            cos = rope(
+                follows,
+                self.cos,
+                self.cos,
+                flat,
+                layout="THD",
+                interleaved=self.interleaved,
+                backend=self.backend,
+            )
+            sin = rope(
+                follows,
+                self.sin,
+                self.sin,
+                flat,
+                layout="THD",
+                interleaved=self.interleaved,
+                backend=self.backend,
+            )
         else:
-            per_channel = self._short + ops.sign(excess) * (self._long - self._short)
-        angles = ops.expand_dims(positions, -1) * per_channel
-        cos, sin = ops.cos(angles) * self._amplitude, ops.sin(angles) * self._amplitude
-        return ops.cast(cos, ms.float32), ops.cast(sin, ms.float32)
+            cos, sin = self.rows(flat.reshape(-1, 1))
+            cos, sin = cos * follows, sin * follows
+        return _sum_of_axes(cos, shape), _sum_of_axes(sin, shape)
+
+
+def _sum_of_axes(rows: Tensor, shape: tuple[int, ...]) -> Tensor:
+    time, height, width = ops.Split(0, 3)(rows)
+    return ops.stop_gradient((time + height + width).reshape(shape))
+
+
+def _axis_of_each_pair(given: Settings, pairs: int) -> np.ndarray:
+    sections, pair = np.array(given.counts("sections", 3)), np.arange(pairs)
+    if given.flag("interleaved_sections", False):  # the axes take turns, and time takes what is left
+        return np.where(pair // 3 < sections[pair % 3], pair % 3, 0)
+    if sections.sum() != pairs:
+        raise given.error("sections", f"to add up to the {pairs} rotated pairs")
+    return np.repeat(np.arange(3), sections)
 
 
 def count_up(length: int) -> Tensor:
@@ -158,4 +217,36 @@ _check = Staged(
         args[0], args[1], args[2], args[3].shape if isinstance(args[3], Tensor) else None
     ),
     lambda *args: _check_shape(args[0]["value"], args[1]["value"], args[2]["value"], args[3]["shape"]),
+)
+
+
+def _check_positions(layout: str, has_sections: bool, shape: Any, dtype: Any) -> bool:
+    """Whether positions has a leading axis for time, height and width."""
+    if dtype not in (ms.int32, ms.int64):
+        found = "is no tensor" if dtype is None else f"has dtype {str(dtype).lower()}"
+        raise TypeError(
+            f"RotaryEmbedding: positions {found}, but needs to be a mindspore.Tensor of int32 or int64"
+        )
+    rank, forms = (1, "[T]") if layout == "THD" else (2, "[S] or [B, S]")
+    if -2 in shape or 1 <= len(shape) <= rank:
+        return False
+    if has_sections and len(shape) == rank + 1 and shape[0] in (3, -1):
+        return True
+    raise ValueError(
+        f"RotaryEmbedding: positions has shape {list(shape)}, but needs {forms}; "
+        "a layer with sections also takes a further leading axis of 3"
+    )
+
+
+_has_axes = Staged(
+    "check_rotary_positions",
+    lambda layout, has_sections, x: _check_positions(
+        layout, has_sections, *((x.shape, x.dtype) if isinstance(x, Tensor) else (None, None))
+    ),
+    lambda layout, has_sections, x: _check_positions(
+        layout["value"],
+        has_sections["value"],
+        x["shape"],
+        x["dtype"].element_type() if isinstance(x["dtype"], ms.dtype.TensorType) else None,
+    ),
 )

@@ -1,6 +1,7 @@
 """RoPE's frequencies under each scaling type, in float64. The types and keys are those of transformers."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -37,7 +38,11 @@ def frequencies(rotary_dim: int, base: float, max_positions: int, scaling: Mappi
     if kind == "yarn" and "factor" not in scaling:  # here, and only here, null means something
         keys.get("factor")
     values = base ** (-np.arange(0, rotary_dim, 2) / rotary_dim)
-    return _TYPES[kind](_Unscaled(values, base, max_positions), keys)
+    rule = _TYPES[kind](_Unscaled(values, base, max_positions), keys)
+    used = keys.read | {"rope_type", "type", "rope_theta"}
+    if unused := [key for key in scaling if key in keys and key not in used]:
+        warnings.warn(f"{keys.source} does not use {', '.join(unused)}", stacklevel=3)
+    return rule
 
 
 def scaling_type(scaling: Mapping[str, Any]) -> str:
@@ -47,6 +52,11 @@ def scaling_type(scaling: Mapping[str, Any]) -> str:
     if kind not in _TYPES or (key not in keys and "factor" in keys):
         raise keys.error(key, f"one of: {', '.join(_TYPES)}")
     return kind
+
+
+def base_powers(pairs: int) -> np.ndarray:
+    """Multiplying the base by r^(R / (R - 2)) multiplies the frequencies by these powers of r."""
+    return np.linspace(0, -1, pairs)
 
 
 def _default(plain: _Unscaled, _keys: Settings) -> Frequencies:
@@ -59,6 +69,10 @@ def _linear(plain: _Unscaled, keys: Settings) -> Frequencies:
 
 def _dynamic(plain: _Unscaled, keys: Settings) -> Frequencies:
     return Frequencies(plain.values, trained=plain.max_positions, growth=keys.number("factor"))
+
+
+def _ntk_alpha(plain: _Unscaled, keys: Settings) -> Frequencies:
+    return Frequencies(plain.values * keys.number("alpha") ** base_powers(len(plain.values)))
 
 
 def _llama3(plain: _Unscaled, keys: Settings) -> Frequencies:
@@ -113,4 +127,5 @@ _TYPES: dict[str, Callable[[_Unscaled, Settings], Frequencies]] = {
     "llama3": _llama3,
     "longrope": _longrope,
     "proportional": _proportional,
+    "ntk_alpha": _ntk_alpha,
 }

@@ -54,17 +54,23 @@ def read_config(config: Any) -> dict[str, Any]:
 class Settings:
     """Checked values from a mapping. Null is an absent key, and a number or flag may be written as a string.
 
-    A getter without a default requires its key. Errors start with `source`.
+    A getter without a default requires its key. Errors start with `source`. `read` holds the keys asked for.
     """
 
     def __init__(self, values: Mapping[str, Any], source: str) -> None:
         self.source = source
+        self.read: set[str] = set()
+        self._keys = set(values)
         self._values = {key: value for key, value in values.items() if value is not None}
 
     def __contains__(self, key: str) -> bool:
         return key in self._values
 
+    def is_null(self, key: str) -> bool:
+        return key in self._keys and key not in self._values
+
     def get(self, key: str, default: Any = None) -> Any:
+        self.read.add(key)
         value = self._values.get(key, default)
         if value is None:
             raise ValueError(f"{self.source}: the key {key} is missing")
@@ -91,6 +97,13 @@ class Settings:
         if not (least <= value <= limit and value.is_integer()):
             raise self.error(key, f"to be a whole number from {least} up to the limit of {limit}")
         return int(value)
+
+    def counts(self, key: str, length: int, default: tuple[int, ...] | None = None) -> tuple[int, ...]:
+        given = self.get(key, default)
+        values = [_as_float(value) for value in given] if isinstance(given, list | tuple) else []
+        if len(values) != length or not all(value >= 0 and value.is_integer() for value in values):
+            raise self.error(key, f"to be a list of {length} whole numbers")
+        return tuple(map(int, values))
 
     def flag(self, key: str, default: bool) -> bool:
         value = str(self.get(key, default)).strip().lower()

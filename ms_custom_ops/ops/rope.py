@@ -104,7 +104,7 @@ def _table_grads(xs: Any, dys: Any, cos: Tensor, sin: Tensor, positions: Tensor,
 def _leading_channels(x: Tensor, width: int, layout: str) -> Tensor:
     """x[..., :width], also where a graph knows x's rank only from the layout."""
     shape = ops.shape(x)
-    return x.reshape([shape[axis] for axis in range(len(layout))])[..., :width]
+    return x.reshape([shape[axis] for axis in range(_axis(layout, "D") + 1)])[..., :width]
 
 
 def _sum_into_rows(terms: Tensor, rows: Tensor, count: int, layout: str) -> Tensor:

@@ -1,5 +1,6 @@
 """Rotary position embedding, of one tensor or of q and k."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from random import Random
@@ -8,7 +9,21 @@ from typing import Any
 import numpy as np
 
 from ..verify.float64 import RELATIVE, Array, Expected, terms, widened
-from . import DTYPES, Call, Kernel, Launch, Modelled, Option, Profiled, Row, Spec, Tensor, expected, normal
+from . import (
+    DTYPES,
+    Call,
+    Kernel,
+    Launch,
+    Modelled,
+    Option,
+    Profiled,
+    Row,
+    Spec,
+    Target,
+    Tensor,
+    expected,
+    normal,
+)
 from ._llama import MODELS, Model, grid_rows, grid_targets
 from .swiglu import INTERLEAVED, pack, unpack
 
@@ -134,6 +149,48 @@ class RopeQk(Rope):
         return {"built-in": built_in} if backend == "ascend" else {}
 
 
+class MultiAxis(RopeQk):
+    """RotaryEmbedding with Qwen2-VL's sections, of q, k and positions. Its launch leaves out the lookup."""
+
+    SECTIONS, BASE = (16, 24, 24), 1e6
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        from .. import RotaryEmbedding
+        from ..backends import BACKENDS
+
+        sizes = 2 * sum(self.SECTIONS), np.shape(self.inputs[2])[-1], self.BASE
+        layers = {name: RotaryEmbedding(*sizes, sections=self.SECTIONS, backend=name) for name in BACKENDS}
+
+        def turn(q: Any, k: Any, positions: Any, backend: str) -> Any:
+            return layers[backend](q, k, positions)
+
+        return turn
+
+    @property
+    def trained_inputs(self) -> tuple[int, ...]:
+        return (0, 1)
+
+    def launch(self) -> Launch:
+        q, k, positions = self.inputs
+        pairs = sum(self.SECTIONS)
+        angles = np.moveaxis(np.repeat(np.asarray(positions), self.SECTIONS, 0), 0, -1)
+        angles = np.tile(angles * self.BASE ** (-np.arange(pairs) / pairs), 2)
+        tables = [wave(angles).astype(np.float32) for wave in (np.cos, np.sin)]
+        return Launch(self.name, [q, k, *tables, np.zeros(1, np.int32)], (0, False, False, False))
+
+    def in_torch(self, *inputs: Any) -> Any:
+        import torch
+
+        q, k, positions = inputs
+        pairs = sum(self.SECTIONS)
+        angles = positions[..., None] * self.BASE ** (-torch.arange(pairs) / pairs)
+        parts = [part[axis] for axis, part in enumerate(angles.split(self.SECTIONS, -1))]
+        angles = torch.cat(parts * 2, -1)
+        plain = RopeQk([], {"layout": "BSHD", "interleaved": False})
+        return plain.in_torch(q, k, angles.cos().to(q.dtype), angles.sin().to(q.dtype), None)
+
+
 def rope_call(
     batch: int,
     seq: int,
@@ -199,6 +256,17 @@ def _row(row: Row) -> Call:
     return rope_call(1, row.tokens, heads, model.head_dim, row.dtype, table_dtype=row.dtype, **options)
 
 
+def _multi_axis_row(row: Row) -> Call:
+    positions = np.random.default_rng(5).integers(0, row.tokens, (3, 1, row.tokens))
+    return MultiAxis([*_row(row).inputs[:2], positions])
+
+
+def _multi_axis_lookup(x: Tensor) -> list[Launch]:
+    """What RotaryEmbedding launches for cos, and again for sin, before it rotates an x of this BSHD shape."""
+    count = 3 * math.prod(x.shape[:2])
+    return _launches("rope", False, Tensor((count, 1, x.shape[-1]), "float32"), False, "THD", None, True)
+
+
 def _launches(
     kernel: str,
     backward: bool,
@@ -260,13 +328,28 @@ SPEC = Spec(
     },
     random=_random,
     streams=True,
-    rows=list(grid_rows(Row(_row, "rope", peers=_PEERS), list(_FORMS))),
-    targets=grid_targets("RoPE", over_unfused=8, over_compile=2),
+    rows=[
+        *grid_rows(Row(_row, "rope", peers=_PEERS), list(_FORMS)),
+        *(
+            Row(_multi_axis_row, "rope", "3-8B", 2048, dtype, True, "multi-axis")
+            for dtype in ("float32", "bfloat16")
+        ),
+    ],
+    targets=[
+        *grid_targets("RoPE", over_unfused=8, over_compile=2),
+        Target(
+            "Multi-axis RoPE over torch.compile, 2048, fwd+bwd",
+            1.25,
+            "compile",
+            lambda row: row.form == "multi-axis",
+        ),
+    ],
     profiled={
         "rope": Profiled(partial(_launches, "rope", False), _OPTIONS),
         "rope_grad": Profiled(partial(_launches, "rope", True), _OPTIONS),
         "rope_qk": Profiled(partial(_launches, "rope_qk", False), _QK_OPTIONS),
         "rope_qk_grad": Profiled(partial(_launches, "rope_qk", True), _QK_OPTIONS),
+        "rope_multi_axis_lookup": Profiled(_multi_axis_lookup),
     },
     modelled=_modelled,
 )

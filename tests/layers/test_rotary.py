@@ -106,6 +106,39 @@ def test_angles_are_float64(scaling, mode):
     np.testing.assert_allclose(actual, np.concatenate((np.cos(angles), np.sin(angles))), atol=1e-7, rtol=0)
 
 
+@pytest.mark.parametrize("factor", [0.5, 1, 32])
+def test_computed_rows_are_exact_at_long_positions(factor):
+    """Past the trained length the frequencies themselves are computed, and need some 45 bits."""
+    pairs, rng = np.arange(64), np.random.default_rng(0)
+    dynamic = RotaryEmbedding(128, 4096, scaling={"type": "dynamic", "factor": factor})
+    factors = {"short_factor": [1] * 64, "long_factor": list(factor / 8 + pairs / 7), "attention_factor": 1}
+    longrope = RotaryEmbedding(128, 4096, scaling={"type": "longrope", **factors})
+    for length in (4097, 4098, 5000, *rng.integers(5000, 2**20, 6), 2**20):
+        positions = np.array([length - 1, -77, *rng.integers(0, length, 30)])
+        base = 1e4 * (factor * length / 4096 - factor + 1) ** (128 / 126)
+        for layer, speeds in (
+            (dynamic, base ** (-pairs / 64)),
+            (longrope, 1e4 ** (-pairs / 64) / factors["long_factor"]),
+        ):
+            angles = np.outer(positions, speeds)
+            expected = np.concatenate((np.cos(angles), np.sin(angles)), -1)
+            np.testing.assert_allclose(tables(layer, positions)[0], expected, atol=1e-7, rtol=0)
+
+
+def test_a_position_past_int32_is_nan():
+    rows = tables(RotaryEmbedding(8, scaling=LONGROPE), [2**31 - 1, 2**31, -(2**40)])[0]
+    assert np.isfinite(rows[0]).all() and np.isnan(rows[1:]).all()
+
+
+@pytest.mark.parametrize("name", ["default", "dynamic", "longrope"])
+def test_bad_positions_are_named(name, mode):
+    layer, x = RotaryEmbedding(8, scaling=SCALINGS[name]), ms.Tensor(np.ones((1, 1, 1, 8), np.float32))
+    with pytest.raises(TypeError, match="positions has dtype float32"):
+        layer(x, x, ms.Tensor([0.5]))
+    with pytest.raises(ValueError, match=r"positions has shape \[3, 1, 1\]"):
+        layer(x, x, ms.Tensor(np.ones((3, 1, 1), np.int32)))
+
+
 @pytest.mark.parametrize("scaling", [None, SCALINGS["dynamic"]], ids=["table", "computed"])
 @pytest.mark.parametrize(
     ("interleaved", "rotated"),
@@ -142,15 +175,14 @@ BY_LAYER = {
 }
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     ("keys", "overrides", "arguments"),
     [
         ({"head_dim": 4}, {}, {"head_dim": 4}),
         ({"head_dim": None, "rope_scaling": None, "rope_theta": None}, {}, {}),
         ({"model_type": "mixtral"}, {}, {"base": 1e6}),
-        ({"model_type": "llama", **PARTIAL}, {}, {}),
         (PARTIAL, {}, {"rotary_dim": 4}),
-        ({"rope_parameters": {"rope_theta": 500}, "rope_theta": 7}, {}, {"base": 500}),
         (
             {"rope_parameters": {"rope_theta": 500}, "rope_scaling": SCALINGS["linear"]},
             {},
@@ -163,11 +195,17 @@ BY_LAYER = {
         ),
         ({"rope_scaling": SCALINGS["yarn"], L: 64}, {}, {"scaling": {**SCALINGS["yarn"], L: 64}}),
         (
-            {"model_type": "phi3", "rope_scaling": {**LONGROPE, "rope_type": None, "type": "su"}},
+            {"model_type": "phi3", L: 2048, "rope_scaling": {**LONGROPE, "rope_type": None, "type": "su"}},
             {},
             {"scaling": LONGROPE},
         ),
         (BY_LAYER, {"layer_type": "sliding_attention"}, {"base": 7}),
+        ({"model_type": "llama", "rope_interleaved": False, "partial_rotary_factor": 1}, {}, {}),
+        ({"model_type": "novel"}, {"interleaved": True}, {"interleaved": True}),
+        ({"model_type": "mistral"}, {"layer_type": "sliding_attention"}, {}),
+        ({"model_type": "olmo3"}, {}, {"base": 5e5}),
+        ({"model_type": "deepseek_v3", "qk_rope_head_dim": 8, "rope_interleave": None}, {}, {}),
+        ({"layer_rope_theta": None, "rope_theta": 7}, {}, {"base": 7}),
         ({}, {"head_dim": 16, "base": 9}, {"head_dim": 16, "base": 9}),
     ],
 )
@@ -175,6 +213,82 @@ def test_config_rules(keys, overrides, arguments):
     expected = tables(RotaryEmbedding(**{"head_dim": 8, "max_positions": 8192, **arguments}), [3, 900])
     actual = tables(RotaryEmbedding.from_config({**BASE, **keys}, **overrides), [3, 900])
     np.testing.assert_array_equal(actual, expected)
+
+
+PLAIN, ADJACENT = [-1.984111, 1.959901, 2.462378, 4.0198], [-1.14264, 1.922076, 2.959851, 4.0298]
+GEMMA3 = {"model_type": "gemma3_text", "rope_theta": 1e6, "rope_local_base_freq": 1e4}
+GEMMA3["rope_scaling"] = {"rope_type": "linear", "factor": 8}
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(
+    ("keys", "layer_type", "expected"),
+    [
+        ({"model_type": "cohere", "rope_theta": 1e4}, None, ADJACENT),
+        ({"model_type": "deepseek_v3", "qk_rope_head_dim": 4, "rope_interleave": True}, None, ADJACENT),
+        ({"model_type": "gpt_neox", "rotary_pct": 0.5}, None, [-1.14264, 1.922076, 3, 4]),
+        (
+            {"model_type": "gpt_neox", "rotary_pct": 1, "rotary_emb_base": 100},
+            None,
+            [-1.984111, 1.590675, 2.462378, 4.179683],
+        ),
+        (GEMMA3, "sliding_attention", PLAIN),
+        (GEMMA3, "full_attention", [0.618173, 1.9995, 3.101268, 4.00025]),
+        (
+            {"model_type": "hunyuan_v1_dense", "rope_scaling": {"type": "dynamic", "alpha": 10}},
+            None,
+            [-1.984111, 1.995999, 2.462378, 4.001998],
+        ),
+        ({"model_type": "glm"}, None, [-1.14264, 1.922076, 3, 4]),
+    ],
+)
+def test_a_model_gets_its_own_rotation(keys, layer_type, expected, nested):
+    config = {"head_dim": 4, "max_position_embeddings": 2, **keys}
+    config = {"model_type": "llava", "text_config": config} if nested else config
+    x = ms.Tensor([[[[1.0, 2, 3, 4]]]])
+    y, _ = RotaryEmbedding.from_config(config, layer_type=layer_type)(x, x, ms.Tensor([1]))
+    np.testing.assert_allclose(y.asnumpy().ravel(), expected, atol=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message", "arguments"),
+    [
+        ({"model_type": "novel"}, "'novel' is not known.* State interleaved", {}),
+        ({"model_type": "llama", **PARTIAL}, "does not use partial_rotary_factor", {}),
+        ({"model_type": "llama", "rope_parameters": PARTIAL}, "does not use partial_rotary_factor", {}),
+        ({"rope_parameters": {"rope_theta": 500}, "rope_theta": 7}, "does not use rope_theta", {"base": 500}),
+        ({"rotary_pct": 0.5, "rope_interleaved": True}, "does not use rotary_pct, rope_interleaved", {}),
+        (
+            {"no_rope_layers": [1, 0], "attn_config": {"rope_theta": 5}},
+            "no_rope_layers, attn_config.rope",
+            {},
+        ),
+        ({"rope_scaling": {"type": "dynamic", "factor": 1, "alpha": 9}}, "'dynamic' does not use alpha", {}),
+        ({"model_type": "qwen2", "rope_scaling": {"mrope_section": [2, 1, 1]}}, "not use mrope_section", {}),
+        ({"text_config": BASE, "rope_theta": 7}, "does not use rope_theta outside text_config", {}),
+    ],
+)
+def test_nothing_is_passed_over_in_silence(keys, message, arguments):
+    with pytest.warns(UserWarning, match=message):
+        layer = RotaryEmbedding.from_config({**BASE, **keys})
+    np.testing.assert_allclose(
+        tables(layer, [900]), tables(RotaryEmbedding(8, **arguments), [900]), atol=1e-7
+    )
+
+
+@pytest.mark.parametrize(
+    ("keys", "layer_type", "message"),
+    [
+        (GEMMA3, None, "layer_type is None, but needs one of: full_attention, sliding_attention"),
+        (GEMMA3, "local", "layer_type is 'local', but needs one of: full_attention, sliding_attention"),
+        ({"layer_types": ["full_attention"] * 2}, "sliding_attention", "needs one of: full_attention$"),
+        ({"model_type": "cohere2"}, "full_attention", "full_attention layers have no RoPE"),
+    ],
+)
+def test_a_bad_layer_type_is_named(keys, layer_type, message):
+    with pytest.raises(ValueError, match=message):
+        RotaryEmbedding.from_config({**BASE, **keys}, layer_type=layer_type)
 
 
 def test_a_config_may_be_an_object_a_file_or_a_folder(tmp_path):
@@ -210,6 +324,11 @@ def test_yarn_reaches_its_scaled_length():
         ({"partial_rotary_factor": 1.5}, "rotary_dim is 12"),
         ({"hidden_size": None}, "the key hidden_size is missing"),
         ({"max_position_embeddings": 10**9}, "pass the limit of 134217728"),
+        ({"model_type": "nanochat"}, "nanochat rotates in the opposite direction"),
+        ({"model_type": "falcon", "alibi": True}, "does not support this model's alibi"),
+        ({"layer_rope_theta": [1e4, 0, 5e5]}, "layer_rope_theta .* Choose one with base="),
+        ({"rope_scaling": {"mrope_section": [2, 2, 2]}}, "sections is .* to add up to the 4 rotated pairs"),
+        ({"rope_scaling": {"mrope_section": [2, 2]}}, "mrope_section is .* a list of 3 whole numbers"),
         (BY_LAYER, "layer_type is None, but needs one of: full_attention, sliding_attention"),
     ],
 )

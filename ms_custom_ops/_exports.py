@@ -3,6 +3,7 @@
 from .backends.choice import set_backend as set_backend
 from .layers.rms_norm import RMSNorm as RMSNorm
 from .layers.rope import RotaryEmbedding as RotaryEmbedding
+from .layers.swiglu import GeGLU as GeGLU
 from .layers.swiglu import SwiGLU as SwiGLU
 from .ops.attention import attention as attention
 from .ops.cross_entropy import cross_entropy as cross_entropy
@@ -12,6 +13,7 @@ from .ops.rms_norm import add_rms_norm as add_rms_norm
 from .ops.rms_norm import rms_norm as rms_norm
 from .ops.rope import rope as rope
 from .ops.rope import rope_qk as rope_qk
+from .ops.swiglu import geglu as geglu
 from .ops.swiglu import swiglu as swiglu
 from .ops.swiglu import swiglu_packed as swiglu_packed
 from .ops.swiglu_quant import swiglu_quant as swiglu_quant

@@ -1,4 +1,4 @@
-// Tiling of SwiGLU and its gradient.
+// Tiling of the gated operators and their gradients.
 #pragma once
 
 #include "swiglu_shape.h"
@@ -17,8 +17,14 @@ struct Work {
   double cycles;        // of all of them, for each repeat
 };
 
-inline Work Forward() { return {kSwigluInputs, kSwigluScratch, kSwigluOutputs, 7, 10}; }
-inline Work Backward() { return {kSwigluGradInputs, kSwigluGradScratch, kSwigluGradOutputs, 15, 20}; }
+inline Work WorkOf(Activation activation, bool backward) {
+  const bool clamped = activation == Activation::kClamped, gelu = activation == Activation::kGelu;
+  // The instructions that an activation adds to SwiGLU's take one cycle for each repeat.
+  const double more = backward ? (clamped ? 16 : gelu ? 8 : 0) : (clamped ? 4 : gelu ? 3 : 0);
+  if (!backward) return {kSwigluInputs, kSwigluScratch, kSwigluOutputs, 7 + more, 10 + more};
+  return {kSwigluGradInputs, clamped ? kClampedGradScratch : kSwigluGradScratch, kSwigluGradOutputs,
+          15 + more, 20 + more};
+}
 
 inline TileCost CostOf(const SwigluTiling& t, const Work& work, int64_t size) {
   const double moves = t.interleaved ? static_cast<double>(work.outputs) : 0;  // unzipping, and zipping
@@ -88,24 +94,44 @@ inline Plan<SwigluTiling> Make(const SwigluProblem& problem, const std::string& 
 
 }  // namespace swiglu_plan
 
-inline Plan<SwigluTiling> PlanSwiglu(const Shapes& in, const DTypes& dtypes, const Attrs&,
+template <Activation kActivation, bool kBackward>
+Plan<SwigluTiling> PlanGated(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
+                             const Platform& platform) {
+  Plan<SwigluTiling> plan = swiglu_plan::Make(DescribeGated(in, attrs, kBackward), dtypes[0],
+                                              swiglu_plan::WorkOf(kActivation, kBackward), platform);
+  plan.tiling.clamping = ClampingOf(kActivation, attrs);
+  return plan;
+}
+
+// Each serves the packed forms too.
+inline Plan<SwigluTiling> PlanSwiglu(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
                                      const Platform& platform) {
-  return swiglu_plan::Make(DescribeSwiglu(in[0]), dtypes[0], swiglu_plan::Forward(), platform);
+  return PlanGated<Activation::kSilu, false>(in, dtypes, attrs, platform);
 }
 
-inline Plan<SwigluTiling> PlanSwigluGrad(const Shapes& in, const DTypes& dtypes, const Attrs&,
+inline Plan<SwigluTiling> PlanSwigluGrad(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
                                          const Platform& platform) {
-  return swiglu_plan::Make(DescribeSwiglu(in[1]), dtypes[0], swiglu_plan::Backward(), platform);
+  return PlanGated<Activation::kSilu, true>(in, dtypes, attrs, platform);
 }
 
-inline Plan<SwigluTiling> PlanSwigluPacked(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
-                                           const Platform& platform) {
-  return swiglu_plan::Make(DescribeSwigluPacked(in[0], attrs), dtypes[0], swiglu_plan::Forward(), platform);
+inline Plan<SwigluTiling> PlanSwigluClamped(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
+                                            const Platform& platform) {
+  return PlanGated<Activation::kClamped, false>(in, dtypes, attrs, platform);
 }
 
-inline Plan<SwigluTiling> PlanSwigluPackedGrad(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
-                                               const Platform& platform) {
-  return swiglu_plan::Make(DescribeSwigluPacked(in[1], attrs), dtypes[0], swiglu_plan::Backward(), platform);
+inline Plan<SwigluTiling> PlanSwigluClampedGrad(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
+                                                const Platform& platform) {
+  return PlanGated<Activation::kClamped, true>(in, dtypes, attrs, platform);
+}
+
+inline Plan<SwigluTiling> PlanGeglu(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
+                                    const Platform& platform) {
+  return PlanGated<Activation::kGelu, false>(in, dtypes, attrs, platform);
+}
+
+inline Plan<SwigluTiling> PlanGegluGrad(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
+                                        const Platform& platform) {
+  return PlanGated<Activation::kGelu, true>(in, dtypes, attrs, platform);
 }
 
 }  // namespace mco

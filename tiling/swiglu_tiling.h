@@ -1,9 +1,20 @@
-// What tiling/swiglu_plan.h tells the SwiGLU kernels. Plain C++11.
+// What tiling/swiglu_plan.h tells the gated kernels. Plain C++11.
 #pragma once
 
 #include "layout.h"
 
 namespace mco {
+
+// The constants of clamped SwiGLU.
+struct Clamping {
+  float alpha;
+  float limit;       // may be infinite
+  float past_limit;  // the next float
+  float up_offset;
+};
+
+// In GELU's tanh form the sigmoid takes kGeluLinear * g + kGeluCubic * g^3. It is flat from g^2 = 400 on.
+constexpr float kGeluLinear = 1.59576912f, kGeluCubic = 0.0713548163f, kGeluFlatSquare = 400;
 
 // The output, [rows, width], is cut into tiles, numbered row by row and dealt to the cores in turn.
 struct SwigluTiling {
@@ -20,10 +31,12 @@ struct SwigluTiling {
   uint32_t buffers;
   uint32_t interleaved;
   uint32_t bypass_l2;
+  Clamping clamping;
 };
 
 // Planes in each buffer of the input queue, in the float32 scratch, and in each output buffer.
 constexpr uint32_t kSwigluInputs = 2, kSwigluScratch = 3, kSwigluOutputs = 1;
 constexpr uint32_t kSwigluGradInputs = 3, kSwigluGradScratch = 5, kSwigluGradOutputs = 2;
+constexpr uint32_t kClampedGradScratch = kSwigluGradScratch + 1;
 
 }  // namespace mco

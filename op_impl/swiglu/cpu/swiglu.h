@@ -9,6 +9,8 @@ namespace mco {
 
 struct SwigluArgs {
   SwigluProblem problem;
+  Activation activation;
+  Clamping clamping;
   Element element;
   bool stream;
   const void* dy;  // null in the forward pass

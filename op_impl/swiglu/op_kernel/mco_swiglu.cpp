@@ -6,5 +6,5 @@ extern "C" __global__ __aicore__ void mco_swiglu(GM_ADDR gate, GM_ADDR up, GM_AD
   REGISTER_TILING_DEFAULT(mco::SwigluTiling);
   GET_TILING_DATA(plan, tiling);
   AscendC::TPipe pipe;
-  mco::SwigluKernel<DTYPE_GATE>(pipe, gate, up, y, plan).Process();
+  mco::SwigluKernel<DTYPE_GATE, mco::SiluGate>(pipe, gate, up, y, plan).Process();
 }

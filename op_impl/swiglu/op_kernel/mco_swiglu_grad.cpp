@@ -6,5 +6,5 @@ extern "C" __global__ __aicore__ void mco_swiglu_grad(GM_ADDR dy, GM_ADDR gate, 
   REGISTER_TILING_DEFAULT(mco::SwigluTiling);
   GET_TILING_DATA(plan, tiling);
   AscendC::TPipe pipe;
-  mco::SwigluGradKernel<DTYPE_GATE>(pipe, dy, gate, up, dgate, dup, plan).Process();
+  mco::SwigluGradKernel<DTYPE_GATE, mco::SiluGate>(pipe, dy, gate, up, dgate, dup, plan).Process();
 }

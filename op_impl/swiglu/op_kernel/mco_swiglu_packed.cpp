@@ -6,5 +6,5 @@ extern "C" __global__ __aicore__ void mco_swiglu_packed(GM_ADDR x, GM_ADDR y, GM
   REGISTER_TILING_DEFAULT(mco::SwigluTiling);
   GET_TILING_DATA(plan, tiling);
   AscendC::TPipe pipe;
-  mco::SwigluKernel<DTYPE_X>(pipe, x, mco::UpOf<DTYPE_X>(x, plan), y, plan).Process();
+  mco::SwigluKernel<DTYPE_X, mco::SiluGate>(pipe, x, mco::UpOf<DTYPE_X>(x, plan), y, plan).Process();
 }

@@ -8,5 +8,5 @@ extern "C" __global__ __aicore__ void mco_swiglu_packed_grad(GM_ADDR dy, GM_ADDR
   AscendC::TPipe pipe;
   GM_ADDR up = mco::UpOf<DTYPE_X>(x, plan);
   GM_ADDR dup = mco::UpOf<DTYPE_X>(dx, plan);
-  mco::SwigluGradKernel<DTYPE_X>(pipe, dy, x, up, dx, dup, plan).Process();
+  mco::SwigluGradKernel<DTYPE_X, mco::SiluGate>(pipe, dy, x, up, dx, dup, plan).Process();
 }

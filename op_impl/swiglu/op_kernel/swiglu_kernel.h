@@ -1,19 +1,20 @@
-// y = silu(gate) * up, where silu(g) = g / (1 + exp(-g)).
+// y = gate / (1 + exp(-z)) * up. For SwiGLU z is gate; swiglu_activations.h has the other activations.
 //
 // CopyIn, Compute and CopyOut only issue instructions, each to its own pipe. The queues make each stage
 // wait for the one before, and with two buffers a queue fills one while the next stage drains the other.
 #pragma once
 
+#include "swiglu_activations.h"
 #include "swiglu_forms.h"
 
 namespace mco {
 
-template <class T>
+template <class T, class Activation>
 class SwigluKernel {
  public:
   __aicore__ inline SwigluKernel(AscendC::TPipe& pipe, GM_ADDR gate, GM_ADDR up, GM_ADDR y,
                                  const SwigluTiling& t)
-      : t_(t), x_(gate, up, t, t.bypass_l2), y_(TensorAt<T>(y)) {
+      : t_(t), act_(t), x_(gate, up, t, t.bypass_l2), y_(TensorAt<T>(y)) {
     pipe.InitBuffer(scratch_, kSwigluScratch * t.plane * sizeof(float));
     pipe.InitBuffer(in_, t.buffers, kSwigluInputs * t.plane * sizeof(T));
     pipe.InitBuffer(out_, t.buffers, kSwigluOutputs * t.plane * sizeof(T));
@@ -42,7 +43,8 @@ class SwigluKernel {
     x_.ToPlanes(gate, x, n);
     in_.FreeTensor(x);
 
-    AscendC::Muls(work, gate, -1.0f, n);
+    act_.Prepare(gate, up, n);
+    act_.MinusZ(work, gate, n);
     AscendC::Exp(work, work, n);
     AscendC::Adds(work, work, 1.0f, n);
     AscendC::Div(work, gate, work, n);  // 0, not NaN, where exp overflowed
@@ -60,6 +62,7 @@ class SwigluKernel {
   }
 
   const SwigluTiling& t_;
+  const Activation act_;
   GateAndUp<T> x_;
   GlobalTensor<T> y_;
   InQueue in_;

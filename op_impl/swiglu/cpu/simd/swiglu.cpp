@@ -1,61 +1,65 @@
 #include "op_impl/swiglu/cpu/swiglu.h"
 
 #include "op_impl/common/cpu/simd/output.h"
-#include "op_impl/common/cpu/simd/silu.h"
+#include "op_impl/swiglu/cpu/simd/activations.h"
 
 namespace mco {
 namespace {
 
-// Each function below computes `total` consecutive elements. With kAlternating, gate and up take turns
+// Each function below computes consecutive elements. With kAlternating, gate and up take turns
 // in the first of their two pointers, and so do their gradients.
-template <bool kAlternating, class T, class Body>
-MCO_INLINE void ForGateAndUp(const T* gate, const T* up, int64_t offset, int64_t count, Body body) {
-  static_assert(kPieceBytes / sizeof(T) <= kMostGates);
-  ForGates(
-      count,
-      [&](int64_t i, auto lanes) MCO_LAMBDA {
-        return kAlternating ? LoadPairs(gate + 2 * (offset + i), lanes).first
-                            : LoadNext(gate + offset + i, lanes);
-      },
-      [&](int64_t i, auto lanes, Gate g) MCO_LAMBDA {
-        body(i, lanes, g,
-             kAlternating ? LoadPairs(gate + 2 * (offset + i), lanes).second
-                          : LoadNext(up + offset + i, lanes));
-      });
+//
+// This one calls body(offset, lanes, gate, up) over a piece. One loop would be a chain too long for the
+// processor to overlap with the next; two short ones are faster.
+template <bool kAlternating, class Act, class T, class Body>
+MCO_INLINE void ForGateAndUp(Act act, const T* gate, const T* up, int64_t offset, int64_t count, Body body) {
+  Gate gates[kPieceBytes / sizeof(T) / kLanes];
+  Gate* next = gates;
+  ForLanes(count, [&](int64_t i, auto lanes) MCO_LAMBDA {
+    *next++ = Open(act, kAlternating ? LoadPairs(gate + 2 * (offset + i), lanes).first
+                                     : LoadNext(gate + offset + i, lanes));
+  });
+  next = gates;
+  ForLanes(count, [&](int64_t i, auto lanes) MCO_LAMBDA {
+    body(i, lanes, *next++,
+         kAlternating ? LoadPairs(gate + 2 * (offset + i), lanes).second : LoadNext(up + offset + i, lanes));
+  });
 }
 
-template <bool kAlternating, class T>
-void Forward(const T* gate, const T* up, T* y, int64_t total, bool stream) {
+template <bool kAlternating, class T, class Act>
+void Forward(Act act, const T* gate, const T* up, T* y, int64_t total, bool stream) {
   Output output(stream);
   ForPieces<T>(total, [&](int64_t offset, int64_t count) MCO_LAMBDA {
     T* to = output.Open(y + offset, count);
-    ForGateAndUp<kAlternating>(gate, up, offset, count, [&](int64_t i, auto lanes, Gate g, Vec u) MCO_LAMBDA {
-      Store(to + i, Silu(g) * u, lanes);
-    });
+    ForGateAndUp<kAlternating>(act, gate, up, offset, count,
+                               [&](int64_t i, auto lanes, Gate g, Vec u)
+                                   MCO_LAMBDA { Store(to + i, Gated(act, g, u), lanes); });
     output.Close();
   });
 }
 
-template <bool kAlternating, class T>
-void Backward(const T* dy, const T* gate, const T* up, T* dgate, T* dup, int64_t total, bool stream) {
+template <bool kAlternating, class T, class Act>
+void Backward(Act act, const T* dy, const T* gate, const T* up, T* dgate, T* dup, int64_t total,
+              bool stream) {
   constexpr int64_t kSpan = kAlternating ? 2 : 1;
   Output gate_output(stream), up_output(stream && !kAlternating);
   ForPieces<T>(total, [&](int64_t offset, int64_t count) MCO_LAMBDA {
     T* to_gate = gate_output.Open(dgate + kSpan * offset, kSpan * count);
     T* to_up = kAlternating ? nullptr : up_output.Open(dup + offset, count);
-    ForGateAndUp<kAlternating>(gate, up, offset, count, [&](int64_t i, auto lanes, Gate g, Vec u) MCO_LAMBDA {
-      const VecPair grads = SwigluGradient(LoadNext(dy + offset + i, lanes), g, u);
-      if (kAlternating) return StorePairs(to_gate + 2 * i, grads, lanes);
-      Store(to_gate + i, grads.first, lanes);
-      Store(to_up + i, grads.second, lanes);
-    });
+    ForGateAndUp<kAlternating>(
+        act, gate, up, offset, count, [&](int64_t i, auto lanes, Gate g, Vec u) MCO_LAMBDA {
+          const VecPair grads = GatedGradient(act, LoadNext(dy + offset + i, lanes), g, u);
+          if (kAlternating) return StorePairs(to_gate + 2 * i, grads, lanes);
+          Store(to_gate + i, grads.first, lanes);
+          Store(to_up + i, grads.second, lanes);
+        });
     gate_output.Close();
     up_output.Close();
   });
 }
 
-template <bool kAlternating, class T>
-void Range(const SwigluArgs& args, int64_t begin, int64_t end) {
+template <bool kAlternating, class T, class Act>
+void Range(Act act, const SwigluArgs& args, int64_t begin, int64_t end) {
   const T *in0 = static_cast<const T*>(args.in[0]), *in1 = static_cast<const T*>(args.in[1]);
   const T* dy = static_cast<const T*>(args.dy);
   T *out0 = static_cast<T*>(args.out[0]), *out1 = static_cast<T*>(args.out[1]);
@@ -66,9 +70,9 @@ void Range(const SwigluArgs& args, int64_t begin, int64_t end) {
     const int64_t row = at / width, gate = kAlternating ? 2 * at : at + row * width, up = gate + up_offset;
     count = Least(end, (row + 1) * width) - at;
     if (dy == nullptr) {
-      Forward<kAlternating>(in0 + gate, in1 + up, out0 + at, count, args.stream);
+      Forward<kAlternating>(act, in0 + gate, in1 + up, out0 + at, count, args.stream);
     } else {
-      Backward<kAlternating>(dy + at, in0 + gate, in1 + up, out0 + gate, out1 + up, count, args.stream);
+      Backward<kAlternating>(act, dy + at, in0 + gate, in1 + up, out0 + gate, out1 + up, count, args.stream);
     }
   }
 }
@@ -79,7 +83,18 @@ template <>
 void SwigluRange<kIsa>(const SwigluArgs& args, int64_t begin, int64_t end) {
   WithElement(args.element, [&](auto element) {
     using T = decltype(element);
-    (args.problem.form == SwigluForm::kInterleaved ? Range<true, T> : Range<false, T>)(args, begin, end);
+    const bool alternating = args.problem.form == SwigluForm::kInterleaved;
+    const auto in_any_form = [&](auto act) {
+      alternating ? Range<true, T>(act, args, begin, end) : Range<false, T>(act, args, begin, end);
+    };
+    switch (args.activation) {
+      case Activation::kSilu:
+        return in_any_form(SiluGate{});
+      case Activation::kClamped:
+        return in_any_form(ClampedGate{args.clamping});
+      case Activation::kGelu:
+        return Range<false, T>(GeluGate{}, args, begin, end);
+    }
   });
 }
 

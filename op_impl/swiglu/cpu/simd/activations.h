@@ -1,0 +1,64 @@
+// The activations of the gated kernels. Each gives y = g * sigmoid(z(g)) * u, for a z with the sign of g.
+#pragma once
+
+#include "op_impl/common/cpu/simd/silu.h"
+#include "tiling/swiglu_tiling.h"
+
+namespace mco {
+namespace {
+
+// SwiGLU.
+struct SiluGate {
+  MCO_INLINE Vec G(Vec gate) const { return gate; }
+  MCO_INLINE Vec U(Vec up) const { return up; }
+  MCO_INLINE Vec Z(Vec g) const { return g; }
+  MCO_INLINE Vec Slope(Vec) const { return Splat(1); }   // z'(g), finite
+  MCO_INLINE Vec Passes(Vec) const { return Splat(1); }  // G's derivative; for |up|, U's
+};
+
+// GeGLU: GELU's tanh form, since (1 + tanh(z / 2)) / 2 is sigmoid(z).
+struct GeluGate : SiluGate {
+  MCO_INLINE Vec Z(Vec g) const { return Fma(g * g, Splat(kGeluCubic), Splat(kGeluLinear)) * g; }
+  MCO_INLINE Vec Slope(Vec g) const {
+    return Fma(Min(g * g, Splat(kGeluFlatSquare)), Splat(3 * kGeluCubic), Splat(kGeluLinear));
+  }
+};
+
+// Clamped SwiGLU. The comparisons are written so that NaN stays NaN.
+struct ClampedGate {
+  MCO_INLINE Vec G(Vec gate) const { return gate > c.limit ? Splat(c.limit) : gate; }
+  MCO_INLINE Vec U(Vec up) const { return (up < -c.limit ? Splat(-c.limit) : G(up)) + c.up_offset; }
+  MCO_INLINE Vec Z(Vec g) const { return g * c.alpha; }
+  MCO_INLINE Vec Slope(Vec) const { return Splat(c.alpha); }
+  MCO_INLINE Vec Passes(Vec x) const {
+    const Vec room = c.limit - x;
+    return room >= 0 ? Splat(1) : room < 0 ? Splat(0) : room;
+  }
+
+  Clamping c;
+};
+
+// exp(-|z|): the slow part of both functions below.
+template <class Act>
+MCO_INLINE Gate Open(Act act, Vec gate) {
+  return {gate, ExpOfMinusAbs(act.Z(act.G(gate)))};
+}
+
+template <class Act>
+MCO_INLINE Vec Gated(Act act, Gate gate, Vec up) {
+  return Silu({act.G(gate.value), gate.exp}) * act.U(up);
+}
+
+// {dgate, dup}
+template <class Act>
+MCO_INLINE VecPair GatedGradient(Act act, Vec dy, Gate gate, Vec up) {
+  // sigmoid and 1 - sigmoid are these two, in an order that the sign decides: nothing cancels.
+  const Vec g = act.G(gate.value), larger = 1 / (1 + gate.exp), smaller = gate.exp * larger;
+  const Vec sigmoid = g < 0 ? smaller : larger;
+  const Vec slope = Fma(g, smaller * larger * act.Slope(g), sigmoid) * act.Passes(gate.value);
+  // The slope reaches 1.13. Halved, its product with up cannot overflow and turn dy = 0 into NaN.
+  return {slope * 0.5f * act.U(up) * dy * 2.0f, g * sigmoid * (dy * act.Passes(Abs(up)))};
+}
+
+}  // namespace
+}  // namespace mco

@@ -9,6 +9,13 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+LAUNCH = """
+import sys, numpy as np
+from ms_custom_ops import ascendc
+x = np.ones(64, np.float32)
+ascendc.load(sys.argv[1], "scale<64>").launch(1, x, x, 3, 0, bytes(8))
+print(x.mean())
+"""
 
 
 def run(*command, **options):
@@ -61,6 +68,11 @@ def test_a_clean_install(source, tmp_path):
         (line,) = [line for line in run(*sample, **options).splitlines() if line.startswith("loss:")]
         losses = [float(word) for word in line.removeprefix("loss:").split("->")]
         assert losses[-1] < losses[0] - 0.5
+        kernel = shutil.copy(ROOT / "tests/ascendc/scale.asc", tmp_path)
+        launch = [*obeying_modes, venv / "bin/python", "-c", LAUNCH, kernel]
+        assert run(*launch, **options) == "3.0\n"
+        args = ["--cores", "1", "--args", "float32:64", "float32:64", "3", "0", "struct:int32=0,float32=0"]
+        assert "Modelled" in run(*command, "profile", kernel, "--entry", "scale<64>", *args, **options)
         assert not os.listdir(work)
     finally:
         run("chmod", "-R", "u+w", venv)

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ..timing.model import Model, Soc, bound_us
-from ..timing.native import Call, find_soc
-from ..timing.profiler import Profile
+from ..timing.native import Call
+from ..timing.report import Profile
 from . import compiler, source
 from .arguments import Arguments, Parameter, Role
 from .native import Library
@@ -61,18 +61,21 @@ class Kernel:
         arguments = Arguments(self._parameters, args, self._library.address_of)
         if arguments.placeholders:
             raise TypeError(f"{arguments.placeholders[0]} is a Placeholder, which only `profile` takes")
-        self._run(cores, arguments, find_soc(soc), tiling_key, None)
+        self._run(cores, arguments, self._library.find_soc(soc), tiling_key, None)
 
     def profile(self, cores: int, *args: Any, soc: str | None = None, tiling_key: int = 0) -> Profile:
         """Model the time of that launch, which runs on copies of the arrays."""
-        chip, arguments = find_soc(soc), Arguments(self._parameters, args, self._library.address_of)
+        chip, arguments = (
+            self._library.find_soc(soc),
+            Arguments(self._parameters, args, self._library.address_of),
+        )
         if not arguments.placeholders:
             arguments.tensors = [
                 m if m.array is None or m.role == Role.INPUT else replace(m, array=m.array.copy())
                 for m in arguments.tensors
             ]
         report = json.loads(self._run(cores, arguments, chip, tiling_key, Model().on(chip)))
-        result = Profile()
+        result = Profile(subject=self.entry)
         result.append(Call(self.entry, []), report, chip)
         # Bytes that are moved more than once count once.
         read, written = (
@@ -99,7 +102,9 @@ class Kernel:
         """
         from .operator import Operator  # imports MindSpore
 
-        return Operator(self, arguments, out_shape, out_dtype, bprop, find_soc(soc).name, tiling_key)
+        return Operator(
+            self, arguments, out_shape, out_dtype, bprop, self._library.find_soc(soc).name, tiling_key
+        )
 
     def _run(self, cores: int, arguments: Arguments, soc: Soc, tiling_key: int, model: Model | None) -> str:
         for name, value in (("cores", cores), ("tiling_key", tiling_key)):

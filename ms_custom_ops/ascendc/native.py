@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int64, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 
-from ..timing.command import TRACED_CORES
 from ..timing.model import Model, Soc
+from ..timing.native import find_soc
+from ..timing.timeline import TRACED_CORES
 from . import compiler
 from .arguments import Arguments, Memory
 
@@ -60,6 +61,9 @@ class Library:
     def parameters(self) -> list[tuple[bool, str, int]]:
         """For each: whether it is a pointer, its dtype or its elements', and its size."""
         return json.loads(self._dll.mco_describe_entry())
+
+    def find_soc(self, name: str | None) -> Soc:
+        return find_soc(name, self._dll)
 
     def address_of(self, tensor: int) -> int:
         return self._dll.mco_address_of(ctypes.c_size_t(tensor))

@@ -1,5 +1,6 @@
 """A user's kernel as a MindSpore primitive."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,32 @@ def _like_first(first: Any, *_others: Any) -> Any:
     return first
 
 
+def _inputs_of(
+    arguments: Callable[..., Any], out_dtype: Callable[..., Any] | None
+) -> list[inspect.Parameter]:
+    """MindSpore counts an operator's inputs in its function's signature."""
+    parameters = list(inspect.signature(out_dtype or arguments).parameters.values())
+    if any(parameter.kind == parameter.VAR_POSITIONAL for parameter in parameters):
+        raise TypeError(
+            f"{'out_dtype' if out_dtype else 'arguments'} needs a parameter for each tensor, not *args"
+        )
+    required = [parameter for parameter in parameters if parameter.default is parameter.empty]
+    return required if out_dtype else required[:-1]
+
+
+def _with_outputs_marked(args: Sequence[Any], outputs: Sequence[np.ndarray]) -> list[Any]:
+    marked, covered = list(args), [0] * len(outputs)
+    for position, arg in enumerate(args):
+        array = arg.array if isinstance(arg, Output) else arg
+        for index, output in enumerate(outputs):
+            if isinstance(array, np.ndarray) and np.may_share_memory(array, output):
+                marked[position] = Output(array)
+                covered[index] += array.nbytes
+    if any(count < output.nbytes for count, output in zip(covered, outputs, strict=True)):
+        raise ValueError("the kernel's arguments leave out an output, or a part of one")
+    return marked
+
+
 class Operator(ops.Custom):
     """MindSpore calls back into Python, where the user's function plays the part of host tiling."""
 
@@ -28,39 +55,38 @@ class Operator(ops.Custom):
         soc: str,
         tiling_key: int | Callable[..., int],
     ) -> None:
-        shapes_of, dtypes_of = out_shape or _like_first, out_dtype or _like_first
+        parameters, dtypes_of = _inputs_of(arguments, out_dtype), out_dtype or _like_first
 
-        def launch(*given: Any) -> Any:
-            if not all(isinstance(x, np.ndarray) for x in given):
+        def shapes_of(*shapes: Sequence[int]) -> Any:
+            if len(shapes) != len(parameters):
                 raise TypeError(
-                    f"{kernel.entry} takes tensors with at least one axis; give a scalar the shape (1,)"
+                    f"this operator of {kernel.entry} takes {len(parameters)} tensors, not {len(shapes)}"
                 )
+            if not all(shape and min(shape) > 0 for shape in shapes):
+                raise ValueError(
+                    f"{kernel.entry} takes fixed shapes with an axis and an element, not {shapes}"
+                )
+            return (out_shape or _like_first)(*shapes)
+
+        def launch(*given: np.ndarray) -> Any:
             inputs = [x.view() for x in given]
             for x in inputs:
                 x.flags.writeable = False
             shapes = shapes_of(*(list(x.shape) for x in inputs))
-            dtypes = dtypes_of(*(ms.Tensor(np.empty(1, x.dtype)).dtype for x in inputs))
+            dtypes = dtypes_of(*(getattr(ms, x.dtype.name.replace("bool", "bool_")) for x in inputs))
             several = isinstance(dtypes, tuple | list)
             outputs = [
-                np.empty(shape, ms.dtype_to_nptype(dtype))
+                np.empty(shape, str(dtype).lower())
                 for shape, dtype in (zip(shapes, dtypes, strict=True) if several else [(shapes, dtypes)])
             ]
-            args = [
-                Output(arg)
-                if isinstance(arg, np.ndarray) and any(np.may_share_memory(arg, y) for y in outputs)
-                else arg
-                for arg in arguments(*inputs, *outputs)
-            ]
-            if sum(arg.array.nbytes for arg in args if isinstance(arg, Output)) < sum(
-                y.nbytes for y in outputs
-            ):
-                raise ValueError(f"the arguments of {kernel.entry} leave out an output, or a part of one")
+            args = _with_outputs_marked(arguments(*inputs, *outputs), outputs)
             key = tiling_key(*inputs, *outputs) if callable(tiling_key) else tiling_key
-            kernel.launch(*args, soc=soc, tiling_key=key)  # type: ignore[arg-type]
+            kernel.launch(*args, soc=soc, tiling_key=key)
             # MindSpore takes results through the buffer protocol, which has no bfloat16.
             results = tuple(y.view(np.uint16) if y.dtype.name == "bfloat16" else y for y in outputs)
             return results if several else results[0]
 
+        launch.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         super().__init__(launch, shapes_of, dtypes_of, "pyfunc", bprop)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Operator":

@@ -5,14 +5,14 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ms_custom_ops.timing import profiler, timeline
+from ms_custom_ops.ascendc import command as own_file
+from ms_custom_ops.timing import profiler
 from ms_custom_ops.timing.model import Soc
 from ms_custom_ops.timing.native import Tuning, find_soc
-from ms_custom_ops.timing.profiler import Profile
+from ms_custom_ops.timing.report import NOTICE, Profile, describe_plan
+from ms_custom_ops.timing.timeline import TRACED_CORES
 from ms_custom_ops.timing.workloads import OPERATORS, OPTIONS, Workload, flag
 
-NOTICE = "Modelled from the kernel's instruction trace, not measured on an NPU."
-TRACED_CORES = 4
 SWEEP_ROWS = 10
 
 
@@ -26,11 +26,17 @@ def _shape(text: str) -> tuple[int, ...]:
     return tuple(_positive(length) for length in text.split(","))
 
 
+def _operator(text: str) -> str:
+    if text not in OPERATORS and not Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"'{text}' is neither a file nor one of {', '.join(OPERATORS)}")
+    return text
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("operator", choices=OPERATORS, metavar="OP", help=", ".join(OPERATORS))
-    add("--shape", type=_shape, required=True, help="of the first input, such as 1,2048,11008")
-    add("--dtype", choices=["float16", "bfloat16", "float32"], default="float16", help="default: float16")
+    add("operator", type=_operator, metavar="OP", help=f"{', '.join(OPERATORS)}, or your own kernel's file")
+    add("--shape", type=_shape, help="of the first input, such as 1,2048,11008")
+    add("--dtype", choices=["float16", "bfloat16", "float32"], help="default: float16")
     add("--soc", help="default: MS_CUSTOM_OPS_SOC, or Ascend910B1")
 
     add = parser.add_argument_group(
@@ -49,6 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             kind = {"choices": option.choices} if option.choices else {"type": _positive, "metavar": "N"}
         add(flag(name), default=option.default, help=f"{option.help} ({takers})", **kind)
 
+    own_file.add_arguments(parser)
+
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print JSON")
     add("--plot", type=Path, metavar="FILE", help="draw the first core's timeline (.png, .svg, .pdf)")
@@ -61,29 +69,48 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    workload = Workload(
-        args.operator, args.shape, args.dtype, **{name: getattr(args, name) for name in OPTIONS}
-    )
-    soc, tuning = find_soc(args.soc), Tuning(args.buffers, args.tile, args.cores)
-    result = profiler.profile(workload, soc, tuning, TRACED_CORES if args.trace else 1 if args.plot else 0)
-    title = f"{workload.operator} {list(workload.shape)} {workload.dtype} on {soc.name}"
+    result, request, swept = _of_operator(args) if args.operator in OPERATORS else _of_file(args)
     if args.plot:
-        timeline.write_plot(args.plot, {title: result})
+        result.plot(args.plot)
     if args.trace:
-        timeline.write_trace(args.trace, title, result)
-    swept = _sweep(workload, soc, tuning) if args.sweep else []
-
+        result.trace(args.trace)
     if args.json:
-        request = {"operator": args.operator, "shape": args.shape, "dtype": args.dtype, **workload.options}
-        report = {"modelled": True, "notice": NOTICE, **request, "soc": soc.name, **_figures(result)}
+        report = {"modelled": True, "notice": NOTICE, **request, "soc": result.soc, **result.figures()}
         print(
             json.dumps(
-                report | ({"sweep": [_figures(other) for other in swept]} if args.sweep else {}), indent=2
+                report | ({"sweep": [other.figures() for other in swept]} if args.sweep else {}), indent=2
             )
         )
     else:
-        print(title, NOTICE, "", *_describe(result, soc), *_describe_sweep(result, swept), sep="\n")
+        print(result, *_describe_sweep(result, swept), sep="\n")
     return 0
+
+
+def _refuse(args: argparse.Namespace, defaults: dict[str, Any]) -> None:
+    for name, default in defaults.items():
+        if (getattr(args, name) or None) != (default or None):
+            raise ValueError(f"{flag(name)} does not apply to {args.operator}")
+
+
+def _of_operator(args: argparse.Namespace) -> tuple[Profile, dict[str, Any], list[Profile]]:
+    _refuse(args, dict.fromkeys(own_file.OPTIONS))
+    if args.shape is None:
+        raise ValueError(f"{args.operator} needs --shape")
+    request = {"operator": args.operator, "shape": args.shape, "dtype": args.dtype or "float16"}
+    request |= {name: getattr(args, name) for name in OPTIONS}
+    workload, soc, tuning = (
+        Workload(**request),
+        find_soc(args.soc),
+        Tuning(args.buffers, args.tile, args.cores),
+    )
+    result = profiler.profile(workload, soc, tuning, TRACED_CORES if args.trace else 1 if args.plot else 0)
+    return result, request, _sweep(workload, soc, tuning) if args.sweep else []
+
+
+def _of_file(args: argparse.Namespace) -> tuple[Profile, dict[str, Any], list[Profile]]:
+    _refuse(args, dict.fromkeys(["shape", "dtype", "buffers", "tile", "sweep"]))
+    _refuse(args, {name: option.default for name, option in OPTIONS.items()})
+    return own_file.profile(Path(args.operator), args), {"operator": args.operator}, []
 
 
 def _sweep(workload: Workload, soc: Soc, fixed: Tuning) -> list[Profile]:
@@ -96,38 +123,6 @@ def _sweep(workload: Workload, soc: Soc, fixed: Tuning) -> list[Profile]:
     return sorted(distinct.values(), key=lambda result: result.time_us)
 
 
-def _figures(result: Profile) -> dict[str, Any]:
-    return {
-        "time_us": result.time_us,
-        "bound_us": result.bound_us,
-        "utilisation": result.utilisation,
-        "bandwidth_gb_s": result.moved_bytes / result.time_us / 1e3,
-        "ub_bytes": result.ub_bytes,
-        "plans": result.plans,
-        "bottleneck": result.bottleneck,
-    }
-
-
-def _plan(plan: dict[str, Any]) -> str:
-    return ", ".join(f"{key} {value}" for key, value in plan.items() if key != "kernel")
-
-
-def _describe(result: Profile, soc: Soc) -> list[str]:
-    busy = ", ".join(
-        f"{pipe} {share:.0%}" for pipe, share in result.utilisation.items() if share or pipe != "cube"
-    )
-    rows = [
-        ("time", f"{result.time_us:.2f} us"),
-        ("bound", f"{result.bound_us:.2f} us for the unavoidable bytes, {result.efficiency:.0%} of the time"),
-        ("bandwidth", f"{_figures(result)['bandwidth_gb_s']:.0f} GB/s, reads and writes together"),
-        ("pipes busy", busy),
-        ("UB", f"{result.ub_bytes} of {soc.ub_bytes} bytes"),
-        *(("plan", f"{plan['kernel']}: {_plan(plan)}") for plan in result.plans),
-        ("bottleneck", result.bottleneck),
-    ]
-    return [f"{name:<12}{value}" for name, value in rows]
-
-
 def _describe_sweep(result: Profile, swept: list[Profile]) -> list[str]:
     if not swept:
         return []
@@ -136,4 +131,6 @@ def _describe_sweep(result: Profile, swept: list[Profile]) -> list[str]:
         "",
         f"The quickest of {len(swept)} modelled plans. The one above takes {excess:+.1%} on the first.",
     ]
-    return lines + [f"{other.time_us:10.2f} us  {_plan(other.plans[0])}" for other in swept[:SWEEP_ROWS]]
+    return lines + [
+        f"{other.time_us:10.2f} us  {describe_plan(other.plans[0])}" for other in swept[:SWEEP_ROWS]
+    ]

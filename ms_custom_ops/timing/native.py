@@ -45,9 +45,9 @@ class _Soc(ctypes.Structure):
     )
 
 
-def find_soc(name: str | None = None) -> Soc:
-    """The named chip, or else the one that the emulator runs."""
-    dll, found = library.load("emulator").dll, _Soc()
+def find_soc(name: str | None = None, dll: ctypes.CDLL | None = None) -> Soc:
+    """The named chip, or else the one that the emulator runs. Any library with its machine knows."""
+    dll, found = dll or library.load("emulator").dll, _Soc()
     dll.mco_find_soc.restype = ctypes.c_char_p
     if error := dll.mco_find_soc(None if name is None else name.encode(), ctypes.byref(found)):
         raise ValueError(error.decode(errors="replace"))

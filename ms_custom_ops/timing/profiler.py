@@ -2,101 +2,23 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
 
 from ms_custom_ops.timing import native
 from ms_custom_ops.timing.model import Soc, bound_us
-from ms_custom_ops.timing.native import PIPES, Call, Tuning
+from ms_custom_ops.timing.native import Tuning
+from ms_custom_ops.timing.report import Profile
 from ms_custom_ops.timing.workloads import Workload
 
-CHANNELS = ("memory bandwidth", "read and write bandwidth", "L2 bandwidth")
 SWEPT_TILES = (
-    256,
-    512,
-    768,
-    1024,
-    1536,
-    2048,
-    2560,
-    3072,
-    4096,
-    4608,
-    5120,
-    6144,
-    7680,
-    8192,
-    10240,
-    12288,
-    16384,
-)
+    256, 512, 768, 1024, 1536, 2048, 2560, 3072, 4096, 4608, 5120, 6144, 7680, 8192, 10240, 12288, 16384,
+)  # fmt: skip
 SWEPT_CORES = (1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 40, 48)
-
-
-class Instruction(NamedTuple):
-    core: int
-    pipe: str
-    name: str
-    source: str
-    start_us: float
-    end_us: float
-
-
-@dataclass
-class Profile:
-    """Modelled figures. Pipe times are means over the cores that run, as in the vendor's profiler."""
-
-    time_us: float = 0
-    bound_us: float = 0
-    moved_bytes: int = 0
-    ub_bytes: int = 0
-    pipe_us: dict[str, float] = field(default_factory=lambda: dict.fromkeys(PIPES, 0.0))
-    channel_us: dict[str, float] = field(default_factory=lambda: dict.fromkeys(CHANNELS, 0.0))
-    plans: list[dict[str, Any]] = field(default_factory=list)  # one for each launch
-    timeline: list[Instruction] = field(default_factory=list)
-
-    @property
-    def efficiency(self) -> float:
-        return self.bound_us / self.time_us
-
-    @property
-    def utilisation(self) -> dict[str, float]:
-        return {pipe: busy / self.time_us for pipe, busy in self.pipe_us.items()}
-
-    @property
-    def bottleneck(self) -> str:
-        """The busiest resource. A copy pipe also counts as busy while it waits for a shared channel."""
-        pipes = {f"the {pipe} pipe": busy for pipe, busy in self.pipe_us.items()}
-        working = {name: busy for name, busy in pipes.items() if "mte" not in name} | self.channel_us
-        for candidates in (working, pipes):
-            name = max(candidates, key=candidates.__getitem__)
-            if candidates[name] > 0.6 * self.time_us:
-                return name
-        return "start-up and latency"
-
-    def append(self, call: Call, report: dict[str, Any], soc: Soc) -> None:
-        """Add a launch that follows the ones so far."""
-        cores, us = report["cores"], soc.microseconds
-        for index, core in enumerate(cores):
-            self.moved_bytes += core["read_bytes"] + core["written_bytes"]
-            for pipe, busy in zip(PIPES, core["busy"], strict=True):
-                self.pipe_us[pipe] += us(busy) / len(cores)
-            self.timeline += [
-                Instruction(
-                    index, PIPES[pipe], name, source, self.time_us + us(start), self.time_us + us(end)
-                )
-                for name, source, pipe, start, end in core["events"]
-            ]
-        for channel, busy in zip(CHANNELS, report["channel_cycles"], strict=True):
-            self.channel_us[channel] += us(busy)
-        self.time_us += us(report["cycles"])
-        self.ub_bytes = max(self.ub_bytes, report["ub_bytes"])
-        self.plans.append({"kernel": call.operator, "cores": len(cores), **report["plan"]})
 
 
 def profile(workload: Workload, soc: Soc, tuning: Tuning | None = None, listed_cores: int = 0) -> Profile:
     """Every launch finds its inputs in memory, unless `warm_l2` lets it find the last one's in L2."""
-    result, calls = Profile(), workload.calls()
+    result, calls = Profile(subject=str(workload)), workload.calls()
     resident: list[int] = []
     for step, call in enumerate(calls):
         report = native.schedule(call, soc, tuning or Tuning(), resident, listed_cores)

@@ -3,15 +3,19 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ms_custom_ops.timing.native import PIPES
-from ms_custom_ops.timing.profiler import Profile
 
+if TYPE_CHECKING:
+    from ms_custom_ops.timing.report import Profile
+
+TRACED_CORES = 4
 LABELS = {"mte2": "MTE2 (in)", "vector": "vector", "cube": "cube", "mte3": "MTE3 (out)", "scalar": "scalar"}
 COLOURS = {"mte2": "#0072b2", "vector": "#d55e00", "cube": "#cc79a7", "mte3": "#009e73", "scalar": "#666666"}
 
 
-def write_trace(path: Path, title: str, profile: Profile) -> None:
+def write_trace(path: Path, title: str, profile: "Profile") -> None:
     """In Chrome's trace format, with a process for each core and a thread for each pipe."""
     events: list[dict[str, object]] = []
     for core in sorted({step.core for step in profile.timeline}):
@@ -39,7 +43,7 @@ def write_trace(path: Path, title: str, profile: Profile) -> None:
     path.write_text(json.dumps({"traceEvents": events, "otherData": {"modelled": True, "title": title}}))
 
 
-def write_plot(path: Path, profiles: Mapping[str, Profile]) -> None:
+def write_plot(path: Path, profiles: Mapping[str, "Profile"]) -> None:
     """The first core's pipes, in one panel for each titled profile."""
     try:
         from matplotlib.figure import Figure

@@ -30,6 +30,9 @@ class Workload:
         self.operator, self.shape, self.dtype = operator, shape, dtype
         self.options = {name: option.default for name, option in OPTIONS.items()} | options
 
+    def __str__(self) -> str:
+        return f"{self.operator} {list(self.shape)} {self.dtype}"
+
     def calls(self) -> list[Call]:
         if self.operator not in OPERATORS:
             raise ValueError(

@@ -78,7 +78,7 @@ void CoreTrace::Record(const Instruction& instruction, const Clock& after) {
       return;
     }
   }
-  events.push_back({instruction.name, instruction.site, instruction.pipe, 1,
+  events.push_back({instruction.name, instruction.site, instruction.pipe, instruction.guessed, 1,
                     instruction.pipe == kVector ? CyclesWithConflicts(instruction) : instruction.cycles,
                     after, static_cast<uint32_t>(transfers.size()),
                     static_cast<uint32_t>(instruction.global.size())});

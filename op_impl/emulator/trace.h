@@ -15,6 +15,7 @@ struct Event {
   const char* name;
   Site site;
   Pipe pipe;
+  bool guessed;    // its cost
   uint32_t count;  // above 1 for a run of scalar accesses to UB
   int64_t cycles;  // of arithmetic, bank conflicts included
   Clock after;

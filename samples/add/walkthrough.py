@@ -12,7 +12,8 @@ import numpy as np
 
 from ms_custom_ops.backends import library
 from ms_custom_ops.timing.native import Tuning, find_soc
-from ms_custom_ops.timing.profiler import Profile, profile
+from ms_custom_ops.timing.profiler import profile
+from ms_custom_ops.timing.report import Profile
 from ms_custom_ops.timing.timeline import write_plot
 from ms_custom_ops.timing.workloads import Workload
 

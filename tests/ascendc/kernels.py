@@ -4,7 +4,7 @@ import ctypes
 from pathlib import Path
 
 SCALE = Path(__file__).with_name("scale.asc")
-NO_BARRIER, RAW_POINTER, DIVISION, SAME_PLACE, READS_NEIGHBOUR, REPEATS_BY_DATA = range(1, 7)
+NO_BARRIER, RAW_POINTER, DIVISION, SAME_PLACE, READS_NEIGHBOUR, REPEATS_BY_DATA, SUMS = range(1, 8)
 
 
 class Options(ctypes.Structure):

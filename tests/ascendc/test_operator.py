@@ -69,3 +69,13 @@ def test_faults_reach_the_caller(scale):
         scale.operator(lambda x, y: (1, x, y, 1, 0, Options()))(ms.Tensor(X)).asnumpy()
     with pytest.raises(ValueError, match="leave out an output"):
         scale.operator(lambda x, y: (2, x, y.copy(), 1, 0, Options()))(ms.Tensor(X)).asnumpy()
+
+
+def test_wrong_tensors_are_refused(scale):
+    x = ms.Tensor(X)
+    with pytest.raises(TypeError, match="takes 1 tensors, not 2"):
+        times(scale, 2)(x, x).asnumpy()
+    with pytest.raises(ValueError, match="takes fixed shapes with an axis and an element"):
+        times(scale, 2)(ms.Tensor(1.0)).asnumpy()
+    with pytest.raises(TypeError, match="needs a parameter for each tensor"):
+        scale.operator(lambda *tensors: tensors)

@@ -1,5 +1,7 @@
 #include "op_impl/emulator/timing/report.h"
 
+#include <set>
+
 #include "op_impl/emulator/global_memory.h"
 #include "op_impl/emulator/timing/scheduler.h"
 
@@ -38,6 +40,16 @@ std::vector<int64_t> BytesByTensor(const Trace& trace, Access access) {
   return bytes;
 }
 
+std::vector<std::string> GuessedCalls(const Trace& trace) {
+  std::set<std::string> names;
+  for (const CoreTrace& core : trace.cores) {
+    for (const Event& event : core.events) {
+      if (event.guessed) names.insert(event.name);
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
 void WriteCore(std::ostream& json, const CoreTrace& core, const Schedule& schedule, size_t index,
                bool events) {
   json << "{\"results\":" << core.results
@@ -72,6 +84,9 @@ std::string Report(const Trace& trace, const Model& model, int64_t l2_bytes, uin
     json << (access == kRead ? ",\"read_by_tensor\":" : ",\"written_by_tensor\":");
     WriteList(json, bytes.size(), [&](size_t i) { json << bytes[i]; });
   }
+  const std::vector<std::string> guessed = GuessedCalls(trace);
+  json << ",\"guessed\":";
+  WriteList(json, guessed.size(), [&](size_t i) { json << '"' << guessed[i] << '"'; });
   json << ",\"plan\":";
   WriteList(
       json, trace.plan.size(),

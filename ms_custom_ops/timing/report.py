@@ -1,0 +1,124 @@
+"""What the timing model says of some launches."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ms_custom_ops.timing import timeline
+from ms_custom_ops.timing.model import Soc
+from ms_custom_ops.timing.native import PIPES, Call
+
+NOTICE = "Modelled from the kernel's instruction trace, not measured on an NPU."
+CHANNELS = ("memory bandwidth", "read and write bandwidth", "L2 bandwidth")
+
+
+def describe_plan(plan: dict[str, Any]) -> str:
+    return ", ".join(f"{key} {value}" for key, value in plan.items() if key != "kernel")
+
+
+class Instruction(NamedTuple):
+    core: int
+    pipe: str
+    name: str
+    source: str
+    start_us: float
+    end_us: float
+
+
+@dataclass
+class Profile:
+    """Modelled figures. Pipe times are means over the cores that run, as in the vendor's profiler."""
+
+    time_us: float = 0
+    bound_us: float = 0
+    moved_bytes: int = 0
+    ub_bytes: int = 0
+    pipe_us: dict[str, float] = field(default_factory=lambda: dict.fromkeys(PIPES, 0.0))
+    channel_us: dict[str, float] = field(default_factory=lambda: dict.fromkeys(CHANNELS, 0.0))
+    plans: list[dict[str, Any]] = field(default_factory=list)  # one for each launch
+    timeline: list[Instruction] = field(default_factory=list)
+    guessed: list[str] = field(default_factory=list)  # calls whose cost the vendor does not publish
+    subject: str = ""
+    soc: str = ""
+    ub_capacity: int = 0
+
+    @property
+    def title(self) -> str:
+        return f"{self.subject} on {self.soc}"
+
+    @property
+    def efficiency(self) -> float:
+        return self.bound_us / self.time_us
+
+    @property
+    def bandwidth_gb_s(self) -> float:
+        return self.moved_bytes / self.time_us / 1e3
+
+    @property
+    def utilisation(self) -> dict[str, float]:
+        return {pipe: busy / self.time_us for pipe, busy in self.pipe_us.items()}
+
+    @property
+    def bottleneck(self) -> str:
+        """The busiest resource. A copy pipe also counts as busy while it waits for a shared channel."""
+        pipes = {f"the {pipe} pipe": busy for pipe, busy in self.pipe_us.items()}
+        working = {name: busy for name, busy in pipes.items() if "mte" not in name} | self.channel_us
+        for candidates in (working, pipes):
+            name = max(candidates, key=candidates.__getitem__)
+            if candidates[name] > 0.6 * self.time_us:
+                return name
+        return "start-up and latency"
+
+    def append(self, call: Call, report: dict[str, Any], soc: Soc) -> None:
+        """Add a launch that follows the ones so far."""
+        cores, us = report["cores"], soc.microseconds
+        for index, core in enumerate(cores):
+            self.moved_bytes += core["read_bytes"] + core["written_bytes"]
+            for pipe, busy in zip(PIPES, core["busy"], strict=True):
+                self.pipe_us[pipe] += us(busy) / len(cores)
+            self.timeline += [
+                Instruction(
+                    index, PIPES[pipe], name, source, self.time_us + us(start), self.time_us + us(end)
+                )
+                for name, source, pipe, start, end in core["events"]
+            ]
+        for channel, busy in zip(CHANNELS, report["channel_cycles"], strict=True):
+            self.channel_us[channel] += us(busy)
+        self.time_us += us(report["cycles"])
+        self.ub_bytes = max(self.ub_bytes, report["ub_bytes"])
+        self.soc, self.ub_capacity = soc.name, soc.ub_bytes
+        self.guessed = sorted({*self.guessed, *report["guessed"]})
+        self.plans.append({"kernel": call.operator, "cores": len(cores), **report["plan"]})
+
+    def figures(self) -> dict[str, Any]:
+        names = "time_us bound_us utilisation bandwidth_gb_s ub_bytes plans bottleneck guessed"
+        return {name: getattr(self, name) for name in names.split()}
+
+    def plot(self, path: str | os.PathLike[str]) -> None:
+        """Draw the first core's timeline, as .png, .svg or .pdf."""
+        timeline.write_plot(Path(path), {self.title: self})
+
+    def trace(self, path: str | os.PathLike[str]) -> None:
+        """Write the first cores' timelines for Perfetto."""
+        timeline.write_trace(Path(path), self.title, self)
+
+    def __str__(self) -> str:
+        shares = self.utilisation.items()
+        rows = [
+            ("time", f"{self.time_us:.2f} us"),
+            ("bound", f"{self.bound_us:.2f} us for the unavoidable bytes, {self.efficiency:.0%} of the time"),
+            ("bandwidth", f"{self.bandwidth_gb_s:.0f} GB/s, reads and writes together"),
+            (
+                "pipes busy",
+                ", ".join(f"{pipe} {share:.0%}" for pipe, share in shares if share or pipe != "cube"),
+            ),
+            ("UB", f"{self.ub_bytes} of {self.ub_capacity} bytes"),
+            *(("plan", f"{plan['kernel']}: {describe_plan(plan)}") for plan in self.plans),
+            ("bottleneck", self.bottleneck),
+        ]
+        if self.guessed:
+            rows.append(
+                ("guessed", f"the cost of {', '.join(self.guessed)}, which the vendor does not publish")
+            )
+        return "\n".join([self.title, NOTICE, "", *(f"{name:<12}{value}" for name, value in rows)])

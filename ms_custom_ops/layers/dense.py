@@ -1,32 +1,83 @@
-"""When an operator may read a Dense cell's weights instead of calling the cell."""
+"""A Dense cell on our matrix product, and when an operator may read a Dense's weights instead of calling it."""
 
-from mindspore import nn
+import functools
+from collections.abc import Callable
+from typing import Any
 
+import mindspore as ms
+from mindspore import Tensor, nn, ops
+
+from .. import _mindspore
+from ..backends import choice
+from ..ops.matmul import matmul
 from ..ops.staging import Staged
 
-_HOOKS = ("_forward_pre_hook", "_forward_hook", "_backward_pre_hook", "_backward_hook")
+
+def question(function: Callable[..., bool]) -> Staged:
+    """Lets a `construct` ask Python about its cell, in any mode. A graph can hand over `self`, but no child.
+
+    In the module that defines it, AMP level O1 finds a question only if its answer is assigned to a name.
+    """
+    return Staged(function.__name__, function, lambda *args: function(*(each["value"] for each in args)))
+
+
+def runs_on_host(backend: str | None) -> bool:
+    return choice.resolve(backend) in ("cpu", "emulator")
+
+
+class HostDense(nn.Dense):
+    """On a CPU our product is faster than MindSpore's, whose threads also spin while our kernels run.
+
+    AMP knows only MindSpore's, so wherever AMP is at work, that one runs.
+    """
+
+    def __init__(self, *args: Any, backend: str | None, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.backend = backend
+
+    def construct(self, x: Tensor) -> Tensor:
+        rows = x.reshape(-1, x.shape[-1])
+        allowed = _may_use_kernel(self)
+        probe = _one_by_one()  # only a product can tell whether AMP casts
+        if allowed and self.matmul(probe, probe).dtype == ms.float32 and rows.dtype == self.weight.dtype:
+            y = matmul(rows, self.weight, b_transposed=True, backend=self.backend)
+        else:
+            y = self.matmul(rows, self.weight)
+        if self.has_bias:
+            y = self.bias_add(y, self.bias)
+        return y.reshape(x.shape[:-1] + (self.out_channels,))  # noqa: RUF005  (a graph unpacks no unknown shape)
+
+
+@question
+def _may_use_kernel(dense: HostDense) -> bool:
+    return type(dense) is HostDense and runs_on_host(dense.backend)  # level O1 makes a subclass
+
+
+@ops.constexpr(reuse_result=False)
+@functools.cache
+def _one_by_one() -> Tensor:
+    return Tensor([[0.0]], ms.float32)
 
 
 def is_altered(cell: nn.Cell) -> bool:
     """Whether a call does anything but run the `construct` of the cell's class."""
-    return "construct" in vars(cell) or any(getattr(cell, hooks) for hooks in _HOOKS)
+    return "construct" in vars(cell) or bool(_mindspore.hooks(cell))
 
 
 def _precision(cell: nn.Cell) -> list[str]:
     return [name for name in ("fp16", "bf16", "fp32") if cell.get_flags().get(name)]
 
 
-def _plain(owner: nn.Cell, *names: str) -> bool:
+@question
+def plain_dense(owner: nn.Cell, *names: str) -> bool:
+    """Whether the children with those names compute x weight^T + bias, and nothing else.
+
+    An adapter, a subclass, a hook, an activation or a precision of its own makes it false.
+    """
     return all(
-        type(cell) in (nn.Dense, nn.Linear)
+        type(cell) in (nn.Dense, nn.Linear, HostDense)
         and getattr(cell, "activation", None) is None
         and not is_altered(cell)
         and _precision(cell) == _precision(owner)
         for cell in (getattr(owner, name) for name in names)
     )
-
-
-# `plain_dense(self, "gate_proj", "up_proj")`: whether those children compute x weight^T + bias and nothing
-# else. An adapter, a subclass, a hook, an activation or a precision of its own makes it false.
-# It takes names because a graph can hand `self` to Python, but not a child cell.
-plain_dense = Staged("plain_dense", _plain, lambda *args: _plain(*(each["value"] for each in args)))

@@ -3,16 +3,16 @@
 from typing import Any
 
 import mindspore as ms
-from mindspore import Tensor, ops
+from mindspore import Tensor, nn, ops
 
 from ..backends import choice
 from ..layers.base import Layer
-from ..layers.dense import plain_dense
+from ..layers.dense import is_altered, plain_dense, question
 from ..layers.rms_norm import RMSNorm
 from ..layers.rope import RotaryEmbedding
 from ..ops.linear_swiglu import linear_swiglu
 from ..ops.swiglu import swiglu
-from .attention import Cache, LlamaAttention
+from .attention import LlamaAttention
 from .config import LlamaConfig
 from .linear import linear
 
@@ -21,7 +21,8 @@ class LlamaMLP(Layer):
     """down(silu(gate(x)) * up(x)). With `fuse_projections`, `linear_swiglu` does all but the last step.
 
     By default it does so only where that is faster: in decoding, on the cpu backend. Its backward pass
-    computes both projections again, so in training it trades time for memory.
+    computes both projections again, so in training it trades time for memory. Projections with an adapter or
+    a hook are always called.
     """
 
     def __init__(
@@ -35,9 +36,9 @@ class LlamaMLP(Layer):
         super().__init__(backend)
         self.fuse_projections = fuse_projections
         hidden, wide = config.hidden_size, config.intermediate_size
-        self.gate_proj = linear(config, hidden, wide, config.mlp_bias, dtype)
-        self.up_proj = linear(config, hidden, wide, config.mlp_bias, dtype)
-        self.down_proj = linear(config, wide, hidden, config.mlp_bias, dtype)
+        self.gate_proj = linear(config, hidden, wide, config.mlp_bias, dtype, backend)
+        self.up_proj = linear(config, hidden, wide, config.mlp_bias, dtype, backend)
+        self.down_proj = linear(config, wide, hidden, config.mlp_bias, dtype, backend)
 
     def construct(self, x: Tensor) -> Tensor:
         return self._project(x, self.fuse_projections)
@@ -69,6 +70,7 @@ class LlamaBlock(Layer):
         self,
         config: LlamaConfig,
         *,
+        layer_index: int = 0,
         rotary: RotaryEmbedding | None = None,
         fuse_projections: bool | None = None,
         dtype: Any = ms.float32,
@@ -76,16 +78,14 @@ class LlamaBlock(Layer):
     ) -> None:
         super().__init__(backend)
         self.input_layernorm = RMSNorm(config.hidden_size, config.rms_norm_eps, backend, dtype=dtype)
-        self.self_attn = LlamaAttention(config, rotary=rotary, dtype=dtype, backend=backend)
+        self.self_attn = LlamaAttention(
+            config, layer_index=layer_index, rotary=rotary, dtype=dtype, backend=backend
+        )
         self.post_attention_layernorm = RMSNorm(config.hidden_size, config.rms_norm_eps, backend, dtype=dtype)
         self.mlp = LlamaMLP(config, fuse_projections=fuse_projections, dtype=dtype, backend=backend)
 
     def construct(
-        self,
-        hidden: Tensor,
-        positions: Tensor | None = None,
-        cache: Cache | None = None,
-        unseen: Tensor | None = None,
+        self, hidden: Tensor, positions: Tensor | None = None, cache: Any = None, unseen: Tensor | None = None
     ) -> Any:
         attended = self.self_attn(self.input_layernorm(hidden), positions, cache, unseen)
         if cache is not None:
@@ -93,4 +93,14 @@ class LlamaBlock(Layer):
         normed, hidden = self.post_attention_layernorm(attended, hidden)
         if cache is None:
             return hidden + self.mlp(normed)
-        return hidden + self.mlp.decode(normed), cache
+        decodes = _mlp_decodes(self)
+        if decodes:
+            return hidden + self.mlp.decode(normed), cache
+        return hidden + self.mlp(normed), cache
+
+
+@question
+def _mlp_decodes(block: nn.Cell) -> bool:
+    """Whether `decode` stands for a call: not if there is a hook, or a subclass with only a new `construct`."""
+    kinds = [vars(kind) for kind in type(block.mlp).__mro__ if vars(kind).keys() & {"construct", "decode"}]
+    return "decode" in kinds[0] and not is_altered(block.mlp)

@@ -2,11 +2,18 @@
 
 from typing import Any
 
+import mindspore as ms
 from mindspore import nn
 from mindspore.common.initializer import Normal
 
+from ..layers.dense import HostDense
 from .config import LlamaConfig
 
 
-def linear(config: LlamaConfig, inputs: int, outputs: int, bias: bool, dtype: Any) -> nn.Dense:
-    return nn.Dense(inputs, outputs, Normal(config.initializer_range), "zeros", bias, dtype=dtype)
+def linear(
+    config: LlamaConfig, inputs: int, outputs: int, bias: bool, dtype: Any, backend: str | None
+) -> nn.Dense:
+    arguments = inputs, outputs, Normal(config.initializer_range), "zeros", bias
+    if ms.get_context("device_target") == "CPU":
+        return HostDense(*arguments, dtype=dtype, backend=backend)
+    return nn.Dense(*arguments, dtype=dtype)

@@ -1,22 +1,25 @@
 """The causal language model."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import mindspore as ms
-from mindspore import Parameter, Tensor, nn, ops
-from mindspore.common.initializer import Normal, initializer
+from mindspore import Tensor, nn
 
-from ..layers.base import Layer, OwnPrecision
+from ..layers.base import Layer
 from ..layers.rms_norm import RMSNorm
 from ..layers.rope import RotaryEmbedding
-from ..ops.staging import Staged, widen
-from . import decoding
+from .arguments import check_arguments
 from .block import LlamaBlock
 from .config import LlamaConfig
+from .decoding import Decoding
+from .documents import without_padding
+from .embedding import Embedding, require_known_ids
+from .head import fuses_loss, has_head, head_is_frozen, tied_logits
 from .linear import linear
+from .loss import NextTokenLoss
 from .pretrained import Pretrained
-
-IGNORED_LABEL = -100
+from .sampling import Sampler
 
 
 class LlamaForCausalLM(Pretrained, Layer):
@@ -24,6 +27,9 @@ class LlamaForCausalLM(Pretrained, Layer):
 
     As in transformers, labels are aligned with input_ids, and -100 does not count; nor does any other
     negative label. Parameters carry the names that they have in Hugging Face checkpoints.
+
+    A position that is not greater than the one before it starts a new document, and documents do not see
+    each other. `attention_mask` is 0 for padding. `num_items_in_batch` divides the summed loss.
     """
 
     def __init__(
@@ -46,21 +52,48 @@ class LlamaForCausalLM(Pretrained, Layer):
         self.config, self.tied = config, config.tie_word_embeddings
         self.model = _Trunk(config, fuse_projections, dtype, backend)
         if not self.tied:
-            self.lm_head = linear(config, config.hidden_size, config.vocab_size, False, dtype)
-        self.next_token_loss = _NextTokenLoss()
+            self.lm_head = linear(config, config.hidden_size, config.vocab_size, False, dtype, backend)
+        self.next_token_loss = NextTokenLoss(backend)
 
     def construct(
-        self, input_ids: Tensor, labels: Tensor | None = None, positions: Tensor | None = None
+        self,
+        input_ids: Tensor,
+        labels: Tensor | None = None,
+        positions: Tensor | None = None,
+        *,
+        attention_mask: Tensor | None = None,
+        num_items_in_batch: Any = None,
     ) -> Tensor:
-        _check_ids("input_ids", input_ids, input_ids)
-        logits = self._logits(self.model(input_ids, positions))
+        check_arguments(input_ids, labels, positions, attention_mask, num_items_in_batch)
+        if attention_mask is None:
+            hidden = self.model(input_ids, positions)
+        else:
+            positions, segments = without_padding(positions, attention_mask)
+            hidden = self.model(input_ids, positions, segments)
+        if labels is not None and fuses_loss(self):
+            weight = self.lm_head.weight if has_head(self) else self.model.embed_tokens.weight
+            return self.next_token_loss(hidden, labels, num_items_in_batch, weight, head_is_frozen(self))
+
+        if has_head(self):
+            logits = self.lm_head(hidden)
+        else:
+            logits = tied_logits(hidden, self.model.embed_tokens.weight, self.backend)
         if labels is None:
             return logits
-        _check_ids("labels", labels, input_ids)
-        return self.next_token_loss(logits, labels)
+        if num_items_in_batch is None:
+            return self.next_token_loss(logits, labels)
+        return self.next_token_loss(logits, labels, num_items_in_batch)
 
-    def _logits(self, hidden: Tensor) -> Tensor:
-        return ops.dense(hidden, self.model.embed_tokens.weight) if self.tied else self.lm_head(hidden)
+    def compile_and_run(self, *args: Any, **kwargs: Any) -> Any:
+        """Graph mode's way into the model, and the last moment at which a bad id can be an error."""
+        embedding = self.model.embed_tokens
+        if (
+            args
+            and isinstance(embedding, Embedding)
+            and getattr(args[0], "dtype", None) in (ms.int32, ms.int64)
+        ):
+            require_known_ids("LlamaForCausalLM", args[0].asnumpy(), embedding.weight.shape[0])
+        return super().compile_and_run(*args, **kwargs)
 
     def generate(
         self,
@@ -68,23 +101,41 @@ class LlamaForCausalLM(Pretrained, Layer):
         max_new_tokens: int = 20,
         *,
         attention_mask: Any = None,
-        eos_token_id: int | list[int] | None = None,
+        eos_token_id: int | list[int] | str | None = None,
+        do_sample: bool = False,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
     ) -> Tensor:
-        """Greedy decoding. Returns the prompt and the new ids, [B, S + max_new_tokens].
+        """The prompt and the new ids, [B, S + max_new_tokens]. Greedy, unless `do_sample`.
 
-        `attention_mask` is 0 where a shorter prompt is padded. A row that produces `eos_token_id` repeats it.
+        `attention_mask` is 0 where a shorter prompt is padded. A row that produces `eos_token_id` repeats it;
+        "auto" stands for the checkpoint's stop tokens.
         """
-        return decoding.generate(self, input_ids, max_new_tokens, attention_mask, eos_token_id)
+        sampler = Sampler("generate", do_sample, temperature, top_k, top_p, seed)
+        return Decoding(
+            "generate", self, input_ids, max_new_tokens, attention_mask, eos_token_id, sampler
+        ).whole()
 
-
-class _Embedding(nn.Cell):
-    def __init__(self, config: LlamaConfig, dtype: Any) -> None:
-        super().__init__()
-        shape = [config.vocab_size, config.hidden_size]
-        self.weight = Parameter(initializer(Normal(config.initializer_range), shape, dtype), name="weight")
-
-    def construct(self, ids: Tensor) -> Tensor:
-        return ops.gather(self.weight, ids, 0)
+    def stream(
+        self,
+        input_ids: Any,
+        max_new_tokens: int,
+        *,
+        attention_mask: Any = None,
+        eos_token_id: int | list[int] | str | None = "auto",
+        do_sample: bool = False,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+    ) -> Iterator[Tensor]:
+        """`generate`'s new ids, [B] at each step, up to the stop token of the last row to end."""
+        sampler = Sampler("stream", do_sample, temperature, top_k, top_p, seed)
+        return map(
+            Tensor, Decoding("stream", self, input_ids, max_new_tokens, attention_mask, eos_token_id, sampler)
+        )
 
 
 class _Trunk(nn.Cell):
@@ -95,58 +146,31 @@ class _Trunk(nn.Cell):
     ) -> None:
         super().__init__()
         rotary = RotaryEmbedding.from_config(config, backend=backend)
-        self.embed_tokens = _Embedding(config, dtype)
+        self.embed_tokens = Embedding(config, dtype)
         self.layers = nn.CellList(
             [
                 LlamaBlock(
-                    config, rotary=rotary, fuse_projections=fuse_projections, dtype=dtype, backend=backend
+                    config,
+                    layer_index=index,
+                    rotary=rotary,
+                    fuse_projections=fuse_projections,
+                    dtype=dtype,
+                    backend=backend,
                 )
-                for _ in range(config.num_hidden_layers)
+                for index in range(config.num_hidden_layers)
             ]
         )
         self.norm = RMSNorm(config.hidden_size, config.rms_norm_eps, backend, dtype=dtype)
 
-    def construct(self, ids: Tensor, positions: Tensor | None) -> Tensor:
+    def construct(
+        self, ids: Tensor, positions: Tensor | None, segments: Tensor | None = None, caches: Any = None
+    ) -> Tensor:
         hidden = self.embed_tokens(ids)
-        for layer in self.layers:
-            hidden = layer(hidden, positions)
+        for index, layer in enumerate(self.layers):
+            if caches is not None:
+                hidden = layer(hidden, positions, caches[index], None)[0]
+            elif segments is not None:
+                hidden = layer(hidden, positions, None, segments)
+            else:
+                hidden = layer(hidden, positions)
         return self.norm(hidden)
-
-
-class _NextTokenLoss(OwnPrecision):
-    """Mean cross entropy in float32. It shifts the labels, which is far cheaper than shifting the logits."""
-
-    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
-        labels = ops.cast(labels, ms.int32)
-        targets = ops.concat((labels, ops.ones_like(labels[:, :1]) * IGNORED_LABEL), 1)[:, 1:].reshape(-1, 1)
-        counted = ops.cast(targets >= 0, ms.int32)  # a negative index would pick some token
-        # Not log_softmax: on a CPU, its sum over a real vocabulary puts errors of 1e-3 into the gradients.
-        logits = widen(logits).reshape(-1, logits.shape[-1])
-        logits = logits - ops.amax(ops.stop_gradient(logits), 1, True)
-        losses = ops.log(ops.exp(logits).sum(1, keepdims=True)) - ops.gather_elements(
-            logits, 1, targets * counted
-        )
-        return (losses * widen(counted)).sum() / ops.maximum(widen(counted).sum(), 1.0)
-
-
-def _require_ids(name: str, shape: Any, dtype: Any, like: Any) -> bool:
-    if shape is None or str(dtype) not in ("Int32", "Int64", "Tensor[Int32]", "Tensor[Int64]"):
-        raise TypeError(
-            f"LlamaForCausalLM: {name} has type {dtype}, but needs to be an int32 or int64 Tensor"
-        )
-    known = min([0, *shape, *like]) == 0
-    if (len(shape) != 2 and -2 not in shape) or 0 in shape or (known and list(shape) != list(like)):
-        needs = "[B, S], not empty" if name == "input_ids" else f"{list(like)}, like input_ids"
-        raise ValueError(f"LlamaForCausalLM: {name} has shape {list(shape)}, but needs {needs}")
-    return True
-
-
-_check_ids = Staged(
-    "check_token_ids",
-    lambda name, x, like: (
-        _require_ids(name, x.shape, x.dtype, like.shape)
-        if isinstance(x, Tensor)
-        else _require_ids(name, None, type(x).__name__, None)
-    ),
-    lambda name, x, like: _require_ids(name["value"], x["shape"], x["dtype"], like["shape"]),
-)

@@ -17,6 +17,17 @@ SIZES = {
     "max_position_embeddings": 64,
 }
 
+FAMILIES = {
+    "mistral": {"model_type": "mistral", "sliding_window": 3},
+    "qwen2": {
+        "model_type": "qwen2",
+        "sliding_window": 3,
+        "layer_types": ("full_attention", "sliding_attention"),
+        "tie_word_embeddings": True,
+    },
+    "qwen3": {"model_type": "qwen3", "head_dim": 12},
+}
+
 
 def seeded(cell, seed=0):
     """Weights large enough for positions to matter, with no bias at 0 and no norm at 1."""
@@ -40,10 +51,14 @@ def weights(model):
     return {name: parameter.asnumpy().copy() for name, parameter in model.parameters_and_names()}
 
 
-def loss_and_grads(model, ids, labels=None):
+def loss_and_grads(model, ids, labels=None, **options):
     named = dict(model.parameters_and_names())
     inputs = ms.Tensor(ids), ms.Tensor(ids if labels is None else labels)
-    loss, grads = ms.value_and_grad(model, None, list(named.values()))(*inputs)
+
+    def with_options(ids, labels):  # in graph mode, a gradient function takes no keywords
+        return model(ids, labels, **options)
+
+    loss, grads = ms.value_and_grad(with_options if options else model, None, list(named.values()))(*inputs)
     return float(loss), {name: grad.asnumpy() for name, grad in zip(named, grads, strict=True)}
 
 
@@ -66,13 +81,21 @@ def their_model(name_or_folder):
     return transformers.AutoModelForCausalLM.from_pretrained(name_or_folder, dtype=torch.float32)
 
 
-def their_results(model, ids, labels=None):
-    """Logits, loss and gradients."""
+def their_twin(model):
+    model.save_pretrained("model")
+    return their_model("model")
+
+
+def their_results(model, ids, labels=None, **tensors):
+    """Logits, loss and gradients. transformers' own loss is float32 even for a float64 model."""
     torch = pytest.importorskip("torch")
-    output = model(torch.tensor(ids), labels=torch.tensor(ids if labels is None else labels))
-    output.loss.backward()
+    model.zero_grad()
+    logits = model(torch.tensor(ids), **{name: torch.tensor(x) for name, x in tensors.items()}).logits
+    targets = torch.tensor(ids if labels is None else labels)[:, 1:]
+    loss = torch.nn.functional.cross_entropy(logits[:, :-1].double().flatten(0, 1), targets.flatten())
+    loss.backward()
     grads = {name: parameter.grad.numpy() for name, parameter in model.named_parameters()}
-    return output.logits.detach().numpy(), output.loss.item(), grads
+    return logits.detach().numpy(), loss.item(), grads
 
 
 def their_tokens(model, ids, count, mask=None, **options):

@@ -1,12 +1,17 @@
-"""`generate` on small models."""
+"""`generate` and `stream` on small models."""
+
+import json
+from pathlib import Path
 
 import mindspore as ms
 import numpy as np
 import pytest
 
+from ms_custom_ops.llama import LlamaForCausalLM, step
+from ms_custom_ops.llama.sampling import Sampler
 from ms_custom_ops.ops import dispatch
 
-from .models import their_model, their_tokens, tiny, token_ids
+from .models import FAMILIES, seeded, their_tokens, their_twin, tiny, token_ids
 
 PROMPTS = token_ids(3, 6)
 LENGTHS = np.array([[6], [1], [4]])
@@ -14,8 +19,7 @@ LEFT = (np.arange(6) >= 6 - LENGTHS).astype(int)
 
 
 def theirs(model, count, **options):
-    model.save_pretrained("model")
-    return their_tokens(their_model("model"), PROMPTS, count, LEFT, **options)
+    return their_tokens(their_twin(model), PROMPTS, count, LEFT, **options)
 
 
 def test_rows_at_different_positions_equal_transformers(mode):
@@ -25,7 +29,75 @@ def test_rows_at_different_positions_equal_transformers(mode):
         np.testing.assert_array_equal(
             model.generate(ms.Tensor(PROMPTS), 12, attention_mask=LEFT).asnumpy(), expected
         )
-    assert len(model._step.compile_cache) == (2 if mode == "graph" else 0)  # the prompt's, and every token's
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """The operators that Python has looked up: at each eager call, and while a graph compiles."""
+    names, find = [], dispatch._find
+    monkeypatch.setattr(dispatch, "_find", lambda name, *rest: names.append(name) or find(name, *rest))
+    return names
+
+
+def test_after_the_first_call_no_length_compiles_again_and_new_weights_count(mode, launches):
+    model = tiny(num_hidden_layers=1)
+    model.generate(token_ids(1, 4), 1)
+    assert launches
+    launches.clear()
+    twin = their_twin(seeded(model.set_train(), 5))
+    for length, count in [(1, 3), (9, 2), (30, 25)]:
+        ids = token_ids(1, length)
+        np.testing.assert_array_equal(model.generate(ids, count).asnumpy(), their_tokens(twin, ids, count))
+    assert not launches
+
+
+def test_a_request_past_the_fixed_cache_compiles_nothing_more(launches, monkeypatch):
+    monkeypatch.setattr(step, "FIXED_SLOTS", 8)
+    model = tiny(num_hidden_layers=1)
+    model.generate(PROMPTS, 1)
+    launches.clear()
+    np.testing.assert_array_equal(model.generate(PROMPTS, 5, attention_mask=LEFT).asnumpy(), theirs(model, 5))
+    assert not launches
+
+
+def test_the_cache_is_written_in_place(mode):
+    model, real = tiny(num_hidden_layers=1), np.ones((1, 5), bool)
+    cache = step.Cache(model, real)
+    keys = cache.buffers[0].asnumpy()  # a view of the tensor's memory
+    step.stepper(model)(PROMPTS[:1, :3], np.arange(3)[None], cache)
+    assert np.flatnonzero(keys.any((0, 2, 3))).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_other_families_equal_transformers(family):
+    model = tiny(**FAMILIES[family])
+    np.testing.assert_array_equal(model.generate(PROMPTS, 9, attention_mask=LEFT).asnumpy(), theirs(model, 9))
+
+
+@pytest.mark.parametrize("backend", ["reference", "emulator"])
+def test_other_backends_equal_transformers(backend):
+    model = tiny(backend, num_hidden_layers=1, **FAMILIES["mistral"])
+    np.testing.assert_array_equal(model.generate(PROMPTS, 5, attention_mask=LEFT).asnumpy(), theirs(model, 5))
+
+
+def test_a_16_bit_cell_keeps_its_cache(mode):
+    model = tiny(num_hidden_layers=1)
+    expected = theirs(model, 4)
+    output = model.to_float(ms.float16).generate(PROMPTS, 4, attention_mask=LEFT)
+    np.testing.assert_array_equal(output.asnumpy(), expected)
+
+
+def test_longrope_past_its_original_length_equals_the_forward_pass():
+    factors = {
+        "short_factor": [1, 1, 1, 1],
+        "long_factor": [3, 5, 7, 9],
+        "original_max_position_embeddings": 8,
+    }
+    model, ids = tiny(rope_scaling={"type": "longrope", **factors}), PROMPTS
+    twin = their_twin(model)
+    for _ in range(8):
+        ids = their_tokens(twin, ids, 1)
+    np.testing.assert_array_equal(model.generate(PROMPTS, 8).asnumpy(), ids)
 
 
 @pytest.mark.parametrize(
@@ -37,10 +109,9 @@ def test_rows_at_different_positions_equal_transformers(mode):
         ("cpu", True, True, True),
     ],
 )
-def test_where_the_projections_are_fused(backend, switch, in_training, in_decoding, monkeypatch):
-    model, names, find = tiny(backend, num_hidden_layers=1), [], dispatch._find
+def test_where_the_projections_are_fused(backend, switch, in_training, in_decoding, launches):
+    model, names = tiny(backend, num_hidden_layers=1), launches
     model.model.layers[0].mlp.fuse_projections = switch
-    monkeypatch.setattr(dispatch, "_find", lambda name, *rest: names.append(name) or find(name, *rest))
     model(ms.Tensor(PROMPTS))
     assert ("linear_swiglu" in names) == in_training
     names.clear()
@@ -75,6 +146,46 @@ def test_a_row_that_has_ended_repeats_its_last_token():
     np.testing.assert_array_equal(model.generate(PROMPTS[:1], 8, eos_token_id=[end]).asnumpy(), expected[:1])
 
 
+def test_a_stream_ends_at_the_checkpoints_stop_token_and_has_a_cache_of_its_own():
+    expected = their_tokens(their_twin(tiny()), PROMPTS[:1], 8)[0, 6:].tolist()
+    Path("model/generation_config.json").write_text(json.dumps({"eos_token_id": [expected[4]]}))
+    model, ended = LlamaForCausalLM.from_pretrained("model"), expected[: expected.index(expected[4]) + 1]
+    assert [ids.asnumpy().item() for ids in model.stream(PROMPTS[:1], 8)] == ended
+    assert model.generate(PROMPTS[:1], 8, eos_token_id="auto")[0, -1] == expected[4]
+    streams = [model.stream(PROMPTS[row : row + 1], 8, eos_token_id=None) for row in (0, 1)]
+    assert [int(first[0]) for first, _ in zip(*streams, strict=True)] == expected
+
+
+@pytest.mark.parametrize(
+    ("temperature", "top_k", "top_p"), [(1, None, None), (0.5, 7, None), (2, 20, 0.8), (1, 99, 0)]
+)
+def test_tokens_are_drawn_with_the_chances_that_transformers_gives(temperature, top_k, top_p):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    logits = np.random.default_rng(0).normal(0, 2, (1, 50)).astype(np.float32)
+    scores = torch.tensor(logits).double() / temperature
+    scores = transformers.TopKLogitsWarper(top_k or 50)(None, scores)
+    scores = transformers.TopPLogitsWarper(1 if top_p is None else top_p)(None, scores)
+    chances = scores.softmax(1).numpy()[0]
+    drawn = Sampler("generate", True, temperature, top_k, top_p, 0)(np.repeat(logits, 10000, 0))
+    assert chances[drawn].all()
+    np.testing.assert_allclose(np.bincount(drawn, minlength=50) / 10000, chances, atol=0.015)
+
+
+def test_a_seed_repeats_a_sample():
+    model = tiny(num_hidden_layers=1)
+
+    def sample(**options):
+        return model.generate(PROMPTS, 8, do_sample=True, **options).asnumpy().tolist()
+
+    assert sample(seed=1) == sample(seed=1) != sample(seed=2) and sample() != sample()
+    assert sample(top_k=1) == their_tokens(their_twin(model), PROMPTS, 8).tolist()
+    with pytest.warns(UserWarning, match="need do_sample=True"):
+        model.generate(PROMPTS, 1, temperature=0.5)
+    model.lm_head.weight.set_data(model.lm_head.weight * np.nan)
+    with pytest.raises(FloatingPointError, match="logits are not finite"):
+        sample()
+
+
 def test_no_new_tokens_and_the_last_position():
     model = tiny(num_hidden_layers=1, max_position_embeddings=8)
     np.testing.assert_array_equal(model.generate(PROMPTS, 0).asnumpy(), PROMPTS)
@@ -91,9 +202,14 @@ def test_no_new_tokens_and_the_last_position():
         ({"attention_mask": [[1]]}, r"attention_mask needs shape \[3, 6\]"),
         ({"attention_mask": 0 * LEFT}, "a token in every row"),
         ({"max_new_tokens": -1}, "max_new_tokens is -1"),
+        ({"temperature": 0}, "temperature is 0"),
+        ({"top_k": -1}, "top_k is -1"),
+        ({"top_p": 1.5}, "top_p is 1.5"),
+        ({"seed": 0.5}, "seed is 0.5"),
+        ({"eos_token_id": "</s>"}, "eos_token_id is '</s>'"),
         ({"max_new_tokens": 60}, "6 tokens and 60 new ones do not fit the model's 64 positions"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
-        tiny().generate(**{"input_ids": PROMPTS, **arguments})
+        tiny().stream(**{"input_ids": PROMPTS, "max_new_tokens": 2, **arguments})

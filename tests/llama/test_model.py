@@ -9,12 +9,14 @@ from ms_custom_ops.layers import rope
 from ms_custom_ops.llama import LlamaBlock, LlamaConfig, LlamaForCausalLM, block
 
 from .models import (
+    FAMILIES,
     SIZES,
     distance,
     loss_and_grads,
     seeded,
     their_model,
     their_results,
+    their_twin,
     tiny,
     token_ids,
     train,
@@ -35,6 +37,8 @@ VARIANTS = {
         "max_position_embeddings": 4,
         "num_key_value_heads": 4,
     },
+    "a padding token": {"pad_token_id": int(token_ids(2, 7)[0, 2])},
+    **FAMILIES,
 }
 
 
@@ -45,6 +49,7 @@ def check_against_transformers(changes, **options):
     logits, loss, grads = their_results(their_model("model"), ids, labels)
     model = LlamaForCausalLM.from_pretrained("model", **options)
     np.testing.assert_allclose(model(ms.Tensor(ids)).asnumpy(), logits, atol=5e-5)
+    model.set_train(model.tied)  # the loss has a way for each
     our_loss, our_grads = loss_and_grads(model, ids, labels)
     assert our_loss == pytest.approx(loss, rel=1e-5)
     assert distance(our_grads, grads) < 1e-4
@@ -56,7 +61,31 @@ def test_logits_loss_and_gradients_equal_transformers(variant):
 
 
 def test_graph_mode_equals_transformers(graph_mode):
-    check_against_transformers({"num_hidden_layers": 1})
+    check_against_transformers({**FAMILIES["qwen3"], "num_hidden_layers": 1, "sliding_window": 3})
+
+
+CAPTURES = {
+    "fullgraph": {"fullgraph": True},
+    "bytecode": {"capture_mode": "bytecode"},
+}
+
+
+@pytest.mark.parametrize("capture", [*CAPTURES, "strict"])
+def test_the_whole_step_can_be_captured(capture, monkeypatch):
+    model, ids = tiny(num_hidden_layers=1, tie_word_embeddings=True), token_ids(2, 7)
+    _, loss, grads = their_results(their_twin(model), ids)
+    named = dict(model.parameters_and_names())
+    differentiated = ms.value_and_grad(model, None, list(named.values()))
+
+    def step(ids, positions, mask, count):
+        return differentiated(ids, ids, positions, attention_mask=mask, num_items_in_batch=count)
+
+    if capture == "strict":
+        monkeypatch.setenv("MS_DEV_JIT_SYNTAX_LEVEL", "0")
+    inputs = map(ms.Tensor, (ids, np.arange(7), np.ones_like(ids), 12))
+    our_loss, our_grads = ms.jit(step, **CAPTURES.get(capture, {}))(*inputs)
+    assert float(our_loss) == pytest.approx(loss, rel=1e-5)
+    assert distance({name: x.asnumpy() for name, x in zip(named, our_grads, strict=True)}, grads) < 1e-4
 
 
 def test_fused_projections_equal_transformers(mode):
@@ -98,7 +127,22 @@ def test_bad_input_is_named_and_the_model_stays_usable(mode):
         model(ids, ids[:, 1:])
     with pytest.raises(ValueError, match="65 positions, but max_positions is 64"):
         model(ms.Tensor(token_ids(1, 65)))
+    with pytest.raises(ValueError, match=r"attention_mask has shape \[5\], but needs \[2, 5\]"):
+        model(ids, attention_mask=ids[0])
+    with pytest.raises(ValueError, match=r"positions has shape \[4\], but needs \[2, 5\]"):
+        model(ids, None, ids[0, 1:], attention_mask=ids)
+    with pytest.raises(ValueError, match="num_items_in_batch is -1"):
+        model(ids, ids, num_items_in_batch=-1)
+    for bad in (-1, 50):
+        with pytest.raises(ValueError, match=f"input_ids holds {bad}, but needs ids from 0 to 49"):
+            model(ms.Tensor([[3, bad]]))
     assert model(ids).shape == (2, 5, 50)
+
+
+def test_inside_a_graph_a_bad_id_is_nan_and_the_graph_stays_usable():
+    compiled = ms.jit(tiny(num_hidden_layers=1))
+    logits = compiled(ms.Tensor([[-1], [50], [49]])).asnumpy()
+    assert np.isnan(logits[:2]).all() and np.isfinite(logits[2]).all()
 
 
 def thirty_steps(backend):

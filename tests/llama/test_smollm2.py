@@ -6,6 +6,7 @@ import pytest
 from mindspore import nn
 
 from ms_custom_ops.llama import LlamaForCausalLM, checkpoint
+from ms_custom_ops.llama.head import tied_logits
 
 from .models import distance, their_model, their_results, their_tokens
 
@@ -43,12 +44,13 @@ def expected(theirs, ids):
 
 
 def compiled_step(model):
-    """Compiling 30 layers is most of these tests' time, so one graph gives logits, loss and gradients."""
-    named = dict(model.parameters_and_names())
+    """Compiling 30 layers is most of these tests' time, so one graph gives logits, fused loss and gradients."""
+    named = dict(model.set_train().parameters_and_names())
 
     def forward(ids):
-        logits = model(ids)
-        return model.next_token_loss(logits, ids), logits
+        hidden = model.model(ids, None)
+        weight = model.model.embed_tokens.weight
+        return model.next_token_loss(hidden, ids, None, weight), tied_logits(hidden, weight, model.backend)
 
     differentiated = ms.value_and_grad(forward, None, list(named.values()), has_aux=True)
 

@@ -1,0 +1,65 @@
+"""Packed documents, padding, and gradient accumulation."""
+
+import mindspore as ms
+import numpy as np
+import pytest
+
+from ms_custom_ops.llama import LlamaBlock, LlamaConfig
+
+from .models import SIZES, distance, loss_and_grads, seeded, their_results, their_twin, tiny, token_ids
+
+IDS = token_ids(2, 7)
+
+
+def each_alone(model, documents):
+    """transformers' logits, with each document as a batch of its own."""
+    twin = their_twin(model)
+    return np.concatenate([their_results(twin, ids[None])[0][0] for ids in documents])
+
+
+@pytest.mark.parametrize("mask", [None, np.ones((2, 7), bool)], ids=["no mask", "a mask of ones"])
+@pytest.mark.parametrize("shape", [(7,), (1, 7), (2, 7)])
+def test_packed_documents_do_not_see_each_other(shape, mask):
+    model, positions = tiny(), ms.Tensor(np.broadcast_to([0, 1, 2, 0, 1, 1, 2], shape).copy())
+    logits = model(ms.Tensor(IDS), None, positions, attention_mask=None if mask is None else ms.Tensor(mask))
+    expected = each_alone(model, [part for row in IDS for part in np.split(row, [3, 5])])
+    np.testing.assert_allclose(logits.asnumpy().reshape(14, -1), expected, atol=5e-5)
+
+
+def test_padding_neither_starts_a_document_nor_ends_one(mode):
+    model = tiny(num_hidden_layers=1)
+    positions = np.array([[-1, 0, 1, 1, 2, 0, 1], [0, 1, 99, 2, 2, 3, 0]])
+    real = np.array([[0, 1, 1, 0, 1, 1, 1], [1, 1, 0, 1, 1, 1, 0]], bool)
+    logits = model(ms.Tensor(IDS), None, ms.Tensor(positions), attention_mask=ms.Tensor(real)).asnumpy()
+    assert np.isfinite(logits).all()
+    np.testing.assert_allclose(logits[real], each_alone(model, np.split(IDS[real], [3, 5, 8])), atol=5e-5)
+
+
+def test_a_padded_batch_equals_transformers(mode):
+    model, mask = tiny(num_hidden_layers=1), np.array([[0, 0, 1, 1, 1, 1, 1], [1, 1, 1, 1, 0, 0, 0]])
+    labels = np.where(mask, IDS, -100)
+    _, loss, grads = their_results(their_twin(model), IDS, labels, attention_mask=mask)
+    our_loss, our_grads = loss_and_grads(model, IDS, labels, attention_mask=ms.Tensor(mask))
+    assert our_loss == pytest.approx(loss, rel=1e-5) and distance(our_grads, grads) < 1e-4
+
+
+def test_parts_of_a_batch_add_up_to_the_whole():
+    model, labels = tiny(num_hidden_layers=1), np.where(np.arange(7) < [[7], [3]], IDS, -100)
+    _, loss, grads = their_results(their_twin(model), IDS, labels)
+    first = loss_and_grads(model, IDS[:1], labels[:1], num_items_in_batch=8)
+    second = loss_and_grads(model, IDS[1:], labels[1:], num_items_in_batch=ms.Tensor([8]))
+    assert first[0] + second[0] == pytest.approx(loss, rel=1e-5)
+    assert distance({name: first[1][name] + second[1][name] for name in grads}, grads) < 1e-4
+    assert model(ms.Tensor(IDS), ms.Tensor(IDS * 0 - 100), num_items_in_batch=0) == 0
+
+
+def test_a_block_with_a_cache_and_a_mask_of_the_callers_keeps_its_window():
+    block = seeded(LlamaBlock(LlamaConfig(**SIZES, model_type="mistral", sliding_window=3)))
+    hidden = ms.Tensor(np.random.default_rng(0).normal(size=(1, 6, 32)), ms.float32)
+    cache, outputs = (ms.ops.zeros((1, 2, 4, 8)),) * 2, []
+    for start, end in [(0, 4), (4, 6)]:
+        keys, tokens = np.arange(start - 4, end), np.arange(start, end)
+        unseen = ms.Tensor(((keys < 0) | (keys > tokens[:, None]))[None])
+        output, cache = block(hidden[:, start:end], ms.Tensor(tokens), cache, unseen)
+        outputs.append(output.asnumpy())
+    np.testing.assert_allclose(np.concatenate(outputs, 1), block(hidden).asnumpy(), atol=2e-5)

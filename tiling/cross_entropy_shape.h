@@ -49,7 +49,7 @@ inline Schema CrossEntropySchema() {
           [](const Shapes& in, const Attrs& attrs) {
             return Shapes(3, LossShape("logits", in[0], in[1], attrs));
           },
-          Kernels::kCpu};
+          Kernels::kCpuAndAscendC};
 }
 
 inline Schema CrossEntropyGradSchema() {
@@ -68,7 +68,7 @@ inline Schema CrossEntropyGradSchema() {
             RequireShape("total", in[4], tokens, "like labels");
             return Shapes{in[1]};
           },
-          Kernels::kCpu};
+          Kernels::kCpuAndAscendC};
 }
 
 }  // namespace mco

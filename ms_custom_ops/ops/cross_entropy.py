@@ -8,7 +8,7 @@ from mindspore import Tensor, ops
 
 from ..backends.primitive import Bprop
 from .amp import call_uncast
-from .dispatch import Instead, define, launch
+from .dispatch import define, launch
 from .staging import in_graph, no_grad, widen
 
 REDUCTIONS = ("mean", "sum", "none")
@@ -115,9 +115,4 @@ def unfused(
     return (losses * factors).reshape(shape), peak.reshape(shape), total.reshape(shape)
 
 
-define(
-    "cross_entropy",
-    unfused,
-    _make_bprop,
-    instead={"emulator": Instead("the CPU kernel", "cpu"), "ascend": Instead("unfused", lambda _: unfused)},
-)
+define("cross_entropy", unfused, _make_bprop)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..verify.float64 import FORMATS, RELATIVE, Array, Expected
-from . import DTYPES, Call, Kernel, Launch, Modelled, Option, Row, Spec, Tensor, expected, normal
+from . import DTYPES, Call, Kernel, Launch, Modelled, Option, Profiled, Row, Spec, Tensor, expected, normal
 from ._llama import MODELS, Model, random_shape
 
 CAP_ERROR = 5e-7  # of a capped logit, as a share of the cap
@@ -188,7 +188,7 @@ def _grad_launches(x: Tensor, **options: bool) -> list[Launch]:
 
 def _modelled(model: Model, tokens: int) -> Iterator[Modelled]:
     for name in ("cross_entropy", "cross_entropy_grad"):
-        yield Modelled(name, (tokens, model.vocabulary), share=0.8)
+        yield Modelled(name, (tokens, model.vocabulary), share=0.8 if model.vocabulary > 10**5 else 0.7)
 
 
 _OPTIONS = [Option("smoothed", "with label smoothing"), Option("capped", "with a soft cap")]
@@ -221,4 +221,9 @@ SPEC = Spec(
         for d in DTYPES
         for both in (False, True)
     ],
+    profiled={
+        "cross_entropy": Profiled(_launches, _OPTIONS),
+        "cross_entropy_grad": Profiled(_grad_launches, _OPTIONS),
+    },
+    modelled=_modelled,
 )

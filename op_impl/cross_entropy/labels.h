@@ -20,6 +20,7 @@ class Labels {
 
   void WarnIfOutside(const char* caller, int64_t vocabulary, int64_t ignore_index) const {
     static Warning warning;
+    if (data_ == nullptr) return;  // in a trace
     for (int64_t token = 0; token < count_; ++token) {
       const int64_t label = (*this)[token];
       if (label == ignore_index || (label >= 0 && label < vocabulary)) continue;

@@ -7,7 +7,7 @@
 
 namespace mco {
 
-enum class Op { kAdd, kMul, kDiv, kMax };
+enum class Op { kAdd, kSub, kMul, kDiv, kMax };
 
 // The second source of Combine, with its steps in blocks. A step of 0 broadcasts.
 struct Spread {
@@ -35,6 +35,7 @@ __aicore__ inline void Repeat(const LocalTensor<float>& to, const LocalTensor<fl
   const AscendC::BinaryRepeatParams strides{1,      1,      static_cast<uint8_t>(other.block_step),
                                             stride, stride, static_cast<uint8_t>(other.row_step)};
   if constexpr (kOp == Op::kAdd) AscendC::Add(to, from, other.start, mask, times, strides);
+  if constexpr (kOp == Op::kSub) AscendC::Sub(to, from, other.start, mask, times, strides);
   if constexpr (kOp == Op::kMul) AscendC::Mul(to, from, other.start, mask, times, strides);
   if constexpr (kOp == Op::kDiv) AscendC::Div(to, from, other.start, mask, times, strides);
   if constexpr (kOp == Op::kMax) AscendC::Max(to, from, other.start, mask, times, strides);

@@ -68,6 +68,13 @@ def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
 
+def gelu_and_slope(x):
+    """The tanh form."""
+    scale, cubic = np.sqrt(8 / np.pi), 0.044715
+    s = sigmoid(scale * (x + cubic * x**3))
+    return x * s, s + x * s * (1 - s) * scale * (1 + 3 * cubic * x**2)
+
+
 def log_softmax(x, axis):
     shifted = x - x.max(axis, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
@@ -122,6 +129,7 @@ unary("Abs", np.abs)
 unary("BitwiseNot", np.invert, ("int64", "int32", "int8", "uint8", "bool"))
 unary("Cos", np.cos)
 unary("Exp", np.exp, (*FLOATS, "int64", "bool"))
+unary("Gelu", lambda x: gelu_and_slope(x)[0], FLOATS)
 unary("IsFinite", np.isfinite)
 unary("Log", np.log)
 unary("LogicalNot", np.logical_not)
@@ -142,6 +150,7 @@ binary("BitwiseOrTensor", operator.or_, ("int64", "int32", "int8", "uint8", "boo
 binary("Div Divs", np.divide)
 binary("EqTensor EqScalar", np.equal)
 binary("FloorDivide", np.floor_divide)
+binary("GeluBackward", lambda dy, x: dy * gelu_and_slope(x)[1], FLOATS)
 binary("GeTensor GeScalar", np.greater_equal)
 binary("GtTensor GtScalar", np.greater)
 binary("LeTensor LeScalar", np.less_equal)

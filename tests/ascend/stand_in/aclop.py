@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .values import ANY, read, require_dtype, sum_into_rows, write
+from .values import ANY, checked_indices, read, require_dtype, sum_into_rows, write
 
 
 def strided_index(begin, end, strides, masks):
@@ -50,6 +50,7 @@ FORMULAS = {
     "ZerosLike": np.zeros_like,
     "OnesLike": np.ones_like,
     "Fill": lambda shape, value: np.full(shape, value),
+    "GatherV2": lambda x, rows, axis, **_: np.take(x, checked_indices(rows, x.shape[int(axis)]), int(axis)),
     "Range": np.arange,
     "Pack": lambda *parts, axis, **_: np.stack(parts, axis),
     "Unpack": lambda x, axis, **_: tuple(np.moveaxis(x, axis, 0)),

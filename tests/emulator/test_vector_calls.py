@@ -18,7 +18,7 @@ KERNEL = """
 using namespace AscendC;
 
 constexpr uint32_t N = 256;
-constexpr uint64_t kGaps[] = {0x5555555555555555, 0xF0};
+uint64_t kGaps[] = {0x5555555555555555, 0xF0};
 
 template <class T, class U>
 LocalTensor<T> As(const LocalTensor<U>& tensor) { return tensor.template ReinterpretCast<T>(); }
@@ -35,7 +35,7 @@ LocalTensor<T> Load(LocalMemAllocator<>& ub, GM_ADDR address) {
 #define CASE(number, D, T, ...)                                      \\
   if (which == number) {                                             \\
     [[maybe_unused]] const auto a = Load<T>(ub, x), b = Load<T>(ub, y); \\
-    const auto d = Load<D>(ub, z);                                   \\
+    auto d = Load<D>(ub, z);                                         \\
     [[maybe_unused]] const auto work = ub.Alloc<T>(8 * N);           \\
     [[maybe_unused]] const auto bits = ub.Alloc<uint8_t>(N);         \\
     GlobalTensor<D> gm;                                              \\
@@ -138,7 +138,7 @@ CASES = [
     ),
     # Masks and strides
     Case("Abs(d, a, 10, 4, {})", lambda a, b, d: np.where(LANE % 64 < 10, abs(a), d)),
-    Case("Abs(d, a, 0, 4, {})", lambda a, b, d: d),
+    Case("Abs(d, a, uint64_t{0}, 4, {})", lambda a, b, d: d),
     Case("Add(d, a, b, kGaps, 2, {})", lambda a, b, d: np.where(GAPS, a + b, d), "float16"),
     Case(
         "Add(d, a, b, 64, 2, {1, 2, 0, 8, 1, 1})",
@@ -150,9 +150,10 @@ CASES = [
         "float16",
     ),
     Case(
-        "SetVectorMask<float>(3); ResetMask(); Abs<float, false>(d, a, 0, 1, {})", lambda a, b, d: abs(a[:64])
+        "SetVectorMask<float>(3); ResetMask(); Abs<float, false>(d, a, MASK_PLACEHOLDER, 1, {})",
+        lambda a, b, d: abs(a[:64]),
     ),
-    Case("Abs(b, b, 3, 1, {}); Abs<float, false>(d, a, 0, 1, {})", lambda a, b, d: abs(a[:3])),
+    Case("Abs(b, b, 3, 1, {}); Abs<float, false>(d, a, MASK_PLACEHOLDER, 1, {})", lambda a, b, d: abs(a[:3])),
     Case("SetMaskCount(); Abs(d, a, 70, 1, {1, 1, 8, 16})", lambda a, b, d: abs(join(a[:64], a[128:134]))),
     Case(
         "SetMaskCount(); SetVectorMask<float, MaskMode::COUNTER>(70); Adds<float, false>(d, a, 1.0f, 1)",

@@ -81,6 +81,7 @@ void Activate(Operation operation, Strided dst, Strided src, const AscendC::Loca
     const LocalOperand used{kWrite, scratch->emulated(), scratch->GetSize()};
     RequireDisjoint(call, used, in);
     RequireDisjoint(call, used, out);
+    // Its first and last blocks stand for all of it, which would count as work in a trace.
     if (core.Issue({call.name,
                     site,
                     kVector,

@@ -482,6 +482,23 @@ KERNEL(ComparedPaddingIsNeverStored, 1) {
   DataCopy(y, a, kCount);
 }
 
+KERNEL(SecondPipeWithABoundQueue, 1) {
+  pipe.Destroy();
+  TPipe next;
+  TQueBind<TPosition::VECIN, TPosition::VECOUT, 1> through;
+  TBuf<> buffer;
+  next.InitBuffer(through, 1, kCount * sizeof(float));
+  next.InitBuffer(buffer, 64);
+  ASSERT(buffer.GetWithOffset<float>(8, 32).GetPhyAddr() == kCount * sizeof(float) + 32);
+  LocalTensor<float> t = through.AllocTensor<float>();
+  ASSERT(t.GetSize() == kCount && !through.HasIdleBuffer() && through.VacantInQue());
+  DataCopy(t, x, kCount);
+  through.EnQue(t);
+  ASSERT(through.HasTensorInQue() && through.GetTensorCountInQue() == 1 && !through.VacantInQue());
+  DataCopy(y, through.DeQue<float>(), kCount);
+  through.FreeTensor(t);
+}
+
 KERNEL(GatherMaskInPlace, 1) {
   uint64_t kept;
   GatherMask(a, a, 2, false, 0, {1, 2, 8, 0}, kept);

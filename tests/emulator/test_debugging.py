@@ -25,6 +25,7 @@ __global__ __aicore__ void run(__gm__ half* x, int which) {
   printf("%s %d: %5.2f %u %x 100%% %d\n", "core", block_idx, from.GetValue(1), uint64_t{1} << 40, 255);
   DumpTensor(local, 7, 3);
   DumpAccChkPoint(from, 8, 1, which == 5 ? 4 : 2);
+  if (which == 6) Abs(local[16], local[16], 16, 1, {});
 }
 """
 
@@ -62,6 +63,7 @@ def test_a_profile_prints_nothing(kernel, x, capfd):
         (3, r":8: \[assert\] which != 3 is false$"),
         (4, r":15: \[assert\] which != 4 is false$"),
         (5, r":22: \[bounds\] DumpTensor"),
+        (6, r":23: \[uninitialised\] .* start with a TPipe or InitSocState"),
     ],
 )
 def test_a_failure_names_its_line(kernel, x, which, message):

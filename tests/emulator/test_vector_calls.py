@@ -298,6 +298,14 @@ CASES = [
         "TransDataTo5HD<float>(to, from, {false, false, 2, 16, 1})",
         lambda a, b, d: a.reshape(16, 16).T,
     ),
+    Case(
+        "LocalTensor<int8_t> to[16], from[16];"
+        "for (int i = 0; i < 16; ++i) to[i] = work[32 * i], from[i] = a[i % 8 * 32];"
+        "TransDataTo5HD(to, from, {true, false, 1, 0, 0}); TransDataTo5HD(to, from, {false, true, 1, 0, 0});"
+        "PipeBarrier<PIPE_V>(); DataCopy(d, work, N)",
+        lambda a, b, d: np.hstack(np.split(np.tile(a.reshape(8, 32), (2, 1)).T, 2)[::-1])[:8],
+        "int8",
+    ),
     # Copies
     Case("Copy(d, a, 64, 4, {1, 1, 8, 0})", lambda a, b, d: np.tile(a[:64], 4)),
     Case("SetMaskCount(); Copy(d, a, 128, 2, {1, 1, 16, 0})", lambda a, b, d: np.tile(a[:128], 2)),

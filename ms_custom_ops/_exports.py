@@ -19,3 +19,4 @@ from .ops.swiglu import swiglu_packed as swiglu_packed
 from .ops.swiglu_quant import swiglu_quant as swiglu_quant
 from .patching import patch as patch
 from .patching import unpatch as unpatch
+from .sharding import sharded as sharded

@@ -131,6 +131,18 @@ def take_general_eager_route(primitive: ops.Custom) -> None:
         primitive.del_prim_attr("attr_names")
 
 
+def splits_graphs() -> bool:
+    return ms.get_auto_parallel_context("parallel_mode") in ("semi_auto_parallel", "auto_parallel")
+
+
+def refuse_splitting(primitive: ops.Primitive, message: str) -> None:
+    """Make the parallel pass fail with `message`, which it prints as a strategy that it cannot read.
+
+    Python cannot tell whether a call is inside a Morph. The pass can: it runs before those are expanded.
+    """
+    primitive.add_prim_attr("in_strategy", ((message,),))
+
+
 def forget_graphs(model: nn.Cell) -> None:
     """Make a model compile again. MindSpore files a cell's graphs under the time of its creation."""
     for _, cell in model.cells_and_names():

@@ -15,6 +15,7 @@ from . import library
 from .primitive import Bprop, Primitive
 
 _BUILD = "Run `ms-custom-ops build-ascend`, or pass backend='reference'."
+_UNSHARDED = "<< ms_custom_ops: in this parallel mode, {} needs to be called through mco.sharded >>"
 _C_TYPES = {"bool": "bool", "int": "int64_t", "float": "double"}  # of attributes, in an aclnn function
 
 
@@ -71,6 +72,8 @@ class AscendPrimitive(_mindspore.WithoutAclnnShim, Primitive):
         super().__init__(path, symbol, schema, *rest)
         types = ["aclTensor*"] * len(schema.inputs) + [_C_TYPES[kind] for _, kind in schema.attrs]
         _mindspore.call_aclnn_through(self, self.func, types + ["aclTensor*"] * len(schema.outputs))
+        if _mindspore.splits_graphs():
+            _mindspore.refuse_splitting(self, _UNSHARDED.format(schema.name))
 
     def __call__(self, *args: Any) -> Any:
         """Only an eager call comes here."""

@@ -25,3 +25,8 @@ rules: dict[Callable[..., Any], Rule] = {}
 def declare_axes(function: Callable[..., Any], rule: Rule) -> None:
     """A callable rule gets all arguments of the call by name, each tensor as its shape."""
     rules[function] = rule
+
+
+def broadcast(letters: str, shape: tuple[int, ...]) -> str:
+    """For a tensor whose axes of length 1 serve every part."""
+    return "".join("1" if length == 1 else letter for letter, length in zip(letters, shape, strict=True))

@@ -1,6 +1,7 @@
 """The cross-entropy loss of logits against labels, and what other losses share with it."""
 
 import numbers
+from collections.abc import Mapping
 from typing import Any
 
 import mindspore as ms
@@ -8,6 +9,7 @@ from mindspore import Tensor, ops
 
 from ..backends.primitive import Bprop
 from .amp import call_uncast
+from .axes import Axes, declare_axes
 from .dispatch import define, launch
 from .staging import in_graph, no_grad, widen
 
@@ -50,8 +52,15 @@ def loss_attrs(
     return int(ignore_index), smoothing, 0.0 if softcap is None else softcap
 
 
+@ops.constexpr(reuse_result=False)
+def _on_cpu() -> bool:
+    return ms.get_context("device_target") == "CPU"
+
+
 def _total(values: Tensor) -> Tensor:
     """On a CPU, MindSpore's float32 sums drift, and its sum of an empty tensor is arbitrary."""
+    if not _on_cpu():
+        return values.sum()
     total = ops.cast(ops.cast(values, ms.float64).sum(), ms.float32)
     return ops.masked_fill(total, ops.scalar_to_tensor(ops.size(values), ms.int64) == 0, 0.0)
 
@@ -72,6 +81,14 @@ def reduce(losses: Tensor, labels: Tensor, ignore_index: int, reduction: str) ->
 
 def _reduce(losses: Tensor, labels: Tensor, ignore_index: int, reduction: str) -> Tensor:
     return _total(losses) if reduction == "sum" else _total(losses) / counted(labels, ignore_index)
+
+
+def loss_axes(inputs: Mapping[str, str], call: Mapping[str, Any]) -> Axes:
+    whole = {"V": "a softmax needs the whole vocabulary", "H": "a logit sums over all hidden channels"}
+    if call["reduction"] == "none":
+        return Axes(inputs, ("...",), whole)
+    partial = "each device would reduce only its own tokens. Pass reduction='none', and sum the result"
+    return Axes(inputs, ("",), whole | {"...": partial})
 
 
 def _make_bprop(backend: str, ignore_index: int, smoothing: float, softcap: float) -> Bprop:
@@ -116,3 +133,4 @@ def unfused(
 
 
 define("cross_entropy", unfused, _make_bprop)
+declare_axes(cross_entropy, lambda call: loss_axes({"logits": "...V", "labels": "..."}, call))

@@ -7,6 +7,7 @@ from mindspore import Tensor, ops
 
 from ..backends.primitive import Bprop
 from . import swiglu
+from .axes import Axes, declare_axes
 from .dispatch import define, launch
 from .staging import is_empty, narrow, needs_grad, no_grad, placeholder, widen
 
@@ -92,3 +93,11 @@ def _unfused(
 
 
 define("linear_swiglu", _unfused, _make_bprop)
+declare_axes(
+    linear_swiglu,
+    Axes(
+        {"x": "...H", "w_gate": "FH", "w_up": "FH", "b_gate": "F", "b_up": "F"},
+        ("...F",),
+        {"H": "the activation needs the whole of each dot product"},
+    ),
+)

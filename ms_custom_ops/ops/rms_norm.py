@@ -5,6 +5,7 @@ from typing import Any
 from mindspore import Tensor, ops
 
 from ..backends.primitive import Bprop
+from .axes import Axes, declare_axes
 from .dispatch import define, launch
 from .staging import narrow, widen
 
@@ -49,3 +50,7 @@ def _unfused_add(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> tup
 
 define("rms_norm", _unfused, _make_bprop)
 define("add_rms_norm", _unfused_add, _make_add_bprop)
+
+_ROW = {"C": "a row is normalised by the mean square of all its elements"}
+declare_axes(rms_norm, Axes({"x": "...C", "weight": "C"}, ("...C",), _ROW))
+declare_axes(add_rms_norm, Axes({"x": "...C", "residual": "...C", "weight": "C"}, ("...C", "...C"), _ROW))

@@ -1,11 +1,13 @@
 """Rotary position embedding: y = x * cos + rotate(x) * sin on the first R channels of each head."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..backends.primitive import Bprop
+from .axes import Axes, broadcast, declare_axes
 from .dispatch import define, launch
 from .staging import is_empty, narrow, needs_grad, no_grad, placeholder, widen
 
@@ -192,3 +194,21 @@ def _unfused_qk(
 
 define("rope", _unfused, _make_bprop)
 define("rope_qk", _unfused_qk, _make_qk_bprop)
+
+
+def _axes(call: Mapping[str, Any]) -> Axes:
+    layout, rank = call["layout"].replace("T", "S"), len(call["cos"])
+    heads = {name: broadcast(layout, call[name]) for name in ("x", "q", "k") if name in call}
+    whole = {"D": "a head's channels are rotated in pairs", "P": "each part needs all rows of the tables"}
+    if call["positions"] is None:
+        whole["S"] = "every part would start at position 0. Pass `positions`, split in the same way"
+        rows = {}
+    else:
+        rows = {"positions": broadcast("BS"[-len(call["positions"]) :], call["positions"])}
+    batch = {3: 0, 4: layout.find("B")}.get(rank) if "B" in layout else None
+    table = broadcast("".join("B" if axis == batch else "P" for axis in range(rank)), call["cos"])
+    return Axes({**heads, "cos": table, "sin": table, **rows}, tuple(heads.values()), whole)
+
+
+declare_axes(rope, _axes)
+declare_axes(rope_qk, _axes)

@@ -1,12 +1,14 @@
 """The gated activations: SwiGLU, plain or clamped, on two tensors or on one packed tensor, and GeGLU."""
 
 import math
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from mindspore import Tensor, ops
 
 from ..backends.primitive import Bprop
+from .axes import Axes, declare_axes
 from .dispatch import define, launch
 from .staging import narrow, widen
 
@@ -116,3 +118,14 @@ define(
     partial(_make_packed_bprop, "swiglu_clamped_packed_grad"),
 )
 define("geglu", _unfused_geglu, partial(_make_bprop, "geglu_grad"))
+
+
+def _packed_axes(call: Mapping[str, Any]) -> Axes:
+    halves = {"F": "it is [gate | up], and a part needs both. Interleave them, or pass two tensors to swiglu"}
+    return Axes({"x": "...F"}, ("...F",), {} if call["interleaved"] else halves)
+
+
+_ELEMENTWISE = Axes({"gate": "...", "up": "..."}, ("...",))
+declare_axes(swiglu, _ELEMENTWISE)
+declare_axes(geglu, _ELEMENTWISE)
+declare_axes(swiglu_packed, _packed_axes)

@@ -7,6 +7,7 @@ from mindspore import Tensor, ops
 
 from ..backends.primitive import Bprop
 from . import swiglu
+from .axes import Axes, declare_axes
 from .dispatch import define, launch
 from .staging import placeholder, widen
 
@@ -52,3 +53,11 @@ def _unfused(gate: Tensor, up: Tensor, smooth: Tensor, smoothed: bool) -> tuple[
 
 
 define("swiglu_quant", _unfused, _make_bprop)
+declare_axes(
+    swiglu_quant,
+    Axes(
+        {"gate": "...F", "up": "...F", "smooth": "F"},
+        ("...F", "..."),
+        {"F": "a row has one scale, from its largest element"},
+    ),
+)

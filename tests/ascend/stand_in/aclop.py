@@ -31,6 +31,14 @@ def strided_slice_grad(shape, begin, end, strides, dy, **masks):
     return dx
 
 
+def gather(x, indices, axis, batch_dims=0, negative_index_support=False):
+    if batch_dims:
+        raise NotImplementedError("the stand-in lacks batch_dims")
+    length = x.shape[int(axis)]
+    indices = np.where(indices < 0, indices + length, indices) if negative_index_support else indices
+    return np.take(x, checked_indices(indices, length), int(axis))
+
+
 def reduction(function):
     def formula(x, axes, keep_dims=False, noop_with_empty_axes=True):
         return function(
@@ -50,12 +58,13 @@ FORMULAS = {
     "ZerosLike": np.zeros_like,
     "OnesLike": np.ones_like,
     "Fill": lambda shape, value: np.full(shape, value),
-    "GatherV2": lambda x, rows, axis, **_: np.take(x, checked_indices(rows, x.shape[int(axis)]), int(axis)),
     "Range": np.arange,
     "Pack": lambda *parts, axis, **_: np.stack(parts, axis),
     "Unpack": lambda x, axis, **_: tuple(np.moveaxis(x, axis, 0)),
     "AddN": lambda *terms, **_: sum(terms),
+    "RealDiv": np.divide,
     "Identity": np.asarray,
+    "GatherV2": gather,
     "Split": lambda axis, x, num_split: tuple(np.split(x, num_split, int(axis))),
     "Cast": lambda x, **_: x,
 }

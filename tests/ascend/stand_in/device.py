@@ -1,17 +1,17 @@
 """The process that plays the chip. link.cpp starts it, and sends one request a line."""
 
+import contextlib
 import json
 import mmap
 import os
 import socket
 import sys
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 
-from . import aclnn, aclop, flash_attention, kernels  # noqa: F401  (flash_attention adds itself to aclnn)
-
-LOG_VARIABLE = "STAND_IN_CANN_LOG"  # names a file that gets a line of JSON for each launch
+from . import aclnn, aclop, collectives, flash_attention, kernels  # noqa: F401  (flash_attention adds itself to aclnn)
 
 DTYPES = {
     0: np.float32, 1: np.float16, 2: np.int8, 3: np.int32, 4: np.uint8, 6: np.int16, 9: np.int64,
@@ -40,8 +40,23 @@ def decode(value, memory):
     return np.ndarray(shape, dtype, memory, value["address"] + value["offset"] * dtype.itemsize, strides)
 
 
+@contextlib.contextmanager
+def recording():
+    """For MindSpore's process: yields a function that lists the launches so far, with their arguments."""
+    file = log_file(os.getpid())
+    file.write_text("")
+    try:
+        yield lambda: [json.loads(line) for line in file.read_text().splitlines()]
+    finally:
+        file.unlink()
+
+
+def log_file(host_process):
+    return Path(os.environ["ASCEND_HOME_PATH"], f"launches-{host_process}")
+
+
 def log(name, arguments):
-    if path := os.environ.get(LOG_VARIABLE):
+    if (path := log_file(os.getppid())).exists():
         described = [[x.dtype.name, *x.shape] if isinstance(x, np.ndarray) else x for x in arguments]
         with open(path, "a") as file:
             print(json.dumps([name, described], default=np.shape), file=file)
@@ -52,6 +67,9 @@ def serve(request, memory, operators):
     stage, name = request["stage"], request["name"]
     if stage == "refuse":
         raise NotImplementedError("the stand-in cannot run this")
+    if stage == "collective":
+        collectives.run(name, memory, request["folder"], request["numbers"])
+        return 0
     if stage == "aclop":
         inputs, outputs, attributes = (
             decode(request[key], memory) for key in ("inputs", "outputs", "attributes")

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 __path__ = []
-version = SimpleNamespace(version="8.2.0")
+version = SimpleNamespace(version="8.2.0", __sys_version__="8.2.0")
 
 
 class MockPackages:
@@ -16,7 +16,7 @@ class MockPackages:
         return None
 
     def create_module(self, spec):
-        return mock.MagicMock(__path__=[], __spec__=spec, __sys_version__=version.version)
+        return mock.MagicMock(__path__=[], __spec__=spec, sys_version=version)
 
     def exec_module(self, module):
         pass

@@ -36,4 +36,17 @@ def widen(x: Tensor) -> Tensor:
 
 
 def narrow(x: Tensor, dtype: Any) -> Tensor:
-    return x if x.dtype == dtype else ops.cast(x, dtype)
+    return _converter(x, dtype)(x, dtype)
+
+
+def _unchanged(x: Tensor, _dtype: Any) -> Tensor:
+    return x
+
+
+# `narrow` has no branch of its own, because bprops call it too. A graph parses a function once, and under AMP
+# level "auto" it may have thrown the branches away before it reaches the bprops ("The func graph is empty").
+_converter = Staged(
+    "converter",
+    lambda x, dtype: _unchanged if x.dtype == dtype else ops.cast,
+    lambda x, dtype: _unchanged if x["dtype"].element_type() == dtype["value"] else ops.Cast(),
+)

@@ -97,10 +97,10 @@ def in_float32():
     return loss_and_grads(tiny(mlp_bias=True), token_ids(2, 9))
 
 
-@pytest.mark.parametrize("level", ["O1", "O2", "auto"])
-def test_the_model(level, in_float32, mode):
+@pytest.mark.parametrize(("level", "fused"), [("O1", True), ("O2", True), ("auto", True), ("auto", None)])
+def test_the_model(level, fused, in_float32, mode):
     model, ids = tiny(mlp_bias=True), ms.Tensor(token_ids(2, 9))
-    model.model.layers[1].mlp.fuse_projections = True
+    model.model.layers[1].mlp.fuse_projections = fused
     named = dict(model.parameters_and_names())
     loss, grads = ms.value_and_grad(mixed(model, level), None, list(named.values()))(ids, ids)
     assert loss.dtype == ms.float32 and float(loss) == pytest.approx(in_float32[0], rel=2e-3)

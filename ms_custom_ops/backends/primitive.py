@@ -20,7 +20,10 @@ _kept: set[tuple[Any, ...]] = set()
 
 
 class Primitive(ops.Custom):
-    """An AOT operator whose shapes the library's `<symbol>InferShape` infers, dynamic ones too."""
+    """An AOT operator whose shapes the library's `<symbol>InferShape` infers, dynamic ones too.
+
+    With no `out_dtypes`, `<symbol>InferType` infers those, so that a graph loaded from MindIR needs no Python.
+    """
 
     def __init__(
         self,
@@ -33,10 +36,9 @@ class Primitive(ops.Custom):
     ) -> None:
         check_path(path)
         self._arguments = (path, symbol, schema, attrs, out_dtypes, bprop)
-        several = len(out_dtypes) > 1
-        super().__init__(
-            f"{path}:{symbol}", None, tuple(out_dtypes) if several else out_dtypes[0], "aot", bprop
-        )
+        several = len(schema.outputs) > 1
+        dtypes = None if not out_dtypes else tuple(out_dtypes) if several else out_dtypes[0]
+        super().__init__(f"{path}:{symbol}", None, dtypes, "aot", bprop)
         self.add_prim_attr("reg_op_name", symbol)
         self.add_prim_attr("multi_output", several)
         # A graph gives operators with equal attributes one bprop, so all that a bprop depends on is here.

@@ -12,7 +12,7 @@ from ..backends.primitive import Bprop
 
 KERNELS = {"cpu": "C++", "emulator": "Ascend C", "ascend": "Ascend C"}
 
-Function = Callable[..., Any]  # of the tensors, then the attributes; a graph refuses *args here
+Function = Callable[..., Any]  # of the tensors, then the attributes; a graph refuses *args and defaults here
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,10 @@ forget_kernels = _cached_kernel.cache_clear
 
 
 def _check(name: str, attrs: Attrs, specs: tuple[Spec, ...]) -> tuple[Attrs, tuple[str, ...]]:
-    """Apply the operator's C++ rule. Returns the attributes as plain values, and the outputs' dtypes."""
+    """Apply the operator's C++ rule. Returns the attributes as plain values, and dtypes to give the outputs.
+
+    The library infers those itself, unless an output is 0-d: MindSpore would then make it a scalar.
+    """
     rules = library.load("cpu")
     schema = rules.schemas[name]
     shapes, dtypes = [], []
@@ -118,7 +121,8 @@ def _check(name: str, attrs: Attrs, specs: tuple[Spec, ...]) -> tuple[Attrs, tup
         shapes.append(spec[0])
         dtypes.append(spec[1].lower())
     values = tuple(_attribute(name, attr, value) for attr, value in zip(schema.attrs, attrs, strict=True))
-    return values, tuple(rules.check(name, shapes, dtypes, values)[1])
+    out_shapes, out_dtypes = rules.check(name, shapes, dtypes, values)
+    return values, () if all(out_shapes) else tuple(out_dtypes)
 
 
 def _attribute(name: str, attr: list[str], value: Any) -> bool | int | float:
@@ -132,9 +136,7 @@ def _attribute(name: str, attr: list[str], value: Any) -> bool | int | float:
 @functools.cache
 def _primitive(name: str, backend: str, attrs: Attrs, out_dtypes: tuple[str, ...]) -> Any:
     schema = library.load("cpu").schemas[name]
-    dtypes = [
-        ms.dtype.TensorType(getattr(ms, dtype)) for dtype in out_dtypes
-    ]  # or 0-d outputs become scalars
+    dtypes = [ms.dtype.TensorType(getattr(ms, dtype)) for dtype in out_dtypes]
     make_bprop = definitions[name].make_bprop if name in definitions else None
     bprop = make_bprop(backend, *attrs) if make_bprop else None
     if backend != "ascend":

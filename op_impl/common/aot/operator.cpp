@@ -31,6 +31,24 @@ Attrs ReadAttrs(const Schema& schema, AotExtra* extra) {
   return attrs;
 }
 
+constexpr std::pair<TypeId, const char*> kTypeIds[] = {{TypeId{32}, "int8"},    {TypeId{34}, "int32"},
+                                                       {TypeId{35}, "int64"},   {TypeId{42}, "float16"},
+                                                       {TypeId{43}, "float32"}, {TypeId{45}, "bfloat16"}};
+
+std::string NameOf(TypeId type) {
+  for (const auto& [id, name] : kTypeIds) {
+    if (id == type) return name;
+  }
+  return "number " + Text(static_cast<int>(type));
+}
+
+TypeId IdOf(const std::string& dtype) {
+  for (const auto& [id, name] : kTypeIds) {
+    if (name == dtype) return id;
+  }
+  throw DTypeError("no kernel gives dtype " + dtype);
+}
+
 // Calls a rule, and puts the operator's name in front of its complaint.
 template <class Rule>
 auto InNameOf(const Schema& schema, Rule rule) {
@@ -73,6 +91,15 @@ void Operator::Run(Launch& launch) const {
 Shapes Operator::AotInferShape(const int* ndims, int64_t* const* shapes, AotExtra* extra) const {
   const Shapes inputs = ReadShapes(schema_.inputs.size(), ndims, shapes);
   return InNameOf(schema_, [&] { return schema_.output_shapes(inputs, ReadAttrs(schema_, extra)); });
+}
+
+TypeIds Operator::AotInferType(const TypeIds& inputs) const {
+  DTypes names;
+  for (size_t i = 0; i < schema_.inputs.size(); ++i) names.push_back(NameOf(inputs.at(i)));
+  TypeIds outputs;
+  for (const std::string& dtype : InNameOf(schema_, [&] { return OutputDTypes(schema_, names); }))
+    outputs.push_back(IdOf(dtype));
+  return outputs;
 }
 
 int Operator::AotRun(int count, void** params, const int* ndims, int64_t* const* shapes, const char** dtypes,

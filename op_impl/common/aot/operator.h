@@ -28,6 +28,10 @@ using Kernel = void (*)(const Launch&);
 
 class AotExtra;
 
+// MindSpore's number for a dtype.
+enum class TypeId : int {};
+using TypeIds = std::vector<TypeId>;
+
 // Instances are static, and list themselves for the C interface in c_api.cpp.
 class Operator {
  public:
@@ -42,6 +46,7 @@ class Operator {
   void Run(Launch& launch) const;
 
   Shapes AotInferShape(const int* ndims, int64_t* const* shapes, AotExtra* extra) const;
+  TypeIds AotInferType(const TypeIds& inputs) const;
   int AotRun(int count, void** params, const int* ndims, int64_t* const* shapes, const char** dtypes,
              AotExtra* extra) const;
   int AclnnGetWorkspaceSize(void* function, const std::vector<void*>& inputs,
@@ -66,25 +71,29 @@ class Warning {
   std::atomic<bool> printed_{false};
 };
 
-// MindSpore expects one shape from an operator with one output, else a list of shapes.
-template <int kOutputs>
-auto AotShapes(Shapes shapes) {
+// MindSpore expects one answer from an operator with one output, else a list.
+template <int kOutputs, class List>
+auto AotAnswer(List list) {
   if constexpr (kOutputs == 1) {
-    return shapes[0];
+    return list[0];
   } else {
-    return shapes;
+    return list;
   }
 }
 
 }  // namespace mco
 
-// Exports Mco<Name>, Mco<Name>InferShape and, for the NPU, Mco<Name>GetWorkSpaceSize, for
+// Exports Mco<Name>, Mco<Name>InferShape, Mco<Name>InferType and, for the NPU, Mco<Name>GetWorkSpaceSize, for
 // mco::<Name>Schema(). Exported graphs store these names.
 #define MCO_OPERATOR(Name, outputs, kernel)                                                             \
   static const ::mco::Operator k##Name##Operator(::mco::Name##Schema(), kernel);                        \
   MCO_EXPORT std::conditional_t<outputs == 1, ::mco::Shape, ::mco::Shapes> Mco##Name##InferShape(       \
       int* ndims, int64_t** shapes, ::mco::AotExtra* extra) {                                           \
-    return ::mco::AotShapes<outputs>(k##Name##Operator.AotInferShape(ndims, shapes, extra));            \
+    return ::mco::AotAnswer<outputs>(k##Name##Operator.AotInferShape(ndims, shapes, extra));            \
+  }                                                                                                     \
+  MCO_EXPORT std::conditional_t<outputs == 1, ::mco::TypeId, ::mco::TypeIds> Mco##Name##InferType(      \
+      ::mco::TypeIds inputs, ::mco::AotExtra*) {                                                        \
+    return ::mco::AotAnswer<outputs>(k##Name##Operator.AotInferType(inputs));                           \
   }                                                                                                     \
   MCO_EXPORT int Mco##Name##GetWorkSpaceSize(void* function, std::vector<void*> inputs,                 \
                                              std::vector<void*> results, void* size, void* executor) {  \

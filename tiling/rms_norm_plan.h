@@ -12,18 +12,18 @@ namespace rms_norm_plan {
 
 // What RmsNormRows reserves: its planes, the weight, and its values per row.
 inline row_plan::Needs Shared(const std::string& dtype, int64_t inputs, int64_t outputs) {
-  const int64_t size = ElementBytes(dtype), row_vectors = kRmsNormSaved + 6 + kBlockFloats;
+  const int64_t size = ElementBytes(dtype), row_vectors = kRmsNormSaved + 8 + kBlockFloats;
   return {inputs, size, outputs, size, kRmsNormPlanes, 1, row_vectors, 0, 0};
 }
 
 inline Plan<RmsNormTiling> Make(const Shape& x, float eps, const row_plan::Needs& needs,
                                 const Platform& platform) {
-  Plan<RmsNormTiling> plan = row_plan::Make<RmsNormTiling>(x, needs, platform);
+  Plan<RmsNormTiling> plan = row_plan::Make<RmsNormTiling>(x, needs, platform, kRmsNormTileRows);
   RmsNormTiling& t = plan.tiling;
   if (t.cut.width == 0) t.cut.bands = 0;
   t.eps = eps;
   t.inverse_width = static_cast<float>(1.0 / std::max<int64_t>(t.cut.width, 1));
-  t.least_peak = std::ldexp(1.0f, eps > 0 ? std::ilogb(eps) / 2 : -100);
+  t.least_peak = std::ldexp(1.0f, eps > 0 ? std::ilogb(eps) / 2 : -126);
   return plan;
 }
 
@@ -38,10 +38,15 @@ inline Plan<RmsNormTiling> PlanRmsNorm(const Shapes& in, const DTypes& dtypes, c
 }
 
 inline Plan<RmsNormTiling> PlanRmsNormGrad(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
-                                           const Platform& platform) {
+                                           const Platform& given) {
+  // With two 16-bit inputs the vector pipe is the limit, and it gains more from taller tiles than from
+  // spare buffers: the next tile already loads while this one is in its planes.
+  Platform platform = given;
+  if (in.size() == 3 && ElementBytes(dtypes[0]) == 2 && given.tuning.buffers == 0)
+    platform.tuning.buffers = 1;
   row_plan::Needs needs = rms_norm_plan::Shared(dtypes[0], in.size() - 1, 1);
   needs.planes = kRmsNormGradPlanes;
-  needs.column_vectors += 2;  // the running sum of dweight
+  needs.column_vectors += 1;  // the running sum of dweight
   needs.row_vectors += 2;     // and of g x
   needs.least_plane =
       std::max(platform.cores, platform.tuning.cores) * kRepeatFloats;  // a strip of every core's sums
@@ -54,6 +59,14 @@ inline Plan<RmsNormTiling> PlanRmsNormGrad(const Shapes& in, const DTypes& dtype
       static_cast<uint32_t>(Clamp(share, kRepeatFloats, RoundDown(cut.plane / plan.cores, kRepeatFloats)));
   const int64_t saved = cut.chunks > 1 ? cut.bands * kRmsNormSaved * cut.lanes : 0;
   plan.workspace_bytes = std::max<int64_t>(plan.cores * cut.width + saved, 1) * 4;
+  return plan;
+}
+
+template <Planner<RmsNormTiling> kPlain>
+Plan<RmsNormTiling> WithOffset(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
+                               const Platform& platform) {
+  Plan<RmsNormTiling> plan = kPlain(in, dtypes, attrs, platform);
+  plan.tiling.offset = attrs.Float("offset");
   return plan;
 }
 

@@ -1,8 +1,10 @@
-// Shape rules of RMSNorm, with and without the residual sum, and of their gradients.
+// Shape rules of RMSNorm, with and without the residual sum and the weight's offset, and of their gradients.
 //
 // The gradients recompute the row's scale from the forward inputs. The residual forms normalise
 // the float32 sum x + residual, not its rounded copy, so that results are rounded once.
 #pragma once
+
+#include <cmath>
 
 #include "schema.h"
 
@@ -18,6 +20,21 @@ inline void CheckShapes(const Shapes& in, const Attrs& attrs, const std::vector<
   if (!(eps >= 0 && eps <= 3e38)) {
     throw ShapeError("eps is " + std::to_string(eps) + ", but needs to be finite and not negative");
   }
+}
+
+// The same operator, but that it multiplies by offset + weight.
+template <Schema (*kPlain)()>
+Schema WithOffset(const char* name) {
+  Schema schema = kPlain();
+  schema.name = name;
+  schema.attrs.push_back({"offset", AttrType::kFloat});
+  schema.output_shapes = [](const Shapes& in, const Attrs& attrs) {
+    const float offset = attrs.Float("offset");
+    if (!std::isfinite(offset))
+      throw ShapeError("offset is " + std::to_string(offset) + ", but needs to be finite");
+    return kPlain().output_shapes(in, attrs);
+  };
+  return schema;
 }
 
 }  // namespace rms_norm_rule
@@ -73,6 +90,20 @@ inline Schema AddRmsNormGradSchema() {
             return Shapes{in[2], in[4]};
           },
           Kernels::kCpuAndAscendC};
+}
+
+inline Schema RmsNormOffsetSchema() { return rms_norm_rule::WithOffset<RmsNormSchema>("rms_norm_offset"); }
+
+inline Schema RmsNormOffsetGradSchema() {
+  return rms_norm_rule::WithOffset<RmsNormGradSchema>("rms_norm_offset_grad");
+}
+
+inline Schema AddRmsNormOffsetSchema() {
+  return rms_norm_rule::WithOffset<AddRmsNormSchema>("add_rms_norm_offset");
+}
+
+inline Schema AddRmsNormOffsetGradSchema() {
+  return rms_norm_rule::WithOffset<AddRmsNormGradSchema>("add_rms_norm_offset_grad");
 }
 
 }  // namespace mco

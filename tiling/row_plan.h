@@ -54,7 +54,8 @@ inline int64_t TrafficOf(const Shape& x, const Needs& needs) {
 
 // Fills in the plan but for the operator's own fields.
 template <class Tiling>
-Plan<Tiling> Make(const Shape& x, const Needs& needs, const Platform& platform) {
+Plan<Tiling> Make(const Shape& x, const Needs& needs, const Platform& platform,
+                  int64_t tallest = kMostTileRows) {
   Plan<Tiling> plan;
   RowTiling& t = plan.tiling.cut;
   t.rows = RowCount(x);
@@ -65,7 +66,7 @@ Plan<Tiling> Make(const Shape& x, const Needs& needs, const Platform& platform) 
   t.chunks = DivideUp(t.width, columns);
 
   const int64_t largest = platform.tuning.tile ? Clamp(platform.tuning.tile, 1, kLargestTile) : kLargestTile;
-  int64_t most_rows = t.chunks > 1 ? 1 : Clamp(largest / columns, 1, kMostTileRows);
+  int64_t most_rows = t.chunks > 1 ? 1 : Clamp(largest / columns, 1, tallest);
   while (most_rows > 1 && UbBytes(needs, most_rows, columns, platform) > platform.ub_bytes) --most_rows;
   // As few rounds of the cores as the tile allows, and then bands no taller than those rounds need.
   const int64_t cores = CoresFor(platform, TrafficOf(x, needs)), rows = std::max<int64_t>(t.rows, 1);

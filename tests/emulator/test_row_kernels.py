@@ -14,13 +14,14 @@ BUILDS = [
     ("bfloat16", "float32"),
     ("bfloat16", "bfloat16"),
 ]
-RMS_NORMS = list(specs.families()["rms_norm"].kernels)
+RMS_NORMS = [name for name in specs.families()["rms_norm"].kernels if "offset" not in name]  # one body
 SCHEMAS = {name: library.load("emulator").schemas[name] for name in [*RMS_NORMS, "swiglu_quant"]}
 ACTIVATIONS = {
     name: len(schema.inputs) - 1 for name, schema in SCHEMAS.items()
 }  # the inputs before the weight
 # Many rows in a tile, rows too far apart for a repeat stride, and rows in chunks.
 SHAPES = [(0, 8), (0, 20011), (3, 0), (1,), (2, 7), (3500, 3), (423, 92), (50, 576), (50, 2100), (3, 20011)]
+SHAPES += [(1301, 64), (77, 320)]  # short rows, which are reduced block by block
 
 
 def run(name, inputs, attr):
@@ -63,7 +64,7 @@ def test_a_million_equal_columns(name):
 
 
 def test_dweight_of_many_equal_rows():
-    check("rms_norm_grad", [np.full_like(x, 1.1) for x in normal_inputs("rms_norm_grad", (250_000, 2))], 0.3)
+    check("rms_norm_grad", [np.full_like(x, 1.1) for x in normal_inputs("rms_norm_grad", (420_000, 2))], 0.3)
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
@@ -74,6 +75,21 @@ def test_a_row_depends_on_neither_the_batch_nor_the_chip(name, width, monkeypatc
     monkeypatch.setenv("MS_CUSTOM_OPS_SOC", "Ascend910B4")
     alone = run(name, [*(x[-1:] for x in activations), weight], 1)[0]
     assert alone.tobytes() == whole[-1].tobytes()
+
+
+@pytest.mark.parametrize("name", RMS_NORMS)
+@pytest.mark.parametrize("width", [64, 1000, 13000])
+def test_a_row_is_the_same_when_its_core_starts_again(name, width):
+    """A row whose squares overflow makes its core redo all of its rows, guarded."""
+    inputs = normal_inputs(name, (100, width))
+    x = inputs[positions_of_x(name)[0]]
+    x *= np.geomspace(1e-5, 1e5, 100, dtype=np.float32)[:, None]
+    before = run(name, inputs, 1e-12)[0]
+    x[1::7] *= np.float32(1e25)
+    after = run(name, inputs, 1e-12)[0]
+    others = np.arange(100) % 7 != 1
+    assert after[others].tobytes() == before[others].tobytes()
+    check(name, inputs, 1e-12)
 
 
 @pytest.mark.parametrize("name", RMS_NORMS)

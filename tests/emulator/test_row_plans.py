@@ -46,15 +46,17 @@ def test_row_plans_cover_balance_and_fit(call, soc, tuning):
     rows, width = call.inputs[0].shape
     written = sum(y.bytes for y in call.outputs())
     sums = bool(specs.kernels()[call.operator].summed)
-    if sums:  # each core's sums, and three blocks for each row in chunks
-        written += 4 * cores * width + (96 * rows if plan["chunks"] > 1 else 0)
+    if sums:  # each core's sums after every 32 bands, and three blocks for each row in chunks
+        bands = -(-rows // plan["tile_rows"])
+        runs = sum(-(-len(range(core, bands, cores)) // 32) for core in range(cores))
+        written += 4 * runs * width + (96 * rows if plan["chunks"] > 1 else 0)
     assert total(report, "written_bytes") == written
     assert report["ub_bytes"] <= soc.ub_bytes
     assert cores <= min(soc.vector_cores, rows)
     # Loads differ by one band, and dweight's strips, at the most.
     band = plan["tile_rows"] * sum(y.bytes for y in call.outputs()[: 2 - sums]) // rows
     loads = [core["written_bytes"] for core in report["cores"]]
-    assert max(loads) - min(loads) <= band + (96 + 4 * width if sums else 0)
+    assert max(loads) - min(loads) <= band + (96 + 8 * width if sums else 0)
 
 
 @many

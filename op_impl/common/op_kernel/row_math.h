@@ -66,17 +66,26 @@ __aicore__ inline void Combine(const LocalTensor<float>& to, const LocalTensor<f
   }
 }
 
+// One result for each block of the first `mask` elements of each repeat.
+template <Op kOp>
+__aicore__ inline void ReduceBlocks(const LocalTensor<float>& to, const LocalTensor<float>& from,
+                                    uint32_t repeats, uint32_t mask = kRepeatFloats,
+                                    uint32_t step = kRepeatFloats / kBlockFloats) {
+  const int32_t times = repeats, lanes = mask, stride = step;
+  if constexpr (kOp == Op::kAdd) AscendC::BlockReduceSum(to, from, times, lanes, 1, 1, stride);
+  if constexpr (kOp == Op::kMax) AscendC::BlockReduceMax(to, from, times, lanes, 1, 1, stride);
+}
+
 // results[row] = the sum or maximum of the row, taken pairwise. Overwrites the plane.
 template <Op kOp>
 __aicore__ inline void ReduceRows(const LocalTensor<float>& results, const LocalTensor<float>& plane,
                                   Rows rows) {
   static_assert(kOp == Op::kAdd || kOp == Op::kMax, "rows have sums and maxima");
-  constexpr int32_t kStep = kRepeatFloats / kBlockFloats;
+  // WholeReduce takes seven cycles a row, which is too long for a tile of many short rows.
+  const bool short_rows = rows.length >= kRepeatFloats && rows.length < kRepeatFloats * kBlockFloats;
   // Without padding, one instruction makes all rows 8 times shorter.
-  while (rows.length > kRepeatFloats && rows.length % kRepeatFloats == 0) {
-    const int32_t repeats = rows.count * rows.length / kRepeatFloats;
-    if constexpr (kOp == Op::kAdd) AscendC::BlockReduceSum(plane, plane, repeats, kRepeatFloats, 1, 1, kStep);
-    if constexpr (kOp == Op::kMax) AscendC::BlockReduceMax(plane, plane, repeats, kRepeatFloats, 1, 1, kStep);
+  while (!short_rows && rows.length > kRepeatFloats && rows.length % kRepeatFloats == 0) {
+    ReduceBlocks<kOp>(plane, plane, rows.count * rows.length / kRepeatFloats);
     rows.ub_pitch = rows.length /= kBlockFloats;
   }
   const uint32_t pitch = rows.ub_pitch / kBlockFloats;
@@ -86,7 +95,12 @@ __aicore__ inline void ReduceRows(const LocalTensor<float>& results, const Local
     Combine<kOp>(plane, plane, {plane[kept], pitch, 1}, rows);
     rows.length = kept;
   }
-  if constexpr (kOp == Op::kAdd) {
+  if (short_rows) {
+    const uint32_t tail = rows.count % kBlockFloats, whole = rows.count - tail;
+    ReduceBlocks<kOp>(plane, plane, rows.count, kRepeatFloats, pitch);
+    if (whole > 0) ReduceBlocks<kOp>(results, plane, whole / kBlockFloats);
+    if (tail > 0) ReduceBlocks<kOp>(results[whole], plane[whole * kBlockFloats], 1, tail * kBlockFloats);
+  } else if constexpr (kOp == Op::kAdd) {
     AscendC::WholeReduceSum(results, plane, rows.length, rows.count, 1, 1, pitch);
   } else {
     AscendC::WholeReduceMax(results, plane, rows.length, rows.count, 1, 1, pitch,

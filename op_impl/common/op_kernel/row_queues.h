@@ -105,15 +105,18 @@ class RowQueues {
   OutQueue out_;
 };
 
-// One value for each column, such as a weight. It is read again only when a tile has other columns.
+// One value for each column, such as a weight, plus an offset. It is read again only when a tile has other
+// columns.
 template <class T>
 class ColumnValues {
  public:
-  __aicore__ inline ColumnValues(AscendC::TPipe& pipe, GM_ADDR address, uint32_t columns)
-      : source_(TensorAt<T>(address)), values_(ReserveFloats(pipe, columns)) {}
+  __aicore__ inline ColumnValues(AscendC::TPipe& pipe, GM_ADDR address, uint32_t columns, float offset = 0)
+      : source_(TensorAt<T>(address)), values_(ReserveFloats(pipe, columns)), offset_(offset) {}
 
   __aicore__ inline const LocalTensor<float>& For(const RowTile& tile, RowQueues& queues) {
-    if (column_ != tile.column) queues.ReadVector(values_, source_[tile.column], tile.rows.length);
+    if (column_ == tile.column) return values_;
+    queues.ReadVector(values_, source_[tile.column], tile.rows.length);
+    if (offset_ != 0) AscendC::Adds(values_, values_, offset_, tile.rows.length);
     column_ = tile.column;
     return values_;
   }
@@ -121,6 +124,7 @@ class ColumnValues {
  private:
   GlobalTensor<T> source_;
   LocalTensor<float> values_;
+  float offset_;
   int64_t column_ = -1;
 };
 

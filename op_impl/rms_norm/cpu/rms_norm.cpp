@@ -19,7 +19,13 @@ int64_t RowBytes(const Launch& launch, bool backward) {
   return tensors * launch.shapes[0].back() * ElementBytes(launch.dtypes[0]);
 }
 
-RmsNormArgs Describe(const Launch& launch, bool has_residual, bool backward) {
+int64_t PaddedWidth(const Launch& launch) {
+  return (launch.shapes[0].back() + kRmsNormPadding - 1) / kRmsNormPadding * kRmsNormPadding;
+}
+
+// Also fills `factors`.
+RmsNormArgs Prepare(const Launch& launch, bool has_residual, bool backward, bool has_offset,
+                    const Scratch& factors) {
   RmsNormArgs args{};
   args.width = launch.shapes[0].back();
   args.eps = launch.attrs.Float("eps");
@@ -31,25 +37,30 @@ RmsNormArgs Describe(const Launch& launch, bool has_residual, bool backward) {
   if (backward && has_residual) args.dsum = *input++;
   args.x = *input++;
   if (has_residual) args.residual = *input++;
-  args.weight = *input;
+  args.factors = factors.data();
   args.out = launch.outputs[0];
   if (has_residual && !backward) args.sum = launch.outputs[1];
+  const float offset = has_offset ? launch.attrs.Float("offset") : 0;
+  WithIsa(CurrentSettings().isa,
+          [&](auto isa) { RmsNormFactors<isa>(args, *input, offset, factors.data()); });
   return args;
 }
 
-template <bool kResidual>
+template <bool kResidual, bool kOffset>
 void Forward(const Launch& launch) {
-  const RmsNormArgs args = Describe(launch, kResidual, false);
+  const Scratch factors(PaddedWidth(launch));
+  const RmsNormArgs args = Prepare(launch, kResidual, false, kOffset, factors);
   if (args.width == 0) return;
   ParallelRanges(RowCount(launch.shapes[0]), RowBytes(launch, false), 1,
                  [&](auto isa, int64_t begin, int64_t end) { RmsNormRows<isa>(args, begin, end); });
 }
 
-template <bool kResidual>
+template <bool kResidual, bool kOffset>
 void Backward(const Launch& launch) {
-  const RmsNormArgs args = Describe(launch, kResidual, true);
+  const Scratch factors(PaddedWidth(launch));
+  const RmsNormArgs args = Prepare(launch, kResidual, true, kOffset, factors);
   if (args.width == 0) return;
-  const int64_t rows = RowCount(launch.shapes[0]), stride = WholeCacheLines(args.width);
+  const int64_t rows = RowCount(launch.shapes[0]), stride = PaddedWidth(launch);
   const int64_t group_rows = std::max(kMinGroupRows, (rows + kMaxGroups - 1) / kMaxGroups);
   const int64_t groups = (rows + group_rows - 1) / group_rows;
   const Scratch shares(groups * stride);
@@ -68,7 +79,11 @@ void Backward(const Launch& launch) {
 }  // namespace
 }  // namespace mco
 
-MCO_OPERATOR(RmsNorm, 1, mco::Forward<false>)
-MCO_OPERATOR(RmsNormGrad, 2, mco::Backward<false>)
-MCO_OPERATOR(AddRmsNorm, 2, mco::Forward<true>)
-MCO_OPERATOR(AddRmsNormGrad, 2, mco::Backward<true>)
+MCO_OPERATOR(RmsNorm, 1, (mco::Forward<false, false>))
+MCO_OPERATOR(RmsNormGrad, 2, (mco::Backward<false, false>))
+MCO_OPERATOR(AddRmsNorm, 2, (mco::Forward<true, false>))
+MCO_OPERATOR(AddRmsNormGrad, 2, (mco::Backward<true, false>))
+MCO_OPERATOR(RmsNormOffset, 1, (mco::Forward<false, true>))
+MCO_OPERATOR(RmsNormOffsetGrad, 2, (mco::Backward<false, true>))
+MCO_OPERATOR(AddRmsNormOffset, 2, (mco::Forward<true, true>))
+MCO_OPERATOR(AddRmsNormOffsetGrad, 2, (mco::Backward<true, true>))

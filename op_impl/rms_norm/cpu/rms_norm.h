@@ -13,10 +13,18 @@ struct RmsNormArgs {
   Element element;
   Element weight_element;
   bool stream;
-  const void *dy, *dsum, *x, *residual, *weight;
-  void* out;  // y, or dx
+  const void *dy, *dsum, *x, *residual;
+  const float* factors;  // from RmsNormFactors
+  void* out;             // y, or dx
   void* sum;
 };
+
+// Rows of factors and of shares are padded to a multiple of this, and their order is the kernel's own.
+constexpr int64_t kRmsNormPadding = 32;
+
+// offset + weight, in float32.
+template <Isa>
+void RmsNormFactors(const RmsNormArgs& args, const void* weight, float offset, float* factors);
 
 template <Isa>
 void RmsNormRows(const RmsNormArgs& args, int64_t begin, int64_t end);

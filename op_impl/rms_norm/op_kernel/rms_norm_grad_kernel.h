@@ -1,4 +1,4 @@
-// With s = 1 / sqrt(mean(x^2) + eps), n = x s and g = dy weight:
+// With s = 1 / sqrt(mean(x^2) + eps), n = x s and g = dy (offset + weight):
 //   dx = s (g - n mean(g n)) [+ dsum]      dweight = the sum of dy n over the rows
 //
 // Each core sums dweight over its own rows into the workspace. After a barrier the cores share out the
@@ -24,17 +24,17 @@ template <class T, class W, bool kResidual>
 class RmsNormGradKernel : RmsNormRows<T, W, kResidual> {
   using Base = RmsNormRows<T, W, kResidual>;
   using Base::cut_;
-  using Base::prescale_;
   using Base::queues_;
-  using Base::scale_;
-  using Base::t_;
+  using Base::scales_;
   using Base::work_;
   using Base::x_;
 
  public:
   __aicore__ inline RmsNormGradKernel(AscendC::TPipe& pipe, const RmsNormGradTensors& at,
                                       const RmsNormTiling& tiling)
-      : Base(pipe, at.x, at.residual, at.weight, tiling, kRmsNormGradPlanes),
+      : Base(pipe, at.x, at.residual, at.weight, tiling,
+             kRmsNormGradPlanes * tiling.cut.plane + tiling.cut.tile_columns),
+        t_(tiling),
         core_(AscendC::GetBlockIdx()),
         cores_(AscendC::GetBlockNum()),
         dy_source_(TensorAt<T>(at.dy, cut_.bypass_l2)),
@@ -44,86 +44,114 @@ class RmsNormGradKernel : RmsNormRows<T, W, kResidual> {
         core_sums_(TensorAt<float>(AscendC::GetUserWorkspace(at.workspace))),
         saved_(core_sums_[cores_ * cut_.width]),
         dy_(x_[cut_.plane]),
-        mean_(scale_[cut_.lanes]),
-        products_(pipe, cut_.lanes),
-        column_sums_(pipe, cut_.tile_columns) {}
+        column_sums_(dy_[cut_.plane]),
+        mean_(scales_.saved()[2 * cut_.lanes]),
+        products_(pipe, cut_.lanes) {}
 
   __aicore__ inline void Process() {
     KeepInfAndNan();
-    // Only one chunk's column sums fit in UB, so wide rows are all measured first.
-    if (cut_.chunks > 1) {
-      for (int64_t band = core_; band < cut_.bands; band += cores_) {
-        MeasureBand(band);
-        queues_.WriteVector(saved_[band * SavedFloats()], prescale_, SavedFloats());
+    do {
+      // Only one chunk's column sums fit in UB, so wide rows are all measured first.
+      if (cut_.chunks > 1) {
+        for (int64_t band = core_; band < cut_.bands; band += cores_) MeasureWideRow(band);
+        Synchronise<AscendC::HardEvent::MTE3_MTE2>();
       }
-      Synchronise<AscendC::HardEvent::MTE3_MTE2>();
-    }
-    for (int64_t chunk = 0; chunk < cut_.chunks; ++chunk) {
-      column_sums_.Clear();
-      for (int64_t band = core_; band < cut_.bands; band += cores_) {
-        const RowTile tile(cut_, band, chunk);
-        if (cut_.chunks > 1) {
-          Recall(band, tile);
-        } else {
-          MeasureBand(band);
-        }
-        Differentiate(tile);
-      }
-      const RowTile columns(cut_, 0, chunk);
-      queues_.WriteVector(core_sums_[core_ * cut_.width + columns.column], column_sums_.Total(),
-                          columns.rows.length);
-    }
+      for (int64_t chunk = 0; chunk < cut_.chunks; ++chunk) ProcessChunk(chunk);
+    } while (scales_.StartAgain());
     AscendC::SyncAll();
     AddUpCores();
   }
 
  private:
-  // prescale_, scale_ and mean_ lie one after another.
   __aicore__ inline uint32_t SavedFloats() const { return kRmsNormSaved * cut_.lanes; }
 
-  // Finds the rows' scale and mean(g n). The last chunk of x, prescaled, and of dy stay in their planes.
-  __aicore__ inline void MeasureBand(int64_t band) {
+  // Saves the row's scale and mean(g n) in the workspace.
+  __aicore__ inline void MeasureWideRow(int64_t band) {
     products_.Clear();
     for (int64_t chunk = 0; chunk < cut_.chunks; ++chunk) {
       const RowTile tile(cut_, band, chunk);
       Base::Fetch(tile);
+      scales_.Measure(x_, tile, &products_);
       queues_.Read(dy_, dy_source_, tile);
-      Base::Measure(tile);
-      if (Base::kPrescales && chunk > 0) products_.Multiply(Base::ratio_);
-      Base::Weigh(work_, dy_, tile);
-      AscendC::Mul(work_, work_, x_, tile.count);
-      ReduceRows<Op::kAdd>(Base::part_, work_, tile.rows);
-      products_.Add(Base::part_, cut_.lanes);
+      Base::Weigh(dy_, tile);
+      SumProducts(tile);
+      products_.Add(mean_, 1);
     }
-    Base::FindScale();
+    scales_.Finish();
     AscendC::Muls(mean_, products_.Total(), t_.inverse_width, cut_.lanes);
-    AscendC::Mul(mean_, mean_, scale_, cut_.lanes);
+    AscendC::Mul(mean_, mean_, scales_.scale(), cut_.lanes);
+    queues_.WriteVector(saved_[band * SavedFloats()], scales_.saved(), SavedFloats());
   }
 
-  // Brings UB to where MeasureBand would leave it, had this chunk been the last.
-  __aicore__ inline void Recall(int64_t band, const RowTile& tile) {
-    queues_.ReadVector(prescale_, saved_[band * SavedFloats()], SavedFloats());
-    Base::Fetch(tile);
+  // These columns of all of the core's bands. Their sums are taken in runs, which round less than one long
+  // sum.
+  __aicore__ inline void ProcessChunk(int64_t chunk) {
+    const RowTile columns(cut_, 0, chunk);
+    const GlobalTensor<float> sums = core_sums_[core_ * cut_.width + columns.column];
+    int64_t band = core_;
+    do {
+      const bool first_run = band == core_;
+      const int64_t end = Lesser(cut_.bands, band + kRmsNormRun * cores_);
+      AscendC::Duplicate(column_sums_, 0.0f, cut_.tile_columns);
+      for (; band < end; band += cores_) Differentiate(band, RowTile(cut_, band, chunk));
+      if (!first_run) {
+        Synchronise<AscendC::HardEvent::MTE3_MTE2>();
+        queues_.ReadVector(work_, sums, columns.rows.length);
+        AscendC::Add(column_sums_, column_sums_, work_, columns.rows.length);
+      }
+      queues_.WriteVector(sums, column_sums_, columns.rows.length);
+    } while (band < cut_.bands);
+  }
+
+  __aicore__ inline void Differentiate(int64_t band, const RowTile& tile) {
+    Normalise(band, tile);
     queues_.Read(dy_, dy_source_, tile);
-    Base::Prescale(tile);
-  }
-
-  __aicore__ inline void Differentiate(const RowTile& tile) {
-    Base::MultiplyRows(x_, scale_, tile);
     AscendC::Mul(work_, dy_, x_, tile.count);
-    AddUpColumns(work_, tile.rows);
-    column_sums_.Add(work_, tile.rows.length);
+    AddToColumnSums(tile.rows);
 
-    Base::Weigh(dy_, dy_, tile);
-    Base::MultiplyRows(x_, mean_, tile);
+    Base::Weigh(dy_, tile);
+    if (cut_.chunks == 1) {
+      SumProducts(tile);
+      AscendC::Muls(mean_, mean_, t_.inverse_width, cut_.lanes);
+    }
+    scales_.MultiplyRows(x_, mean_, tile);
     AscendC::Sub(work_, dy_, x_, tile.count);
-    Base::MultiplyRows(work_, scale_, tile);
-    if constexpr (Base::kPrescales) Base::MultiplyRows(work_, prescale_, tile);
+    scales_.Scale(work_, tile);
+    scales_.Prescale(work_, tile);
     if constexpr (kResidual) {
       queues_.Read(x_, dsum_, tile);
       AscendC::Add(work_, work_, x_, tile.count);
     }
     queues_.Write(dx_, work_, tile);
+  }
+
+  // Leaves n in x_.
+  __aicore__ inline void Normalise(int64_t band, const RowTile& tile) {
+    Base::Fetch(tile);
+    if (cut_.chunks == 1) {
+      scales_.Measure(x_, tile);
+      scales_.Finish();
+    } else {
+      queues_.ReadVector(scales_.saved(), saved_[band * SavedFloats()], SavedFloats());
+      scales_.Prescale(x_, tile);
+    }
+    scales_.Scale(x_, tile);
+  }
+
+  // Each row's sum of dy_ x_, into mean_.
+  __aicore__ inline void SumProducts(const RowTile& tile) {
+    AscendC::Mul(work_, dy_, x_, tile.count);
+    ReduceRows<Op::kAdd>(mean_, work_, tile.rows);
+  }
+
+  // Of work_. Two rows may lie in the same banks, so it is quicker to add each than to add them first.
+  __aicore__ inline void AddToColumnSums(const Rows& rows) {
+    if (rows.count == 2) {
+      AscendC::Add(column_sums_, column_sums_, work_[rows.ub_pitch], rows.length);
+    } else {
+      AddUpColumns(work_, rows);
+    }
+    AscendC::Add(column_sums_, column_sums_, work_, rows.length);
   }
 
   __aicore__ inline void AddUpCores() {
@@ -138,6 +166,7 @@ class RmsNormGradKernel : RmsNormRows<T, W, kResidual> {
     }
   }
 
+  const RmsNormTiling& t_;
   int64_t core_;
   int64_t cores_;
   GlobalTensor<T> dy_source_;
@@ -147,9 +176,9 @@ class RmsNormGradKernel : RmsNormRows<T, W, kResidual> {
   GlobalTensor<float> core_sums_;  // [cores, width]
   GlobalTensor<float> saved_;      // for each wide row
   LocalTensor<float> dy_;
+  LocalTensor<float> column_sums_;
   LocalTensor<float> mean_;
   RunningSum products_;
-  RunningSum column_sums_;
 };
 
 }  // namespace mco

@@ -1,156 +1,212 @@
-// With s = 1 / sqrt(mean(x^2) + eps), n = x s and g = dy weight:
-//   y = n weight      dx = s (g - n mean(g n))      dweight = the sum of dy n over the rows
+// With s = 1 / sqrt(mean(x^2) + eps), n = x s, w = offset + weight and g = dy w:
+//   y = n w      dx = s (g - n mean(g n))      dweight = the sum of dy n over the rows
 #include "op_impl/rms_norm/cpu/rms_norm.h"
 
-#include "op_impl/common/cpu/simd/output.h"
+#include <utility>
+
+#include "op_impl/rms_norm/cpu/simd/steps.h"
 
 namespace mco {
 namespace {
 
 // Sums run in float32 over this many elements, and in float64 between such runs.
-constexpr int64_t kRun = 32 * kLanes;
+constexpr int64_t kRun = 64 * kStep;
 
-// A row of x, or of x + residual.
+// Short rows are measured several at a time, so that their square roots overlap.
+constexpr int64_t kBatchElements = 1024, kBatchRows = 16;
+
+// x, or x + residual.
 template <class T, bool kResidual>
-struct Row {
-  Row(const RmsNormArgs& args, int64_t start)
-      : x(static_cast<const T*>(args.x) + start),
-        residual(kResidual ? static_cast<const T*>(args.residual) + start : nullptr) {}
-
+struct Input {
   template <class Lanes>
-  MCO_INLINE Vec operator()(int64_t i, Lanes lanes) const {
-    return kResidual ? LoadNext(x + i, lanes) + LoadNext(residual + i, lanes) : LoadNext(x + i, lanes);
+  MCO_INLINE VecPair operator()(int64_t i, Lanes lanes) const {
+    return kResidual ? LoadStep(x + i, lanes) + LoadStep(residual + i, lanes) : LoadStep(x + i, lanes);
   }
 
-  // Memory would idle while a row is read for the second time, so that pass requests the next row.
   MCO_INLINE void Request(int64_t i) const {
-    PrefetchFar(x + i);
-    if (kResidual) PrefetchFar(residual + i);
+    RequestSteps(x + i);
+    if (kResidual) RequestSteps(residual + i);
   }
 
   const T *x, *residual;
 };
 
-struct Means {
-  double square;  // of x
-  double product;
+struct Sums {
+  double squares, products;
 };
 
-// The means of (x scale)^2 and of (x scale) g.
-template <bool kProduct, class X, class G>
-MCO_INLINE Means MeansOf(int64_t width, X x, G g, float scale) {
-  typedef double Doubles __attribute__((vector_size(8 * kLanes)));
-  Doubles squares{}, products{};
+// The sums of x^2 and of x g over a row.
+template <bool kProducts, class Width, class X, class G>
+MCO_INLINE Sums SumsOf(Width width, X x, G g) {
+  Sums sums{-0.0, -0.0};  // adding to this zero costs nothing
   for (int64_t start = 0; start < width; start += kRun) {
-    VecPair square{},
-        product{};  // two sums of each take turns, so that an addition need not wait for the last
-    ForLanes(Least(width - start, kRun), [&](int64_t i, auto lanes) MCO_LAMBDA {
-      const Vec v = x(start + i, lanes) * scale;
-      square = {square.second, Fma(v, v, square.first)};
-      if (kProduct) product = {product.second, Fma(v, g(start + i, lanes), product.first)};
+    // Two sums of each take turns, so that an addition need not wait for the last.
+    VecPair squares{}, next_squares{}, products{}, next_products{};
+    ForSteps(Least(width - start, kRun), [&](int64_t i, auto lanes) MCO_LAMBDA {
+      const VecPair v = x(start + i, lanes);
+      squares = std::exchange(next_squares, Fma(v, v, squares));
+      if (kProducts) products = std::exchange(next_products, Fma(v, g(start + i, lanes), products));
     });
-    squares += __builtin_convertvector(square.first + square.second, Doubles);
-    products += __builtin_convertvector(product.first + product.second, Doubles);
+    sums.squares += Total(squares + next_squares);
+    if (kProducts) sums.products += Total(products + next_products);
   }
-  Means sums{};
-  for (int lane = 0; lane < kLanes; ++lane)
-    sums = {sums.square + squares[lane], sums.product + products[lane]};
-  return {sums.square / scale / scale / width, sums.product / scale / width};
+  return sums;
 }
 
-// Squares of float32 and bfloat16 values can leave float32's range. Such a row is summed again, scaled.
-template <bool kProduct, class X, class G>
-MCO_INLINE Means SafeMeansOf(int64_t width, float eps, X x, G g) {
-  const Means means = MeansOf<kProduct>(width, x, g, 1.0f);
-  const bool large = !(means.square < 0x1p100), small = means.square + eps < 0x1p-100;
-  return large || small ? MeansOf<kProduct>(width, x, g, large ? 0x1p-70f : 0x1p100f) : means;
-}
+// Squares of float32 and bfloat16 values can leave float32's range, and so can s. Such a row is multiplied by
+// a power of two first: n = x prescale scale.
+struct Measures {
+  float prescale, scale;
+  float mean;  // of g n
+};
 
-template <class T, class W, bool kResidual>
-void Forward(const RmsNormArgs args, int64_t begin, int64_t end) {
-  const W* weight = static_cast<const W*>(args.weight);
-  Output y_output(args.stream), sum_output(args.stream && kResidual);
-  for (int64_t start = begin * args.width; start < end * args.width; start += args.width) {
-    const Row<T, kResidual> x(args, start);
-    const float s = 1 / __builtin_sqrt(SafeMeansOf<false>(args.width, args.eps, x, x).square + args.eps);
-    const int64_t next_row = start + args.width < end * args.width ? args.width : 0;
-    ForPieces<T>(args.width, [&](int64_t offset, int64_t count) MCO_LAMBDA {
-      T* y = y_output.Open(static_cast<T*>(args.out) + start + offset, count);
-      T* sum = kResidual ? sum_output.Open(static_cast<T*>(args.sum) + start + offset, count) : nullptr;
-      ForLanes(count, [&](int64_t i, auto lanes) MCO_LAMBDA {
-        x.Request(next_row + offset + i);
-        const Vec v = x(offset + i, lanes);
-        Store(y + i, v * s * Load(weight + offset + i, lanes), lanes);
-        if (kResidual) Store(sum + i, v, lanes);
-      });
-      y_output.Close();
-      sum_output.Close();
-    });
+template <bool kProducts, class Width, class X, class G>
+MCO_INLINE Measures Measure(Width width, double inverse_width, double eps, X x, G g) {
+  Sums sums = SumsOf<kProducts>(width, x, g);
+  float square = sums.squares * inverse_width + eps, prescale = 1;
+  if (__builtin_expect(!(square < 0x1p100f && square > 0x1p-100f), false)) {
+    prescale = square < 1 ? 0x1p100f : 0x1p-70f;
+    const auto prescaled = [&](int64_t i, auto lanes) MCO_LAMBDA { return x(i, lanes) * prescale; };
+    sums = SumsOf<kProducts>(width, prescaled, g);
+    square = sums.squares * inverse_width + eps * prescale * prescale;
   }
+  const float scale = 1 / __builtin_sqrtf(square);
+  return {prescale, scale, static_cast<float>(sums.products * inverse_width * scale)};
 }
 
-template <class T, class W, bool kResidual>
-void Backward(const RmsNormArgs args, int64_t begin, int64_t end, float* dweight) {
-  const W* weight = static_cast<const W*>(args.weight);
-  Output output(args.stream);
-  for (int64_t start = begin * args.width; start < end * args.width; start += args.width) {
-    const Row<T, kResidual> x(args, start);
-    const T* dy = static_cast<const T*>(args.dy) + start;
-    const auto g = [&](int64_t i, auto lanes)
-                       MCO_LAMBDA { return LoadNext(dy + i, lanes) * Load(weight + i, lanes); };
-    const Means means = SafeMeansOf<true>(args.width, args.eps, x, g);
-    const double exact_s = 1 / __builtin_sqrt(means.square + args.eps);
-    const float s = exact_s, mean_gn = means.product * exact_s;
-    const int64_t next_row = start + args.width < end * args.width ? args.width : 0;
-    ForPieces<T>(args.width, [&](int64_t offset, int64_t count) MCO_LAMBDA {
-      T* to = output.Open(static_cast<T*>(args.out) + start + offset, count);
-      ForLanes(count, [&](int64_t lane, auto lanes) MCO_LAMBDA {
-        const int64_t i = offset + lane;
-        x.Request(next_row + i);
-        PrefetchFar(dy + next_row + i);
-        const Vec n = x(i, lanes) * s, share = Fma(Load(dy + i, lanes), n, Load(dweight + i, Whole{}));
-        Vec dx = Fma(n, Splat(-mean_gn), g(i, lanes)) * s;
-        if (kResidual) dx += LoadNext(static_cast<const T*>(args.dsum) + start + i, lanes);
-        Store(to + lane, dx, lanes);
-        Store(dweight + i, share, Whole{});
-      });
-      output.Close();
-    });
+// Visits rows twice: `measure(start)` gives a row's Measures, and `finish(measures, prescale, start, column,
+// lanes)` writes each of its steps. Memory would idle during that pass, so `request` fetches the next rows.
+template <class Width, class Measurer, class Finisher, class Requester>
+MCO_INLINE void ForRows(Width width, int64_t begin, int64_t end, Measurer measure, Finisher finish,
+                        Requester request) {
+  const int64_t batch = width > kBatchElements ? 1 : Least(kBatchElements / width, kBatchRows);
+  for (int64_t first = begin; first < end; first += batch) {
+    const int64_t rows = Least(batch, end - first), ahead = first + 2 * rows <= end ? rows * width : 0;
+    Measures measures[kBatchRows];
+    for (int64_t row = 0; row < rows; ++row) measures[row] = measure((first + row) * width);
+    for (int64_t row = 0; row < rows; ++row) {
+      const Measures m = measures[row];
+      const int64_t start = (first + row) * width;
+      const auto write = [&](auto prescale) MCO_LAMBDA {
+        ForSteps(
+            width, [&](int64_t i, auto lanes) MCO_LAMBDA { finish(m, prescale, start, i, lanes); },
+            [&](int64_t i) MCO_LAMBDA { request(start + ahead + i); });
+      };
+      if (__builtin_expect(m.prescale == 1, true)) {
+        write([](VecPair v) MCO_LAMBDA { return v; });
+      } else {
+        write([&](VecPair v) MCO_LAMBDA { return v * m.prescale; });
+      }
+    }
   }
+  FinishStreaming();
 }
 
-// Calls body(T{}, W{}, has a residual).
+template <class T, bool kResidual, class Width>
+void Forward(const RmsNormArgs args, Width width, int64_t begin, int64_t end) {
+  const Input<T, kResidual> x{static_cast<const T*>(args.x), static_cast<const T*>(args.residual)};
+  T *y = static_cast<T*>(args.out), *sum = static_cast<T*>(args.sum);
+  const bool stream = args.stream && CanStream(y, width) && CanStream(sum, width);
+  const double inverse_width = 1.0 / width;
+  const auto measure = [&](int64_t start) MCO_LAMBDA {
+    const auto row = [&](int64_t i, auto lanes) MCO_LAMBDA {
+      const VecPair v = x(start + i, lanes);
+      if (kResidual) StoreStep(sum + start + i, v, lanes, stream);  // in this pass: one stream at a time
+      return v;
+    };
+    return Measure<false>(width, inverse_width, args.eps, row, row);
+  };
+  const auto finish = [&](Measures m, auto prescale, int64_t start, int64_t i, auto lanes) MCO_LAMBDA {
+    const VecPair v = x(start + i, lanes), w = LoadInOrder(args.factors + i, Whole{});
+    StoreStep(y + start + i, prescale(v) * m.scale * w, lanes, stream);
+  };
+  ForRows(width, begin, end, measure, finish, [&](int64_t i) MCO_LAMBDA { x.Request(i); });
+}
+
+template <class T, bool kResidual, class Width>
+void Backward(const RmsNormArgs args, Width width, int64_t begin, int64_t end, float* dweight) {
+  const Input<T, kResidual> x{static_cast<const T*>(args.x), static_cast<const T*>(args.residual)};
+  const T *dy = static_cast<const T*>(args.dy), *dsum = static_cast<const T*>(args.dsum);
+  T* dx = static_cast<T*>(args.out);
+  const bool stream = args.stream && CanStream(dx, width);
+  const double inverse_width = 1.0 / width;
+  const auto measure = [&](int64_t start) MCO_LAMBDA {
+    const auto row = [&](int64_t i, auto lanes) MCO_LAMBDA { return x(start + i, lanes); };
+    const auto g = [&](int64_t i, auto lanes) MCO_LAMBDA {
+      return LoadStep(dy + start + i, lanes) * LoadInOrder(args.factors + i, Whole{});
+    };
+    return Measure<true>(width, inverse_width, args.eps, row, g);
+  };
+  const auto finish = [&](Measures m, auto prescale, int64_t start, int64_t i, auto lanes) MCO_LAMBDA {
+    const VecPair n = prescale(x(start + i, lanes)) * m.scale, d = LoadStep(dy + start + i, lanes);
+    const VecPair g = d * LoadInOrder(args.factors + i, Whole{});
+    const VecPair share = Fma(d, n, LoadInOrder(dweight + i, Whole{}));
+    VecPair result = prescale(Fma(n, {Splat(-m.mean), Splat(-m.mean)}, g) * m.scale);
+    if (kResidual) result = result + LoadStep(dsum + start + i, lanes);
+    StoreStep(dx + start + i, result, lanes, stream);
+    StoreInOrder(dweight + i, share, Whole{});
+  };
+  const auto request = [&](int64_t i) MCO_LAMBDA {
+    x.Request(i);
+    RequestSteps(dy + i);
+    if (kResidual) RequestSteps(dsum + i);
+  };
+  ForRows(width, begin, end, measure, finish, request);
+}
+
+// Calls body(T{}, has a residual, width). A 16-bit row as short as a head is little more than its loops'
+// overhead, so the usual widths are constants.
 template <class Body>
 void WithTypes(const RmsNormArgs& args, Body body) {
-  WithElements(args.element, args.weight_element, [&](auto t, auto w) {
-    args.residual ? body(t, w, std::true_type{}) : body(t, w, std::false_type{});
+  WithElement(args.element, [&](auto t) {
+    if (args.residual) return body(t, std::true_type{}, args.width);
+    if constexpr (sizeof t == 2 && kIsa != Isa::baseline) {
+      if (args.width == 64) return body(t, std::false_type{}, std::integral_constant<int64_t, 64>{});
+      if (args.width == 128) return body(t, std::false_type{}, std::integral_constant<int64_t, 128>{});
+    }
+    body(t, std::false_type{}, args.width);
   });
 }
 
 }  // namespace
 
 template <>
+void RmsNormFactors<kIsa>(const RmsNormArgs& args, const void* weight, float offset, float* factors) {
+  // A NaN loses its payload, for ToBFloats.
+  const auto factor = [&](Vec w) {
+    return w == w ? (offset != 0 ? w + offset : w) : Splat(__builtin_nanf(""));
+  };
+  WithElements(args.element, args.weight_element, [&](auto t, auto w) {
+    ForSteps(args.width, [&](int64_t i, auto lanes) {
+      const VecPair v = LoadInOrder(static_cast<const decltype(w)*>(weight) + i, lanes);
+      StoreInOrder(factors + i, Arrange<decltype(t)>({factor(v.first), factor(v.second)}), Whole{});
+    });
+  });
+}
+
+template <>
 void RmsNormRows<kIsa>(const RmsNormArgs& args, int64_t begin, int64_t end) {
-  WithTypes(args, [&](auto t, auto w, auto residual) {
-    Forward<decltype(t), decltype(w), residual>(args, begin, end);
+  WithTypes(args, [&](auto t, auto residual, auto width) {
+    Forward<decltype(t), residual>(args, width, begin, end);
   });
 }
 
 template <>
 void RmsNormGradRows<kIsa>(const RmsNormArgs& args, int64_t begin, int64_t end, float* dweight) {
-  WithTypes(args, [&](auto t, auto w, auto residual) {
-    Backward<decltype(t), decltype(w), residual>(args, begin, end, dweight);
+  WithTypes(args, [&](auto t, auto residual, auto width) {
+    Backward<decltype(t), residual>(args, width, begin, end, dweight);
   });
 }
 
 template <>
 void RmsNormAddShares<kIsa>(const RmsNormArgs& args, const float* shares, int64_t count, int64_t stride,
                             void* dweight) {
-  WithElement(args.weight_element, [&](auto w) {
-    ForLanes(args.width, [&](int64_t i, auto lanes) {
-      Vec sum{};
-      for (int64_t share = 0; share < count; ++share) sum += Load(shares + share * stride + i, Whole{});
-      Store(static_cast<decltype(w)*>(dweight) + i, sum, lanes);
+  WithElements(args.element, args.weight_element, [&](auto t, auto w) {
+    ForSteps(args.width, [&](int64_t i, auto lanes) {
+      VecPair sum{};
+      for (int64_t share = 0; share < count; ++share)
+        sum = sum + LoadInOrder(shares + share * stride + i, Whole{});
+      StoreInOrder(static_cast<decltype(w)*>(dweight) + i, Restore<decltype(t)>(sum), lanes);
     });
   });
 }

@@ -1,0 +1,12 @@
+#include "rms_norm_grad_kernel.h"
+
+extern "C" __global__ __aicore__ void mco_rms_norm_offset_grad(GM_ADDR dy, GM_ADDR x, GM_ADDR weight,
+                                                               GM_ADDR dx, GM_ADDR dweight, GM_ADDR workspace,
+                                                               GM_ADDR tiling) {
+  KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_MIX_AIV_1_0);  // vector cores only, but able to SyncAll
+  REGISTER_TILING_DEFAULT(mco::RmsNormTiling);
+  GET_TILING_DATA(plan, tiling);
+  AscendC::TPipe pipe;
+  const mco::RmsNormGradTensors tensors{dy, nullptr, x, nullptr, weight, dx, dweight, workspace};
+  mco::RmsNormGradKernel<DTYPE_X, DTYPE_WEIGHT, false>(pipe, tensors, plan).Process();
+}

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -58,10 +59,12 @@ class Source:
         if self.folder is not None:
             return folders.matching(self.folder, patterns)
         snapshot = self.require(CONFIG).parent
-        with contextlib.suppress(huggingface_hub.errors.LocalEntryNotFoundError):
+        try:
             huggingface_hub.snapshot_download(
                 self.name, revision=self.revision, allow_patterns=list(patterns)
             )
+        except OSError as error:  # the weights may be in the cache all the same
+            warnings.warn(f"'{self.name}' may lack its tokenizer or stop tokens: {error}", stacklevel=3)
         return folders.matching(snapshot, patterns)
 
     def require(self, file: str) -> Path:

@@ -9,7 +9,6 @@ import huggingface_hub
 import numpy as np
 
 MAX_TEXT_BYTES = 64 * 2**20
-TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
 
 _MARKS = (  # UTF-32's first, since one of them starts like UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -38,7 +37,8 @@ def read_text(path: Path, encoding: str = "utf-8") -> str:
     except LookupError:
         raise ValueError(f"--encoding is {encoding!r}, which Python does not know") from None
     except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not {encoding} text (see byte {error.start}): {advice}") from None
+        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise ValueError(f"{path} is not {encoding} text (see line {line}): {advice}") from None
     if "\0" in text:
         raise ValueError(f"{path} holds NUL characters, so it is binary or not {encoding}: {advice}")
     return text.replace("\r\n", "\n").replace("\r", "\n")

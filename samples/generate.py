@@ -30,7 +30,7 @@ def main() -> None:
         [prompt.ids for prompt in prompts],
         args.max_new_tokens,
         attention_mask=[prompt.attention_mask for prompt in prompts],
-        eos_token_id=model.config.eos_token_id,
+        eos_token_id=model.stop_tokens or None,
     )
     for prompt, ids in zip(prompts, output.asnumpy().tolist(), strict=True):
         print(tokenizer.decode(ids[prompt.attention_mask.count(0) :]))

@@ -5,7 +5,6 @@ compared. With --model, a Hugging Face checkpoint is fine-tuned and saved.
 """
 
 import argparse
-import shutil
 import statistics
 import sys
 import time
@@ -82,9 +81,6 @@ def fine_tune(args: argparse.Namespace, text: str) -> LlamaForCausalLM:
     run = Run(model, args.learning_rate or 5e-5)
     train([run], corpus.random_batches(tokens, args.steps or 20, args.batch or 1, args.length))
     print(f"step time: {run.milliseconds:.1f} ms on {args.backend}")
-    for name in corpus.TOKENIZER_FILES:
-        if (path := corpus.model_file(args.model, name)) and path.resolve() != (args.output / name).resolve():
-            shutil.copyfile(path, args.output / name)
     return model
 
 

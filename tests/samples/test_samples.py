@@ -13,21 +13,10 @@ import pytest
 from ms_custom_ops.llama import LlamaForCausalLM
 
 from ..llama.models import distance, tiny, weights
+from .conftest import SAMPLES
 
-ROOT = Path(__file__).parents[2]
-SAMPLES = ROOT / "samples"
+ROOT = SAMPLES.parent
 TEXT = "Größe, размер, 大小\nsecond line\n"
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    def run(sample, *args):
-        monkeypatch.syspath_prepend(SAMPLES)
-        monkeypatch.setattr(sys, "argv", [sample, *args])
-        runpy.run_path(str(SAMPLES / sample), run_name="__main__")
-        return capsys.readouterr().out
-
-    return run
 
 
 def losses(output):

@@ -11,7 +11,7 @@ demo: build
 	$(BIN)/python samples/train_llama.py $(ARGS)
 
 test: $(VENV)/.dev build
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(IGNORED:%=--ignore=tests/%) $(ARGS)
 
 test-slow: $(VENV)/.dev build
 	$(BIN)/python -m pytest -m slow $(ARGS)
@@ -37,9 +37,12 @@ test-ascend: $(VENV)/.dev build
 test-ascend-launch: $(VENV)/.dev build
 	$(call on_stand_in,tests/ascend/test_launch.py)
 
-# The suite on the oldest MindSpore that pyproject.toml admits.
+# The tests that face MindSpore, on the oldest one that pyproject.toml admits.
+WITHOUT_MINDSPORE := kernels emulator timing ascend_package/test_build_ascend.py ascendc/test_launch.py \
+  test_float64.py test_install.py
+
 test-oldest:
-	$(MAKE) test VENV=.venv-oldest PINS=mindspore==2.7.1
+	$(MAKE) test VENV=.venv-oldest PINS=mindspore==2.7.1 IGNORED='$(WITHOUT_MINDSPORE)'
 
 # mindone and mindformers pin versions that the other environments cannot hold.
 test-ecosystem: .venv-ecosystem/.ready build
@@ -95,7 +98,8 @@ test-asan: $(VENV)/.dev build
 test-tsan: $(VENV)/.dev build
 	$(call on_build,$(CXX),-g1 -O1 -fsanitize=thread,env TSAN_OPTIONS=halt_on_error=1 setarch -R,tests/kernels -k callers)
 
-# Needs Debian's g++-aarch64-linux-gnu and qemu-user.
+# Needs Debian's g++-aarch64-linux-gnu and qemu-user. The emulator has no code of its own for Arm, so it is only built.
+test-neon: export MCO_TEST_BACKENDS = cpu
 test-neon: export MCO_TEST_ISAS = baseline neon
 test-neon: $(VENV)/.dev build
 	$(call on_build,aarch64-linux-gnu-g++,,qemu-aarch64 -L /usr/aarch64-linux-gnu,tests/kernels -k 'not streamed')

@@ -1,6 +1,7 @@
 """Every operator's values and gradients against float64, through MindSpore."""
 
 import dataclasses
+import itertools
 
 import mindspore as ms
 import numpy as np
@@ -8,13 +9,29 @@ import pytest
 
 from ms_custom_ops import specs
 from ms_custom_ops.verify.calls import Forward, as_arrays
+from ms_custom_ops.verify.selftest import MODES
 
 from .checks import assert_within, check, check_forward
 
 UNUSUAL = [call for spec in specs.families().values() for call in spec.unusual()]
 
 
-def test_values_and_gradients(make_call, dtype, backend, mode):
+def test_values_and_gradients(make_call, dtype, backend):
+    check(make_call(dtype, 3), backend)
+
+
+# Compiling is what these tests spend their time on, and the arithmetic is that of PyNative mode. bfloat16 has
+# the fewest built-in operators, and test_under_jit compiles float32.
+@pytest.mark.parametrize(
+    ("backend", "dtype"),
+    [
+        *itertools.product(["cpu", "ascend"], specs.DTYPES),
+        ("emulator", "bfloat16"),
+        ("reference", "bfloat16"),
+    ],
+    indirect=True,
+)
+def test_values_and_gradients_in_a_graph(make_call, dtype, backend, graph_mode):
     check(make_call(dtype, 3), backend)
 
 
@@ -64,11 +81,17 @@ class Differentiated(ms.nn.Cell):
         return self.step(*inputs)
 
 
+@pytest.mark.parametrize(
+    ("mode", "dtype"), [*itertools.product(["pynative"], specs.DTYPES), ("graph", "bfloat16")], indirect=True
+)
 def test_empty_batch(make_call, dtype, device, mode):
     check(make_call(dtype, 0), device)
 
 
 @pytest.mark.parametrize("call", UNUSUAL, ids=lambda call: f"{call.name}{list(call.inputs[0].shape)}")
+@pytest.mark.parametrize(
+    ("fused", "mode"), [*itertools.product(["cpu", "ascend"], MODES), ("emulator", "pynative")], indirect=True
+)
 def test_unusual_shapes(call, fused, mode):
     check(call, fused)
 

@@ -6,6 +6,7 @@ import importlib.util
 import json
 import re
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -71,8 +72,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _measure(jobs: list[specs.Row | str], short: bool, args: argparse.Namespace) -> int:
-    from tqdm import tqdm
-
     from .worker import Worker
 
     if args.output:
@@ -81,11 +80,13 @@ def _measure(jobs: list[specs.Row | str], short: bool, args: argparse.Namespace)
     worker = Worker(machine["backend"], args.rounds, "torch" in machine, short)
     results: dict[Any, Any] = {}
     try:
-        for job in tqdm(jobs, "bench", disable=None):
+        for number, job in enumerate(jobs, 1):
+            start = time.perf_counter()
             try:
                 results[job] = worker.measure(job)
+                print(f"{number}/{len(jobs)} {job}: {time.perf_counter() - start:.0f} s", file=sys.stderr)
             except RuntimeError as error:  # reported, and the others are still measured
-                tqdm.write(f"ms-custom-ops bench: {job}: {error}", sys.stderr)
+                print(f"ms-custom-ops bench: {job}: {error}", file=sys.stderr)
     finally:  # an interrupted run still gives what it has
         rows = {job: result for job, result in results.items() if not isinstance(job, str)}
         figures = {job: result for job, result in results.items() if isinstance(job, str)}

@@ -97,7 +97,9 @@ def plot(machine: dict[str, Any], rows: Rows, path: Path) -> None:
     speeds = {str(row): found for row, times in rows.items() if (found := speed(times))}
     ratios = [ratio for _, ratio in speeds.values()]
     figure = Figure(figsize=(10, 1.2 + 0.26 * len(speeds)), layout="constrained")
-    axes = figure.add_subplot(xscale="log", xlabel="our speed over the fastest peer's")
+    axes = figure.add_subplot(xlabel="our speed over the fastest peer's")
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}")
     colours = ["C0" if ratio >= 1 else "C1" for ratio in ratios]
     bars = axes.barh(list(speeds), [ratio - 1 for ratio in ratios], left=1, color=colours)
     axes.bar_label(bars, [f"{ratio:.2f} of {peer}" for peer, ratio in speeds.values()], padding=3, fontsize=8)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 TURN_SECONDS = 0.03
 PAUSE_SECONDS = 0.015  # for the last contender's threads to stop spinning
-ROUNDS, FEWEST_ROUNDS, PATIENCE_SECONDS = 7, 3, 10
+ROUNDS, FEWEST_ROUNDS, PATIENCE_SECONDS = 7, 3, 5
 
 Run = Callable[[], object]
 Turn = Callable[[], list[float]]  # runs a contender for a while, and returns each call's seconds

@@ -35,7 +35,7 @@ def random_shape(random: Random) -> tuple[int, int, int]:
 
 def grid_rows(first: Row, forms: list[str]) -> Iterator[Row]:
     """`first` at every size and dtype, then other forms of its operator against unfused MindSpore only."""
-    defaults = {(2048, "float32", True), (2048, "bfloat16", True), (128, "float32", False)}
+    defaults = {(2048, "float32", True), (128, "float32", False)}
     studies = {
         (2048, "float32", True): ("memory", "scaling"),
         (2048, "float32", False): ("busy_core", "pynative"),

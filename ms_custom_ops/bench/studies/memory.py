@@ -13,10 +13,11 @@ DEFAULT = True
 def measure(setup: Setup) -> Figures:
     figures: Figures = {}
     for row in setup.rows("memory"):
-        for column in ("ours", *row.peers):
-            if column in ("ours", "unfused"):
+        peers = [name for name in ("unfused", "compile", "torch") if name in row.peers]
+        for column in ["ours", *(peers[:1] if setup.short else peers)]:  # each takes a process of its own
+            if column not in pytorch.COLUMNS:
                 figures[f"{row.operator} {column}"] = peak_megabytes(row, setup.backend, column)
-            elif column in ("torch", "compile") and setup.torch:
+            elif setup.torch:
                 figures[f"{row.operator} {column}"] = setup.torch.peak(pytorch.row_run, row, column).added
     return figures
 

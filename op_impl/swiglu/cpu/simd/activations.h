@@ -12,8 +12,9 @@ struct SiluGate {
   MCO_INLINE Vec G(Vec gate) const { return gate; }
   MCO_INLINE Vec U(Vec up) const { return up; }
   MCO_INLINE Vec Z(Vec g) const { return g; }
-  MCO_INLINE Vec Slope(Vec) const { return Splat(1); }   // z'(g), finite
-  MCO_INLINE Vec Passes(Vec) const { return Splat(1); }  // G's derivative; for |up|, U's
+  MCO_INLINE Vec Slope(Vec) const { return Splat(1); }       // z'(g), finite
+  MCO_INLINE Vec GatePasses(Vec) const { return Splat(1); }  // G's derivative
+  MCO_INLINE Vec UpPasses(Vec) const { return Splat(1); }    // U's
 };
 
 // GeGLU: GELU's tanh form, since (1 + tanh(z / 2)) / 2 is sigmoid(z).
@@ -24,15 +25,16 @@ struct GeluGate : SiluGate {
   }
 };
 
-// Clamped SwiGLU. The comparisons are written so that NaN stays NaN.
+// Clamped SwiGLU. On every instruction set, Min passes on a NaN in its second operand.
 struct ClampedGate {
-  MCO_INLINE Vec G(Vec gate) const { return gate > c.limit ? Splat(c.limit) : gate; }
-  MCO_INLINE Vec U(Vec up) const { return (up < -c.limit ? Splat(-c.limit) : G(up)) + c.up_offset; }
+  MCO_INLINE Vec G(Vec gate) const { return Min(Splat(c.limit), gate); }
+  MCO_INLINE Vec U(Vec up) const { return Vec(Bits(G(Abs(up))) | (Bits(up) ^ Bits(Abs(up)))) + c.up_offset; }
   MCO_INLINE Vec Z(Vec g) const { return g * c.alpha; }
   MCO_INLINE Vec Slope(Vec) const { return Splat(c.alpha); }
-  MCO_INLINE Vec Passes(Vec x) const {
-    const Vec room = c.limit - x;
-    return room >= 0 ? Splat(1) : room < 0 ? Splat(0) : room;
+  MCO_INLINE Vec GatePasses(Vec gate) const { return gate > c.limit ? Splat(0) : Splat(1); }
+  MCO_INLINE Vec UpPasses(Vec up) const {
+    const Vec room = c.limit - Abs(up);
+    return Vec(Bits(room >= 0 ? Splat(1) : Splat(0)) | Bits(room != room));  // all bits set is a NaN
   }
 
   Clamping c;
@@ -55,9 +57,9 @@ MCO_INLINE VecPair GatedGradient(Act act, Vec dy, Gate gate, Vec up) {
   // sigmoid and 1 - sigmoid are these two, in an order that the sign decides: nothing cancels.
   const Vec g = act.G(gate.value), larger = 1 / (1 + gate.exp), smaller = gate.exp * larger;
   const Vec sigmoid = g < 0 ? smaller : larger;
-  const Vec slope = Fma(g, smaller * larger * act.Slope(g), sigmoid) * act.Passes(gate.value);
+  const Vec slope = Fma(g, smaller * larger * act.Slope(g), sigmoid) * act.GatePasses(gate.value);
   // The slope reaches 1.13. Halved, its product with up cannot overflow and turn dy = 0 into NaN.
-  return {slope * 0.5f * act.U(up) * dy * 2.0f, g * sigmoid * (dy * act.Passes(Abs(up)))};
+  return {slope * 0.5f * act.U(up) * dy * 2.0f, g * sigmoid * (dy * act.UpPasses(up))};
 }
 
 }  // namespace

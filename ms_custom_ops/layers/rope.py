@@ -79,7 +79,7 @@ class RotaryEmbedding(OwnPrecision):
             self.rows = RotaryRows(rule, self.interleaved)
         if "sections" in given:
             self.sections = given.counts("sections", 3)
-            follows = np.float32(_axis_of_each_pair(given, self.rotary_dim // 2) == np.arange(3)[:, None])
+            follows = np.eye(3, dtype=np.float32)[:, _axis_of_each_pair(given, self.rotary_dim // 2)]
             self._follows = Tensor(
                 self._per_channel(follows, 0 * follows if rule.trained is None else follows)
             )
@@ -91,7 +91,7 @@ class RotaryEmbedding(OwnPrecision):
         if "_short" in vars(self):  # pickled when the rows were computed in float64
             pairs = slice(0, None, 2) if self.interleaved else slice(self.rotary_dim // 2)
             short, long, _ = (
-                vars(self).pop(name).asnumpy()[pairs] for name in ("_short", "_long", "_powers")
+                self.__dict__.pop(name).asnumpy()[pairs] for name in ("_short", "_long", "_powers")
             )
             rule = Frequencies(short, self._amplitude, self._trained, long, self._growth)
             self.rows = RotaryRows(rule, self.interleaved)
@@ -150,30 +150,20 @@ class RotaryEmbedding(OwnPrecision):
         flat = positions.reshape(-1)
         follows = ops.tile(self._follows, (1, flat.shape[0] // 3)).reshape(-1, 1, self.rotary_dim)
         if self._trained is None:
-            # With one table as both cos and sin, the kernel turns a pair (1, 0) into two copies of its entry.
-            # So it does the lookup, and treats a position outside the table as it always does.
-            cos = rope(
-                follows,
-                self.cos,
-                self.cos,
-                flat,
-                layout="THD",
-                interleaved=self.interleaved,
-                backend=self.backend,
-            )
-            sin = rope(
-                follows,
-                self.sin,
-                self.sin,
-                flat,
-                layout="THD",
-                interleaved=self.interleaved,
-                backend=self.backend,
-            )
+            cos, sin = self._look_up(self.cos, flat, follows), self._look_up(self.sin, flat, follows)
         else:
             cos, sin = self.rows(flat.reshape(-1, 1))
             cos, sin = cos * follows, sin * follows
         return _sum_of_axes(cos, shape), _sum_of_axes(sin, shape)
+
+    def _look_up(self, table: Tensor, positions: Tensor, follows: Tensor) -> Tensor:
+        """With one table as both cos and sin, the kernel turns a pair (1, 0) into two copies of its entry.
+
+        So it does the lookup, and treats a position outside the table as it always does.
+        """
+        return rope(
+            follows, table, table, positions, layout="THD", interleaved=self.interleaved, backend=self.backend
+        )
 
 
 def _sum_of_axes(rows: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -159,7 +159,7 @@ class MultiAxis(RopeQk):
         from .. import RotaryEmbedding
         from ..backends import BACKENDS
 
-        sizes = 2 * sum(self.SECTIONS), np.shape(self.inputs[2])[-1], self.BASE
+        sizes = 2 * sum(self.SECTIONS), np.asarray(self.inputs[2]).shape[-1], self.BASE
         layers = {name: RotaryEmbedding(*sizes, sections=self.SECTIONS, backend=name) for name in BACKENDS}
 
         def turn(q: Any, k: Any, positions: Any, backend: str) -> Any:

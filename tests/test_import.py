@@ -18,6 +18,18 @@ def run(text):
     return done
 
 
+def test_the_command_line_answers_without_mindspore():
+    run("""
+import sys, pytest
+from ms_custom_ops import cli
+
+for arguments in [["--version"], ["--help"], *([command, "--help"] for command in cli.COMMANDS)]:
+    with pytest.raises(SystemExit, match="0"):
+        cli.main(arguments)
+assert not {"mindspore", "torch"} & set(sys.modules)
+""")
+
+
 def test_a_graph_may_be_the_first_to_use_an_export():
     run("""
 import ms_custom_ops as mco, mindspore as ms

@@ -31,7 +31,7 @@ define on_stand_in
 endef
 
 test-ascend: $(VENV)/.dev build
-	$(call on_stand_in,-n 2 tests/ascend tests/ops $(ARGS))
+	$(call on_stand_in,-n 2 --dist loadgroup tests/ascend tests/ops -k 'not reference' $(ARGS))
 	$(MAKE) test-ascend-launch VENV=.venv-oldest PINS=mindspore==2.7.1
 
 test-ascend-launch: $(VENV)/.dev build

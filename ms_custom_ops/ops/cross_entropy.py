@@ -83,8 +83,8 @@ def _reduce(losses: Tensor, labels: Tensor, ignore_index: int, reduction: str) -
     return _total(losses) if reduction == "sum" else _total(losses) / counted(labels, ignore_index)
 
 
-def loss_axes(inputs: Mapping[str, str], call: Mapping[str, Any]) -> Axes:
-    whole = {"V": "a softmax needs the whole vocabulary", "H": "a logit sums over all hidden channels"}
+def _axes(call: Mapping[str, Any]) -> Axes:
+    inputs, whole = {"logits": "...V", "labels": "..."}, {"V": "a softmax needs the whole vocabulary"}
     if call["reduction"] == "none":
         return Axes(inputs, ("...",), whole)
     partial = "each device would reduce only its own tokens. Pass reduction='none', and sum the result"
@@ -133,4 +133,4 @@ def unfused(
 
 
 define("cross_entropy", unfused, _make_bprop)
-declare_axes(cross_entropy, lambda call: loss_axes({"logits": "...V", "labels": "..."}, call))
+declare_axes(cross_entropy, _axes)

@@ -7,8 +7,7 @@ from mindspore import Tensor, ops
 
 from ..backends.primitive import Bprop
 from . import cross_entropy
-from .axes import declare_axes
-from .cross_entropy import loss_attrs, loss_axes, reduce
+from .cross_entropy import loss_attrs, reduce
 from .dispatch import Instead, define, launch
 from .linear_cross_entropy_chunks import in_chunks
 from .staging import narrow, needs_grad, no_grad, widen
@@ -110,7 +109,4 @@ define(
     _without_gradients(_unfused),
     _make_sum_bprop,
     instead=_instead(lambda backend: _without_gradients(in_chunks(backend))),
-)
-declare_axes(
-    linear_cross_entropy, lambda call: loss_axes({"x": "...H", "weight": "VH", "labels": "..."}, call)
 )

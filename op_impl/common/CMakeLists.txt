@@ -1,5 +1,5 @@
 # The operator package, for a CANN that ships the ASC CMake module, as CANN 9 does.
-# `ms-custom-ops build-ascend` drives it. With CANN 8.1, that command replaces this file and the
+# `ms-custom-ops build-ascend` drives it. With an older CANN, that command replaces this file and the
 # two below it by CANN's project template.
 cmake_minimum_required(VERSION 3.16)
 project(opp)

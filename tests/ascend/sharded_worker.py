@@ -13,7 +13,7 @@ from mindspore.train.anf_ir_pb2 import ModelProto
 
 import ms_custom_ops as mco
 from ms_custom_ops.specs.attention import attention_call, packed_ids
-from ms_custom_ops.specs.linear_cross_entropy import linear_cross_entropy_call
+from ms_custom_ops.specs.cross_entropy import cross_entropy_call
 from ms_custom_ops.specs.linear_swiglu import linear_swiglu_call
 from ms_custom_ops.specs.rms_norm import rms_norm_call
 from ms_custom_ops.specs.rope import rope_call
@@ -31,7 +31,7 @@ CALLS = {
     ),
     "packed by columns": (swiglu_packed_call([3, 8], "float32", interleaved=True), [1]),
     "projection by columns": (linear_swiglu_call([3, 4], 8, "float32", (False, True)), [None, 0, 0, None, 0]),
-    "loss by tokens": (linear_cross_entropy_call([8, 4], 5, "float32", reduction="none"), [0, None, 0]),
+    "loss by tokens": (cross_entropy_call([8, 5], "float32", reduction="none"), [0, 0]),
     "attention by batch": (attention_call(8, (3, 3), (2, 1), 4, "float32", packed_ids(8, 3)), [0, 0, 0, 0]),
 }
 

@@ -13,6 +13,8 @@ import pytest
 
 from .sharded_worker import CALLS, sample
 
+pytestmark = pytest.mark.xdist_group("workers")  # they share the workers' results
+
 BLOCKS = ["tensor parallel", "sequence parallel"]
 WORKER = [sys.executable, "-m", "tests.ascend.sharded_worker"]
 ROWS = sample.BATCH * sample.LENGTH

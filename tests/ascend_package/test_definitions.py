@@ -1,4 +1,4 @@
-"""op_host, compiled against a stand-in for CANN: it agrees with the schemas, and MindSpore accepts it."""
+"""op_host, compiled against a stand-in for CANN: it agrees with the schemas and the kernels' entries."""
 
 import itertools
 import json
@@ -6,28 +6,29 @@ import re
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from ms_custom_ops import specs
 from ms_custom_ops.backends import ascend_build, ascend_package, library
 
 HERE = Path(__file__).parent
 RULES = library.load("cpu")
-X, HALF, HEADS, TABLE = [300, 512], [300, 256], [2, 4, 50, 16], [64, 8]
-# Input shapes, attributes and output shapes.
-CALLS = {
-    "swiglu": ([X, X], [], [X]),
-    "swiglu_grad": ([X, X, X], [], [X, X]),
-    "swiglu_packed": ([X], [True], [HALF]),
-    "swiglu_packed_grad": ([HALF, X], [False], [X]),
-    "rope": ([HEADS, TABLE, TABLE, [50]], [1, False, True, False], [HEADS]),
-    "rope_qk": ([HEADS, HEADS, TABLE, TABLE, [4]], [0, True, True, False], [HEADS, HEADS]),
-    "rms_norm": ([X, [512]], [0.5], [X]),
-    "rms_norm_grad": ([X, X, [512]], [0.5], [X, [512]]),
-    "add_rms_norm": ([X, X, [512]], [0.5], [X, X]),
-    "add_rms_norm_grad": ([X, X, X, X, [512]], [0.5], [X, [512]]),
-    "swiglu_quant": ([X, X, [512]], [True], [X, [300]]),
-    "linear_swiglu": ([X, [9000, 512], [9000, 512], [9000], [1]], [True, False], [[300, 9000]]),
-}
+KERNELS = [name for name, schema in RULES.schemas.items() if "ascend" in schema.backends]
+
+
+@pytest.fixture(scope="module")
+def launches():
+    """A launch of each kernel, from the specs."""
+    found = {}
+    for spec in specs.families().values():
+        for call in [make("float32", 3) for make in spec.small.values()]:
+            forward = call.launch()
+            outputs = [np.zeros(shape, dtype) for shape, dtype in forward.outputs()]
+            found |= {
+                each.kernel: each for each in (call.gradient_launch(call.douts(), outputs), forward) if each
+            }
+    return found
 
 
 @pytest.fixture(scope="module")
@@ -63,10 +64,10 @@ def call(op_build, name, shapes, dtypes, attrs):
 
 
 def test_every_operator_has_a_definition(definitions):
-    assert set(definitions) == set(RULES.schemas) == set(CALLS)
+    assert set(definitions) == set(KERNELS)
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", KERNELS)
 def test_names_and_order(name, definitions, project):
     definition, schema = definitions[name], RULES.schemas[name]
     assert [param["name"] for param in definition["inputs"]] == schema.inputs
@@ -86,10 +87,10 @@ def test_names_and_order(name, definitions, project):
     assert set(re.findall(r"\bDTYPE_(\w+)", kernel)) <= {x.upper() for x in schema.inputs + schema.outputs}
 
 
-@pytest.mark.parametrize("name", CALLS)
-def test_dtypes_are_just_those_that_the_schema_accepts(name, definitions):
+@pytest.mark.parametrize("name", KERNELS)
+def test_dtypes_are_just_those_that_the_schema_accepts(name, definitions, launches):
     """MindSpore would silently cast a combination that the definition lacks."""
-    shapes, attrs, _ = CALLS[name]
+    shapes, attrs = [x.shape for x in launches[name].inputs], launches[name].attrs
     declared = combinations(definitions[name]["inputs"] + definitions[name]["outputs"])
     assert declared == [tuple(call) for call in RULES.schemas[name].dtypes]
     outputs = {call[: len(shapes)]: list(call[len(shapes) :]) for call in declared}
@@ -103,21 +104,23 @@ def test_dtypes_are_just_those_that_the_schema_accepts(name, definitions):
                 RULES.check(name, shapes, near, attrs)
 
 
-@pytest.mark.parametrize("name", CALLS)
-def test_inference_and_tiling(name, definitions, op_build):
-    shapes, attrs, outputs = CALLS[name]
+@pytest.mark.parametrize("name", KERNELS)
+def test_inference_and_tiling(name, definitions, op_build, launches, project):
+    _, inputs, attrs = launches[name]
     dtypes = combinations(definitions[name]["inputs"])[-1]
-    answer = json.loads(call(op_build, name, shapes, dtypes, attrs).stdout)
+    answer = json.loads(call(op_build, name, [x.shape for x in inputs], dtypes, attrs).stdout)
+    shapes = [list(y.value.shape) for y in specs.expected(name, inputs, attrs)]
     out_dtypes = combinations(definitions[name]["outputs"])[-1]
-    assert answer["outputs"] == [list(pair) for pair in zip(outputs, out_dtypes, strict=True)]
-    # The chip has 40 vector cores. A kernel that uses the cubes is launched on those, which are 20.
-    assert 1 <= answer["blocks"] <= (20 if name == "linear_swiglu" else 40)
-    has_barrier = "rms_norm_grad" in name
+    assert answer["outputs"] == [list(pair) for pair in zip(shapes, out_dtypes, strict=True)]
+
+    entry = (project / f"op_kernel/mco_{name}.cpp").read_text()
+    uses_cubes, has_barrier = "KERNEL_TYPE_MIX_AIC" in entry, "KERNEL_TYPE_MIX_AIV" in entry
+    assert 1 <= answer["blocks"] <= (20 if uses_cubes else 40)  # the chip's cube cores, or its vector cores
     assert answer["schedule_mode"] == has_barrier
-    assert (answer["workspace"] > 16 << 20) == (has_barrier or name == "linear_swiglu")
+    assert (answer["workspace"] > 16 << 20) == (has_barrier or uses_cubes)
 
 
 def test_tiling_reports_a_broken_rule(op_build):
-    result = call(op_build, "rms_norm", [X, [5]], ["float32"] * 2, [0.5])
+    result = call(op_build, "rms_norm", [[300, 512], [5]], ["float32"] * 2, [0.5])
     assert result.returncode == 1
     assert "rms_norm: weight has shape [5], but needs [512]" in result.stderr

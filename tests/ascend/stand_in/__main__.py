@@ -23,6 +23,7 @@ def write_environment(cann):
         "MS_CUSTOM_OPS_HOME": cann / "home",
         "LD_LIBRARY_PATH": ":".join(map(str, [cann / "latest/lib64", *libraries.PLUGIN_FOLDERS])),
         "PYTHONPATH": f"{cann / TBE}:{package.ROOT}",
+        "MS_DEV_GRAPH_KERNEL_FLAGS": "--opt_level=0",  # O1 would fuse built-ins into code for the chip
         "GLOG_v": 3,  # MindSpore warns at length of a missing driver
     }
     lines = [f"export {name}={shlex.quote(str(value))}\n" for name, value in variables.items()]

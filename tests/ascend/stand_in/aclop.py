@@ -39,6 +39,17 @@ def gather(x, indices, axis, batch_dims=0, negative_index_support=False):
     return np.take(x, checked_indices(indices, length), int(axis))
 
 
+def scatter_update(x, indices, updates, **_):
+    x[tuple(map(checked_indices, np.moveaxis(indices, -1, 0), x.shape))] = updates
+    return x
+
+
+def cummax(x, axis):
+    largest = np.maximum.accumulate(x, axis)
+    places = np.indices(x.shape)[axis]
+    return largest, np.maximum.accumulate(np.where(x == largest, places, 0), axis)
+
+
 def reduction(function):
     def formula(x, axes, keep_dims=False, noop_with_empty_axes=True):
         return function(
@@ -62,6 +73,8 @@ FORMULAS = {
     "Pack": lambda *parts, axis, **_: np.stack(parts, axis),
     "Unpack": lambda x, axis, **_: tuple(np.moveaxis(x, axis, 0)),
     "AddN": lambda *terms, **_: sum(terms),
+    "ScatterNdUpdate": scatter_update,
+    "Cummax": lambda x, dim: cummax(x, dim),
     "RealDiv": np.divide,
     "Identity": np.asarray,
     "GatherV2": gather,

@@ -75,7 +75,13 @@ def in_graph(row: Row, call: Call, forward: nn.Cell) -> Run:
 
 def finished(run: Callable[..., object], *arguments: Any) -> Run:
     """MindSpore may return before the device is done."""
-    return lambda: (run(*arguments), synchronize())
+
+    def call() -> object:
+        result = run(*arguments)
+        synchronize()
+        return result
+
+    return call
 
 
 def peak_megabytes(row: Row, backend: str, column: str = "ours") -> float:
@@ -103,7 +109,7 @@ def _douts(call: Call) -> list[np.ndarray]:
 
 
 def _launches(row: Row, call: Call) -> list[tuple[Launch, list[np.ndarray]]]:
-    """With arrays for their outputs, whose pages are already mapped. None if a pass is not one kernel."""
+    """With arrays for their outputs, whose pages are already mapped. Empty if a pass is not one kernel."""
 
     def with_outputs(launch: Launch) -> tuple[Launch, list[np.ndarray]]:
         return launch, [np.ones(*output) for output in launch.outputs()]

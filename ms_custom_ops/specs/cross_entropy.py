@@ -12,7 +12,12 @@ from ._llama import MODELS, Model, random_shape
 
 CAP_ERROR = 5e-7  # of a capped logit, as a share of the cap
 FLUSHED = 2.0**-63  # smaller probabilities may count as zero
-DEFAULTS = {"ignore_index": -100, "label_smoothing": 0.0, "softcap": None, "reduction": "mean"}
+DEFAULTS: dict[str, Any] = {
+    "ignore_index": -100,
+    "label_smoothing": 0.0,
+    "softcap": None,
+    "reduction": "mean",
+}
 
 
 def _capped(logits: Array, softcap: float) -> Array:
@@ -41,7 +46,7 @@ def cross_entropy(
 
     uncounted, fill = _uncounted(labels, vocabulary, ignore_index)
     error = CAP_ERROR * softcap
-    parts = [
+    parts: list[tuple[Any, Any, Any]] = [
         (loss, RELATIVE * size + 2 * error, fill),
         (np.where(np.isnan(total), np.nan, peak), error, 0),
         (total, total * (RELATIVE + 2 * error), 1),

@@ -19,7 +19,7 @@ MCO_INLINE Vec Within(Tail tail, Vec v, float elsewhere) {
   return lane < static_cast<int32_t>(tail.count) ? v : Splat(elsewhere);
 }
 
-// Exponentials below 2^-63 are 0, since subnormal gradients would slow the matrix products that follow.
+// Exponentials below e^-44 are 0, since subnormal gradients would slow the matrix products that follow.
 MCO_INLINE Vec ExpOrZero(Vec x) { return Exp(x < -44.0f ? Splat(-88.0f) : x); }
 
 struct NoCap {

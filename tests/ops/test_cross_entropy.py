@@ -74,7 +74,8 @@ def test_a_label_outside_the_vocabulary_makes_only_that_token_nan(label, backend
     assert_close(dx, [[-0.5, 0.5], [np.nan] * 2, [0, 0]])
 
 
-def test_a_bad_label_is_reported_once():
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+def test_a_bad_label_is_reported_once(device):
     done = script(
         """
         for backend in ("cpu", "emulator"):

@@ -23,7 +23,10 @@ PLUGIN = [
 ]
 PLUGIN_FOLDERS = sorted({file.parent for file in PLUGIN if "shmem" in file.parts})  # not on its own run path
 
-LINKED = r"_ZN?K?(2ge|3Adx|4gert|2fe|13error_message)|_ZT[IVS]N2ge|acl|Hccl|hal|rt[A-Z]|Msprof|Dlog|CheckLog|mm[A-Z]"
+LINKED = (
+    r"_ZN?K?(2ge|3Adx|4gert|2fe|13error_message)|_ZT[IVS]N2ge|(_Z\d+)?(Dlog|CheckLog)"
+    r"|acl|Hccl|hal|rt[A-Z]|Msprof|mm[A-Z]"
+)
 LOOKED_UP = rb"((?:acl(?!nn)|Hccl)\w+)\0"
 STARTS_WORK = (
     r"^rt.*Launch|^aclrtLaunchKernel|Execute(V2|Async)?$|^Hccl(All|Reduce|Broadcast|Send|Recv)"

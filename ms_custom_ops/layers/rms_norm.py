@@ -20,6 +20,8 @@ class RMSNorm(Leaf):
     The weight starts at 1 - offset, so that a new layer only normalises.
     """
 
+    eps: float
+    weight: Parameter
     offset = 0.0  # of a layer that was pickled without one
 
     def __init__(

@@ -51,7 +51,7 @@ def _serve() -> None:
     while sys.stdin.buffer.peek():  # type: ignore[union-attr]
         function, arguments = pickle.load(sys.stdin.buffer)
         try:
-            reply = function(*arguments), None
+            reply: tuple[Any, str | None] = function(*arguments), None
         except Exception:
             reply = None, traceback.format_exc()
         pickle.dump(reply, replies)

@@ -45,7 +45,7 @@ class HostDense(nn.Dense):
             y = self.matmul(rows, self.weight)
         if self.has_bias:
             y = self.bias_add(y, self.bias)
-        return y.reshape(x.shape[:-1] + (self.out_channels,))  # noqa: RUF005  (a graph unpacks no unknown shape)
+        return y.reshape(x.shape[:-1] + self.weight.shape[:1])
 
 
 @question

@@ -151,6 +151,7 @@ def stepper(model: Any) -> Callable[[np.ndarray, np.ndarray, Cache], np.ndarray]
     parts = [part for cell in cells for part in _parts(cell)]
     state = [eager, choice.requested(None), *(part if _is_scalar(part) else id(part) for part in parts)]
     if model not in _steppers or _steppers[model][0] != state:
+        model.init_parameters_data()
         _steppers[model] = state, _Stepper(model, eager), parts  # the parts are kept, so no id is used again
     return _steppers[model][1]
 

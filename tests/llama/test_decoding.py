@@ -11,7 +11,7 @@ from ms_custom_ops.llama import LlamaForCausalLM, step
 from ms_custom_ops.llama.sampling import Sampler
 from ms_custom_ops.ops import dispatch
 
-from .models import FAMILIES, seeded, their_tokens, their_twin, tiny, token_ids
+from .models import FAMILIES, seeded, their_tokens, their_twin, tiny, token_ids, train
 
 PROMPTS = token_ids(3, 6)
 LENGTHS = np.array([[6], [1], [4]])
@@ -49,6 +49,15 @@ def test_after_the_first_call_no_length_compiles_again_and_new_weights_count(mod
         ids = token_ids(1, length)
         np.testing.assert_array_equal(model.generate(ids, count).asnumpy(), their_tokens(twin, ids, count))
     assert not launches
+
+
+def test_generating_follows_training(mode):
+    model = tiny(num_hidden_layers=1)
+    before = model.generate(PROMPTS, 4, attention_mask=LEFT).asnumpy()
+    train(model, [PROMPTS] * 2, ms.nn.SGD(model.trainable_params(), 0.5))
+    after = model.generate(PROMPTS, 4, attention_mask=LEFT).asnumpy()
+    assert (after != before).any()
+    np.testing.assert_array_equal(after, theirs(model, 4))
 
 
 def test_a_request_past_the_fixed_cache_compiles_nothing_more(launches, monkeypatch):

@@ -16,6 +16,7 @@ from .models import FAMILIES, seeded, their_tokens, their_twin, tiny, token_ids,
 PROMPTS = token_ids(3, 6)
 LENGTHS = np.array([[6], [1], [4]])
 LEFT = (np.arange(6) >= 6 - LENGTHS).astype(int)
+ONE_MODE_BY_DEFAULT = ["pynative", pytest.param("graph", marks=pytest.mark.slow)]  # both compile the step
 
 
 def theirs(model, count, **options):
@@ -51,6 +52,7 @@ def test_after_the_first_call_no_length_compiles_again_and_new_weights_count(mod
     assert not launches
 
 
+@pytest.mark.parametrize("mode", ONE_MODE_BY_DEFAULT, indirect=True)
 def test_generating_follows_training(mode):
     model = tiny(num_hidden_layers=1)
     before = model.generate(PROMPTS, 4, attention_mask=LEFT).asnumpy()
@@ -69,7 +71,7 @@ def test_a_request_past_the_fixed_cache_compiles_nothing_more(launches, monkeypa
     assert not launches
 
 
-def test_the_cache_is_written_in_place(mode):
+def test_the_cache_is_written_in_place():
     model, real = tiny(num_hidden_layers=1), np.ones((1, 5), bool)
     cache = step.Cache(model, real)
     keys = cache.buffers[0].asnumpy()  # a view of the tensor's memory
@@ -89,6 +91,7 @@ def test_other_backends_equal_transformers(backend):
     np.testing.assert_array_equal(model.generate(PROMPTS, 5, attention_mask=LEFT).asnumpy(), theirs(model, 5))
 
 
+@pytest.mark.parametrize("mode", ONE_MODE_BY_DEFAULT, indirect=True)
 def test_a_16_bit_cell_keeps_its_cache(mode):
     model = tiny(num_hidden_layers=1)
     expected = theirs(model, 4)

@@ -43,7 +43,7 @@ def _check_count(count: Any, labels: Any) -> None:
     if isinstance(count, _Described):
         if not (_fits(count.shape, []) or _fits(count.shape, [1])):
             raise _wrong_shape("num_items_in_batch", count, "one element")
-    elif not isinstance(count, numbers.Real) or not count >= 0:
+    elif not isinstance(count, numbers.Real) or not float(count) >= 0:
         raise ValueError(f"LlamaForCausalLM: num_items_in_batch is {count!r:.80}, but needs to be a count")
 
 

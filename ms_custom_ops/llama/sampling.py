@@ -33,7 +33,9 @@ class Sampler:
             raise given.error("seed", "to be an integer, 0 or more")
         if not self.greedy:
             # NumPy's global generator is the one that mindspore.set_seed sets.
-            self.random = np.random.default_rng(np.random.randint(2**31, size=4) if seed is None else seed)
+            self.random = np.random.default_rng(
+                np.random.randint(2**31, size=4) if seed is None else int(seed)
+            )
         elif (self.temperature, self.top_k, self.top_p) != (1, 0, 1):
             warnings.warn(f"{caller}: temperature, top_k and top_p need do_sample=True", stacklevel=3)
 

@@ -48,7 +48,7 @@ class Cache:
     def inputs(self, ids: np.ndarray, positions: np.ndarray) -> tuple[Any, ...]:
         """The arguments of the step that adds these tokens."""
         end = self.length + ids.shape[1]
-        slots = np.stack(np.mgrid[: len(ids), self.length : end], -1)
+        slots = np.moveaxis(np.mgrid[: len(ids), self.length : end], 0, -1)
         return *map(_int32, (ids, positions, slots, [end])), self.segments, self.buffers
 
     def any_inputs(self) -> tuple[Any, ...]:
@@ -102,7 +102,7 @@ class _Step(nn.Cell):
     def __init__(self, model: Any) -> None:
         super().__init__(auto_prefix=False)
         # Not as children: each call of a graph sets an attribute on every cell below it, which takes milliseconds.
-        vars(self).update(trunk=model.model, head=getattr(model, "lm_head", None))
+        self.__dict__.update(trunk=model.model, head=getattr(model, "lm_head", None))
         self.store_and_attend = _StoreAndAttend()
 
     def construct(

@@ -1,6 +1,7 @@
 """`patch` on the real mindone."""
 
 import importlib
+from unittest import mock
 
 import mindspore as ms
 import numpy as np
@@ -10,11 +11,24 @@ from mindspore import nn
 
 import ms_custom_ops as mco
 from ms_custom_ops.ops import dispatch
+from ms_custom_ops.patching.families import FAMILIES
 
 from ..llama.models import SIZES, distance, seeded, token_ids, weights
 from . import cpu_stand_ins  # noqa: F401
 
-ALL = {"rope_qk", "swiglu", "rms_norm"}
+ALL = {"rope_qk", "swiglu", "rms_norm", "attention"}
+GEMMA = {
+    "num_hidden_layers": 2,
+    "sliding_window": 4,
+    "attn_logit_softcapping": 0.7,
+    "final_logit_softcapping": 2.0,
+    "query_pre_attn_scalar": 5,
+}
+OWN = {
+    "Mistral": {"sliding_window": 4},
+    "Gemma2": GEMMA,
+    "Gemma3": {**GEMMA, "layer_types": ["sliding_attention", "full_attention"]},
+}
 
 
 def build(family="Llama", **changes):
@@ -22,26 +36,45 @@ def build(family="Llama", **changes):
         f"mindone.transformers.models.{family.lower()}.modeling_{family.lower()}"
     )
     options = {
-        "attn_implementation": "eager",
+        "num_hidden_layers": 1,
+        "head_dim": 8,
         "use_cache": False,
-        "return_dict": False,
-        "sliding_window": None,
+        "pad_token_id": None,
+        **OWN.get(family, {}),
     }
-    config = getattr(transformers, f"{family}Config")(**{**SIZES, **options, **changes})
-    return seeded(getattr(module, f"{family}ForCausalLM")(config))
+    config = getattr(transformers, f"{family.replace('Gemma3', 'Gemma3Text')}Config")(
+        **{**SIZES, **options, **changes}
+    )
+    with mock.patch.object(getattr(module, f"{family}PreTrainedModel"), "_init_weights"):  # not on a CPU
+        return seeded(getattr(module, f"{family}ForCausalLM")(config))
 
 
-class Loss(nn.Cell):
+class OwnLoss(nn.Cell):
     def __init__(self, model):
         super().__init__(auto_prefix=False)
         self.model = model
 
-    def construct(self, ids):
-        logits = self.model(ids, return_dict=False)[0]
-        return ms.ops.cross_entropy(logits[:, :-1].reshape(-1, logits.shape[-1]), ids[:, 1:].reshape(-1))
+    def construct(self, ids, mask):
+        return self.model(ids, mask, labels=ids)[0]
 
 
+def additive(seen):
+    return ms.Tensor(np.where(seen, 0, np.finfo(np.float32).min)[:, None], ms.float32)
+
+
+CAUSAL, DOCUMENTS = np.tri(9, dtype=bool), np.array([[0] * 4 + [1] * 5, [0] + [1] * 6 + [2] * 2])
+RIGHT = np.array([[1] * 6 + [0] * 3, [1] * 9], np.int32)
+MASKS = {  # and whether the kernel can apply it
+    "none": (None, True),
+    "right padding": (ms.Tensor(RIGHT), True),
+    "a hole": (ms.Tensor(np.roll(RIGHT, -2)), True),
+    "documents": (additive(CAUSAL & (DOCUMENTS[:, None] == DOCUMENTS[..., None])), True),
+    "left padding": (ms.Tensor(RIGHT[:, ::-1].copy()), False),
+    "a prefix that sees itself whole": (additive(np.tile(CAUSAL | (np.arange(9) < 3), (2, 1, 1))), False),
+    "a bias": (additive(np.tile(CAUSAL, (2, 1, 1))) - ms.Tensor(np.arange(9), ms.float32), False),
+}
 IDS = ms.Tensor(token_ids(2, 9), ms.int32)
+LABELS = ms.Tensor(np.where(token_ids(2, 9, seed=2) < 15, -100, IDS.asnumpy()), ms.int32)
 HIDDEN, COS, SIN = (
     ms.Tensor(np.random.default_rng(seed).normal(size=(2, 5, width)), ms.float32)
     for seed, width in enumerate((32, 8, 8))
@@ -54,6 +87,12 @@ def results(network, *inputs):
     return {"output": output.asnumpy(), **{name: x.asnumpy() for name, x in zip(named, grads, strict=True)}}
 
 
+@pytest.fixture(autouse=True)
+def _exact_tanh(monkeypatch):
+    """MindSpore's float32 tanh on a CPU is too rough to judge Gemma's caps by."""
+    monkeypatch.setattr(ms.mint, "tanh", lambda x: ms.ops.tanh(x.astype(ms.float64)).astype(x.dtype))
+
+
 @pytest.fixture
 def launched(monkeypatch):
     """The operators that have been called or compiled."""
@@ -62,15 +101,118 @@ def launched(monkeypatch):
     return names
 
 
-def test_same_loss_and_gradients(launched, graph_mode):
-    model = build()
-    before, names = weights(model), [parameter.name for parameter in model.get_parameters()]
-    expected = results(Loss(model), IDS)
+def everything(model, **options):
+    """Loss, logits and gradients, in PyNative mode."""
+    named, found = dict(model.parameters_and_names()), {}
+
+    def loss():
+        found.update(zip(("loss", "logits"), model(IDS, labels=LABELS, **options)[:2], strict=False))
+        return found["loss"]
+
+    found.update(zip(named, ms.grad(loss, None, list(named.values()))(), strict=True))
+    return {name: x.asnumpy() for name, x in found.items()}
+
+
+def assert_same(actual, expected):
+    assert actual.keys() == expected.keys()
+    for name, array in expected.items():
+        np.testing.assert_allclose(actual[name], array, 0, 1e-4 * np.abs(array).max(), False, name)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_family_gives_the_same_logits_loss_and_gradients(family, launched):
+    model, gate = build(family), "geglu" if "Gemma" in family else "swiglu"
+    calls = [{}, {"attention_mask": ms.Tensor(RIGHT), "num_items_in_batch": 7}]
+    expected = [everything(model, **call) for call in calls]
     assert not launched
     report = mco.patch(model)
-    assert str(report) == "replaced rope in 2 cells, swiglu in 2 cells, rms_norm in 5 cells"
-    assert distance(results(Loss(model), IDS), expected) < 1e-4
-    assert launched >= ALL | {"swiglu_grad", "rms_norm_grad"}
+    assert (
+        report.replaced.keys() == {"rope", "attention", gate, "rms_norm", "cross_entropy"}
+        and not report.skipped
+    )
+    for call, results in zip(calls, expected, strict=True):
+        assert_same(everything(model, **call), results)
+    assert all(any(name.startswith(x) for name in launched) for x in report.replaced)
+
+    mco.patch(model, keep_logits=False)
+    assert model(IDS, labels=LABELS)._fields == ("loss",)
+    np.testing.assert_allclose(model(IDS)[0].asnumpy(), expected[0]["logits"], atol=5e-5)
+    for call, results in zip(calls, expected, strict=True):
+        assert_same(everything(model, **call), {name: x for name, x in results.items() if name != "logits"})
+
+
+@pytest.mark.parametrize("family", ["Llama", "Gemma2"])
+def test_every_mask_gives_the_same(family, launched):
+    model, twin = build(family), build(family)
+    mco.patch(model)
+    for name, (mask, fused) in MASKS.items():
+        launched.clear()
+        assert_same(everything(model, attention_mask=mask), everything(twin, attention_mask=mask))
+        assert ("attention" in launched) == fused or "Gemma" in family, name
+
+
+def test_a_mask_that_is_written_to_or_learnt():
+    model, twin = build(), build()
+    mco.patch(model)
+    mask = additive(np.tile(CAUSAL, (2, 1, 1)))
+    ours, theirs = (ms.grad(lambda mask, x=x: x(IDS, mask, labels=IDS)[0])(mask + 0) for x in (model, twin))
+    np.testing.assert_allclose(ours.asnumpy(), theirs.asnumpy(), atol=1e-6)
+    model(IDS, mask)
+    mask.asnumpy()[:] = 0
+    np.testing.assert_allclose(model(IDS, mask)[0].asnumpy(), twin(IDS, mask)[0].asnumpy(), atol=5e-5)
+
+
+def test_decoding_with_a_cache(launched):
+    def logits(model):
+        cache = model(IDS[:, :6], ms.Tensor(mask[:, :6]), use_cache=True)[1]
+        launched.clear()
+        return model(IDS[:, 6:], ms.Tensor(mask), past_key_values=cache, use_cache=True)[0].asnumpy()
+
+    model, mask = build(), RIGHT[:, ::-1].copy()
+    expected = logits(model)
+    mco.patch(model)
+    np.testing.assert_allclose(logits(model), expected, atol=5e-5)
+    assert "attention" in launched
+
+
+def test_whoever_wants_the_weights_or_dropout_gets_them(launched):
+    model, seen = build("Phi3", attention_dropout=0.5), []
+    expected = model(IDS, output_attentions=True)[-1][0].asnumpy()
+    mco.patch(model)
+    np.testing.assert_allclose(model(IDS, output_attentions=True)[-1][0].asnumpy(), expected, atol=1e-5)
+    model.set_train()(IDS)
+    mco.patch(llama := build())
+    llama.model.layers[0].self_attn.register_forward_hook(lambda cell, inputs, output: seen.append(output[1]))
+    llama(IDS)
+    assert seen[0].shape == (2, 4, 9, 9) and "attention" not in launched
+
+
+def test_a_hooked_head_and_a_loss_of_ones_own_are_honoured():
+    model = build()
+    mco.patch(model, keep_logits=False)
+    model.lm_head.register_forward_hook(lambda cell, inputs, output: output * 3)
+    actual = everything(model)
+    mco.unpatch(model)
+    assert_same(actual, everything(model))
+    model.loss_function = lambda logits, **unused: logits.sum()
+    with pytest.warns(UserWarning, match="it has a loss_function of its own"):
+        assert "cross_entropy" not in mco.patch(model).replaced
+
+
+def test_the_whole_llama_compiles(launched):
+    model = build()
+    before, names = weights(model), [parameter.name for parameter in model.get_parameters()]
+    plain, packed = (results(OwnLoss(model), IDS, mask) for mask in (None, MASKS["documents"][0]))
+    ms.set_context(mode=ms.GRAPH_MODE)
+    assert str(mco.patch(model)) == (
+        "replaced cross_entropy in 1 cells, rope in 1 cells, attention in 1 cells, swiglu in 1 cells, "
+        "rms_norm in 3 cells"
+    )
+    assert_same(results(OwnLoss(model), IDS, MASKS["documents"][0]), packed)
+    assert "cross_entropy" in launched and "attention" not in launched
+    mco.patch(model, keep_logits=False)
+    assert_same(results(OwnLoss(model), IDS, None), plain)
+    assert launched >= ALL | {"swiglu_grad", "rms_norm_grad", "attention_grad", "linear_cross_entropy_sum"}
     assert distance(weights(model), before) == 0
     assert [parameter.name for parameter in model.get_parameters()] == names
 
@@ -82,24 +224,25 @@ class Layers(nn.Cell):
         super().__init__(auto_prefix=False)
         self.layers, self.norm = model.model.layers, model.model.norm
 
-    def construct(self, hidden, cos, sin):
+    def construct(self, hidden, mask, cos, sin):
         for layer in self.layers:
-            output = layer(hidden, position_embeddings=(cos, sin))
+            output = layer(hidden, attention_mask=mask, position_embeddings=(cos, sin))
             hidden = output[0] if isinstance(output, tuple) else output
         return self.norm(hidden)
 
 
-@pytest.mark.parametrize("family", ["Qwen2", "Mistral"])
-def test_the_other_families(family, launched, graph_mode):
-    model = build(family)
-    expected = results(Layers(model), HIDDEN, COS, SIN)
-    assert str(mco.patch(model)) == "replaced rope in 2 cells, swiglu in 2 cells, rms_norm in 5 cells"
-    assert distance(results(Layers(model), HIDDEN, COS, SIN), expected) < 1e-4
-    assert launched >= ALL
+@pytest.mark.parametrize("family", ["Qwen2", "Mistral", "Qwen3"])
+def test_the_other_families_layers_compile(family, launched):
+    model, inputs = build(family), (HIDDEN, additive(CAUSAL[None, :5, :5]), COS, SIN)
+    expected = results(Layers(model), *inputs)
+    ms.set_context(mode=ms.GRAPH_MODE)
+    mco.patch(model)
+    assert_same(results(Layers(model), *inputs), expected)
+    assert launched >= ALL - {"attention"}
 
 
 def test_switches_other_models_and_unpatch(launched, graph_mode):
-    model, other = build(num_hidden_layers=1), build(num_hidden_layers=1)
+    model, other = build(), build()
     classes = [type(cell) for _, cell in model.cells_and_names()]
 
     def operators(cell):
@@ -111,7 +254,12 @@ def test_switches_other_models_and_unpatch(launched, graph_mode):
     mco.patch(model)
     assert operators(model) == ALL  # although it had been compiled
     assert not operators(other)
-    for switch, operator in {"rope": "rope_qk", "swiglu": "swiglu", "rms_norm": "rms_norm"}.items():
+    for switch, operator in {
+        "rope": "rope_qk",
+        "swiglu": "swiglu",
+        "rms_norm": "rms_norm",
+        "attention": "attention",
+    }.items():
         assert switch not in mco.patch(model, **{switch: False}).replaced
         assert operators(model) == ALL - {operator}
     mco.unpatch(model)
@@ -120,10 +268,10 @@ def test_switches_other_models_and_unpatch(launched, graph_mode):
 
 
 def test_another_activation_is_left_alone(graph_mode):
-    model = build(hidden_act="relu", num_hidden_layers=1)
+    model = build(hidden_act="relu")
     expected = model(IDS)[0].asnumpy()
     with pytest.warns(UserWarning, match="left model.layers.0.mlp alone: its activation, ReLU, is not SiLU"):
-        assert list(mco.patch(model).replaced) == ["rope", "rms_norm"]
+        assert list(mco.patch(model).replaced) == ["cross_entropy", "rope", "attention", "rms_norm"]
     np.testing.assert_allclose(model(IDS)[0].asnumpy(), expected, atol=5e-5)
 
 
@@ -133,12 +281,12 @@ def test_a_family_with_other_arithmetic_is_left_alone():
 
 
 def test_pynative_mode_and_a_chosen_backend(launched):
-    layer = build(num_hidden_layers=1).model.layers[0]
+    layer = build().model.layers[0]
     mco.patch(layer, backend="ascend")
     with pytest.raises(RuntimeError, match="needs an NPU"):
         layer.mlp(HIDDEN)
     mco.patch(layer, backend="cpu")
     actual = layer(HIDDEN, position_embeddings=(COS, SIN)).asnumpy()
-    assert launched == ALL
+    assert launched == ALL - {"attention"}  # there is no mask
     mco.unpatch(layer)
     np.testing.assert_allclose(actual, layer(HIDDEN, position_embeddings=(COS, SIN)).asnumpy(), atol=1e-4)

@@ -1,0 +1,5 @@
+"""Switching a mindone model to the fused operators, and back."""
+
+from .switch import PatchReport, patch, unpatch
+
+__all__ = ["PatchReport", "patch", "unpatch"]

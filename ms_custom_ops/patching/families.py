@@ -1,0 +1,45 @@
+"""How the model families of mindone differ, as far as `patch` cares."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Family:
+    activation: str = "act_fn"  # the MLP's name for it
+    packed: bool = False  # the MLP has gate_up_proj
+    eps: str = "variance_epsilon"  # the norm's name for it
+    offset: float = 0.0  # the norm adds it to its weight
+    promotes: bool = True  # beside a weight of another dtype, the norm returns float32, not its input's dtype
+    windowed: bool = False  # the masks of some layers apply the config's sliding_window
+    capped: bool = False  # the logits pass the config's final_logit_softcapping
+    criterion: str | None = None  # the class that the model builds in place of calling its loss_function
+
+
+_GEMMA = Family(eps="eps", offset=1.0, promotes=False, windowed=True, capped=True)
+FAMILIES = {
+    "Llama": Family(),
+    "Mistral": Family(),
+    "Qwen2": Family(promotes=False, criterion="CrossEntropyLoss"),
+    "Qwen3": Family(),
+    "Phi3": Family(activation="activation_fn", packed=True, criterion="nn.CrossEntropyLoss"),
+    "Gemma2": _GEMMA,
+    "Gemma3": _GEMMA,
+}
+
+# By the end of a class's name: the switches of `patch` that apply to it.
+PARTS = {
+    "Attention": ("rope", "attention"),
+    "MLP": ("swiglu",),
+    "RMSNorm": ("rms_norm",),
+    "ForCausalLM": ("loss",),
+}
+
+_CLASSES = {
+    f"mindone.transformers.models.{name.lower()}.modeling_{name.lower()}.{name}{part}": family
+    for name, family in FAMILIES.items()
+    for part in (*PARTS, "Model")
+}
+
+
+def family_of(kind: type) -> Family | None:
+    return _CLASSES.get(f"{kind.__module__}.{kind.__name__}")

@@ -1,4 +1,4 @@
-"""tests/ops runs graphs at level O0. These are its calls at O1, and what O2 does."""
+"""tests/ops runs graphs at level O0. These are its calls at O1."""
 
 import mindspore as ms
 import pytest

@@ -151,8 +151,6 @@ class LlamaConfig:
         arguments = {**{key: values[key] for key in fields if key in given}, **_rope_fields(values)}
         if "layer_types" in family.options:
             arguments.update(_qwen_windows(given))
-        if "rope_theta" in overrides:
-            arguments["rope_theta"] = overrides["rope_theta"]
         return cls(**arguments)
 
     def to_dict(self) -> dict[str, Any]:
@@ -203,13 +201,20 @@ def _window_fields(given: Settings) -> dict[str, Any]:
 
 
 def _rope_overrides(stored: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
-    """An override in either spelling replaces the scaling in both. The base stays, unless it names one."""
+    """An override in either spelling replaces the scaling in both. The base stays, unless one names it."""
     spellings = ("rope_scaling", "rope_parameters")
-    if not overrides.keys() & set(spellings):
+    if not overrides.keys() & {"rope_theta", *spellings}:
         return {}
-    places = [*(Settings(stored, "config").section(key) for key in spellings), stored]
-    base = next((place["rope_theta"] for place in places if place.get("rope_theta") is not None), None)
-    return {"rope_theta": base, **{key: overrides.get(key) for key in spellings}}
+    old, new = (
+        [Settings(values, "config").section(key) for key in spellings] for values in (stored, overrides)
+    )
+    bases = [place.get("rope_theta") for place in (overrides, *new, *old, stored)]
+    scaling = next(filter(None, new if overrides.keys() & set(spellings) else old), {})
+    return {
+        "rope_theta": next((base for base in bases if base is not None), None),
+        "rope_scaling": {key: value for key, value in scaling.items() if key != "rope_theta"} or None,
+        "rope_parameters": None,
+    }
 
 
 def _rope_fields(values: dict[str, Any]) -> dict[str, Any]:

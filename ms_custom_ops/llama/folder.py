@@ -26,7 +26,7 @@ def find(folder: Path, name: str) -> Path | None:
 
 def matching(folder: Path, patterns: Iterable[str]) -> dict[str, Path]:
     pending = [unquote(path.name) for path in folder.glob(f"{_SAVED}/*")]
-    names = set()
+    names: set[str] = set()
     for pattern in patterns:
         names.update(
             fnmatch.filter(pending, pattern), (str(x.relative_to(folder)) for x in folder.glob(pattern))

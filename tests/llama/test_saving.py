@@ -101,6 +101,7 @@ def test_a_saved_family_gives_transformers_our_logits(family, window):
     np.testing.assert_allclose(load("back")(ms.Tensor(ids)).asnumpy(), expected, atol=2e-5)
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("stored", ["rope_scaling", "rope_parameters"])
 @pytest.mark.parametrize("given", ["rope_scaling", "rope_parameters"])
 def test_an_override_replaces_the_scaling_in_either_spelling(stored, given):
@@ -108,6 +109,9 @@ def test_an_override_replaces_the_scaling_in_either_spelling(stored, given):
     for scaling in (None, {"rope_type": "dynamic", "factor": 2}):
         config = LlamaConfig.from_config(values, **{given: scaling})
         assert (config.rope_theta, config.rope_scaling) == (500, scaling)
+    config = LlamaConfig.from_config(values, rope_theta=7)
+    assert (config.rope_theta, config.rope_scaling) == (7, {"rope_type": "linear", "factor": 4})
+    assert LlamaConfig.from_config(values, **{given: {"rope_theta": 9}}).rope_theta == 9
 
 
 def test_a_tied_checkpoint_may_hold_only_its_head():

@@ -43,7 +43,7 @@ inline TileCost CostOf(const SwigluTiling& t, const Work& work, int64_t size) {
 inline uint32_t Cut(SwigluTiling& t, const Work& work, int64_t size, int64_t most, int64_t unit,
                     const Platform& platform) {
   const int64_t bytes = t.rows * t.width * size, units = DivideUp(t.width, unit);
-  TileSearch search(platform, work.inputs * bytes, work.outputs * bytes);
+  TileSearch search(platform, work.inputs * bytes, work.outputs * bytes, true);
   SwigluTiling trial = t;
   const bool exact = platform.tuning.tile != 0 && t.rows == 1;
   for (int64_t piece = std::min(units, most / unit); piece > 0; piece = exact ? 0 : piece - 1) {
@@ -57,6 +57,7 @@ inline uint32_t Cut(SwigluTiling& t, const Work& work, int64_t size, int64_t mos
       if (search.Offer(trial.tiles, CostOf(trial, work, size))) t = trial;
     }
   }
+  t.lead = static_cast<uint32_t>(kLeadUnit * search.Lead(t.tiles, CostOf(t, work, size)));
   return search.cores();
 }
 

@@ -16,7 +16,7 @@ struct Clamping {
 // In GELU's tanh form the sigmoid takes kGeluLinear * g + kGeluCubic * g^3. It is flat from g^2 = 400 on.
 constexpr float kGeluLinear = 1.59576912f, kGeluCubic = 0.0713548163f, kGeluFlatSquare = 400;
 
-// The output, [rows, width], is cut into tiles, numbered row by row and dealt to the cores in turn.
+// The output, [rows, width], is cut into tiles, numbered row by row. Each core takes a run of them.
 struct SwigluTiling {
   int64_t rows;
   int64_t width;
@@ -31,8 +31,13 @@ struct SwigluTiling {
   uint32_t buffers;
   uint32_t interleaved;
   uint32_t bypass_l2;
+  // Cores start one after another. So that they end together, the first takes lead / kLeadUnit tiles more
+  // than its share, the last as many fewer, and the others in proportion.
+  uint32_t lead;
   Clamping clamping;
 };
+
+constexpr int64_t kLeadUnit = 64;
 
 // Planes in each buffer of the input queue, in the float32 scratch, and in each output buffer.
 constexpr uint32_t kSwigluInputs = 2, kSwigluScratch = 3, kSwigluOutputs = 1;

@@ -24,8 +24,9 @@ struct TileCost {
 
 class TileSearch {
  public:
-  // The bytes are those of the whole kernel.
-  TileSearch(const Platform& platform, int64_t read_bytes, int64_t written_bytes) : platform_(platform) {
+  // The bytes are those of the whole kernel. With `leads`, the kernel follows Lead.
+  TileSearch(const Platform& platform, int64_t read_bytes, int64_t written_bytes, bool leads = false)
+      : platform_(platform), leads_(leads) {
     const double kChipRead = 16, kChipMixed = 24.5;  // bytes per cycle and core
     const double read = static_cast<double>(read_bytes), all = read + static_cast<double>(written_bytes);
     const double through_memory = written_bytes > platform.l2_bytes ? all : read;
@@ -60,9 +61,18 @@ class TileSearch {
 
   uint32_t cores() const { return cores_; }
 
+  // How many tiles the first core gets ahead of the average one, beyond those left over that it takes.
+  double Lead(int64_t tiles, const TileCost& tile) const {
+    const int64_t share = tiles / cores_;
+    if (share < kLeastToLead) return 0;
+    const double kSlowing = 0.9;  // of the first core, as the others come to share memory
+    return std::min(kSlowing * kCoreStart * cores_ / 2 / Pace(tile), static_cast<double>(share - 1));
+  }
+
  private:
   static constexpr int kCoreStart = 81, kInstructionStart = 22, kLatencies = 356;  // cycles
   static constexpr int kCoreRead = 32, kCoreWrite = 64;                            // bytes per cycle
+  static constexpr int kLeastToLead = 3;  // tiles on a core; with fewer, one more or less outweighs the lead
   // Two costs that the model leaves out, so that no plan counts on their being free: an allowance for a
   // tile's scalar work, and the 8% that the vendor measured for rows of 128 bytes.
   static constexpr int kTileStart = 50, kBytesPerRow = 11;
@@ -76,11 +86,15 @@ class TileSearch {
 
   // How long after the first core's start the last one is done with its tiles, at `pace` cycles each.
   // The first cores take the tiles that are left over.
-  static double Latest(int64_t cores, int64_t tiles, double pace) {
+  double Latest(int64_t cores, int64_t tiles, double pace) const {
     const int64_t left_over = tiles % cores;
     const double last = static_cast<double>(kCoreStart * (cores - 1));
     const double busiest = left_over ? static_cast<double>(kCoreStart * (left_over - 1)) + pace : 0;
-    return static_cast<double>(tiles / cores) * pace + std::max(last, busiest);
+    const double evenly = static_cast<double>(tiles / cores) * pace + std::max(last, busiest);
+    if (!leads_ || tiles / cores <= kLeastToLead) return evenly;
+    // With a lead all end together, to within a tile.
+    return std::min(evenly,
+                    (static_cast<double>(tiles) / static_cast<double>(cores) + 0.5) * pace + last / 2);
   }
 
   double Cycles(int64_t cores, int64_t tiles, const TileCost& tile) const {
@@ -103,6 +117,7 @@ class TileSearch {
   }
 
   const Platform& platform_;
+  bool leads_;
   double chip_cycles_;       // to move all the bytes
   double saturating_cores_;  // that keep memory busy
   double read_only_loss_;    // cycles for each byte

@@ -22,7 +22,8 @@ void RunStep(GM_ADDR x, GM_ADDR y, GM_ADDR z, GM_ADDR tiling) {
   const LocalTensor<float> a = scratch.Get<float>(), b = a[t.plane];
   if (kInputs == 1) AscendC::Duplicate(b, 1.0f, t.plane);
 
-  for (int64_t i = AscendC::GetBlockIdx(); i < t.tiles; i += AscendC::GetBlockNum()) {
+  const int64_t core = AscendC::GetBlockIdx();
+  for (int64_t i = FirstTile(t, core), end = FirstTile(t, core + 1); i < end; ++i) {
     const SwigluTile tile(t, i);
     LocalTensor<T> inputs = in.AllocTensor<T>();
     Load(inputs, TensorAt<T>(x, t.bypass_l2)[tile.start], tile.rows);

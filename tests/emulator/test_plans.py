@@ -4,15 +4,17 @@ A trace ends in a fault if a buffer does not fit, if an access leaves its tensor
 or if a byte of output is left out. So when the bytes written also add up, each was written exactly once.
 """
 
+import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ms_custom_ops.specs.rope import LAYOUTS
 from ms_custom_ops.timing.figures import cases, workload_of
-from ms_custom_ops.timing.model import Soc
+from ms_custom_ops.timing.model import Model, Soc
 from ms_custom_ops.timing.native import Tuning, find_soc, schedule
 from ms_custom_ops.timing.workloads import Workload
 
@@ -33,7 +35,13 @@ def check(workload, soc, tuning=None):
     tiles = [core["results"] for core in report["cores"]]
     assert sum(core["written_bytes"] for core in report["cores"]) == sum(y.bytes for y in call.outputs())
     assert sum(tiles) == report["plan"]["tiles"]
-    assert min(tiles) >= max(1, max(tiles) - 1)
+    spread = 1
+    if workload.operator.startswith(
+        "swiglu"
+    ):  # the first core may also take what it reads before the last starts
+        head_start = Model().launch_per_core * len(tiles) * Model().core_memory_rate
+        spread += math.ceil(head_start / (2 * report["plan"]["tile"] * np.dtype(workload.dtype).itemsize))
+    assert min(tiles) >= max(1, max(tiles) - spread)
     assert len(tiles) <= soc.vector_cores
     assert report["ub_bytes"] <= soc.ub_bytes
     return report

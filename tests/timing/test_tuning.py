@@ -12,8 +12,9 @@ from ms_custom_ops.timing.figures import (
     fused_share,
     workload_of,
 )
-from ms_custom_ops.timing.native import find_soc
+from ms_custom_ops.timing.native import Tuning, find_soc, schedule
 from ms_custom_ops.timing.profiler import profile
+from ms_custom_ops.timing.workloads import Workload
 
 TUNED = [label for label, case in cases("LLaMA-7B").items() if case.share]
 
@@ -42,3 +43,19 @@ def test_fusing_nearly_halves_the_time(tokens, soc):
 )
 def test_the_default_plan_is_near_the_best(label, tokens, soc):
     assert excess_over_sweep(workload_of(cases("LLaMA-3-8B", tokens)[label]), soc) <= 0.05
+
+
+def test_swiglus_first_cores_take_more_tiles(soc):
+    (call,) = Workload("swiglu", (256, 14336)).calls()
+    report = schedule(call, soc, Tuning())
+    tiles = [core["results"] for core in report["cores"]]
+    assert sum(tiles) == report["plan"]["tiles"]
+    assert tiles[0] >= tiles[-1] + 3
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_the_cube_is_kept_busy(dtype, soc):
+    result = profile(Workload("linear_swiglu", (2048, 4096), dtype, features=11008), soc)
+    per_cycle = 16 * 16 * (16 if dtype == "float16" else 4) * soc.vector_cores / 2
+    at_peak = soc.microseconds(2 * 2048 * 4096 * 11008 / per_cycle)
+    assert 0.68 < at_peak / result.time_us < 1

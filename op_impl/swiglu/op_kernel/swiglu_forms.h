@@ -24,6 +24,13 @@ struct SwigluTile {
   uint32_t count;  // elements in a plane, padding included
 };
 
+// A core's tiles end where the next core's begin. The first cores take those that are left over, and a lead.
+__aicore__ inline int64_t FirstTile(const SwigluTiling& t, int64_t core) {
+  const int64_t cores = AscendC::GetBlockNum();
+  return t.tiles / cores * core + Lesser(core, t.tiles % cores) +
+         t.lead * core * (cores - core) / (kLeadUnit * cores);
+}
+
 // Where up starts in a tensor whose rows are [gate | up].
 template <class T>
 __aicore__ inline GM_ADDR UpOf(GM_ADDR packed, const SwigluTiling& tiling) {

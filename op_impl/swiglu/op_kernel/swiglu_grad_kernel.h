@@ -27,7 +27,8 @@ class SwigluGradKernel {
 
   __aicore__ inline void Process() {
     KeepInfAndNan();
-    for (int64_t i = AscendC::GetBlockIdx(); i < t_.tiles; i += AscendC::GetBlockNum()) {
+    const int64_t core = AscendC::GetBlockIdx();
+    for (int64_t i = FirstTile(t_, core), end = FirstTile(t_, core + 1); i < end; ++i) {
       const SwigluTile tile(t_, i);
       CopyIn(tile);
       Compute(tile.count);

@@ -42,11 +42,8 @@ def excess_over_sweep(workload: Workload, soc: Soc) -> float:
 
 
 def _efficiency(label: str, model: str, soc: Soc) -> str:
-    half, bfloat = (
-        profile(workload_of(cases(model)[label], dtype), soc) for dtype in ("float16", "bfloat16")
-    )
-    shares = dict.fromkeys(f"{result.efficiency:.1%}" for result in (half, bfloat))
-    return f"{half.time_us:.1f} µs, {' / '.join(shares)}"
+    result = profile(workload_of(cases(model)[label], "bfloat16"), soc)  # never quicker than float16
+    return f"{result.time_us:.1f} µs, {result.efficiency:.0%}"
 
 
 def _fusion(tokens: int, model: str, soc: Soc) -> str:

@@ -65,8 +65,8 @@ def host_tiling(entry: str, folders: Iterable[Path]) -> str:
 def _structs_of(header: str) -> str:
     """With numbers for the arrays' lengths. The rest of such a header is for the host, and needs CANN."""
     structs = "\n".join(re.findall(r"BEGIN_TILING_DATA_DEF.*?END_TILING_DATA_DEF", header, re.DOTALL))
-    lengths = dict(re.findall(r"(\w+)\s*=\s*(\d+)\w*\s*;", header))
-    return re.sub(r"(?<=,)\s*(\w+)\s*(?=,)", lambda found: lengths.get(found[1], found[1]), structs)
+    lengths: dict[str, str] = dict(re.findall(r"(\w+)\s*=\s*(\d+)\w*\s*;", header))
+    return re.sub(r"(?<=,)\s*(\w+)\s*(?=,)", lambda found: lengths.get(found[1]) or found[1], structs)
 
 
 def without_launches(text: str) -> str:

@@ -43,6 +43,7 @@ def script(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", ["tutorial.md", "reference/ascendc.md"])
 def test_a_reader_sees_what_the_page_shows(page, script, capsys):
+    pytest.importorskip("matplotlib")
     shown, seen = [], []
     for number, (kind, text) in enumerate(blocks(page)):
         if kind == "cpp":

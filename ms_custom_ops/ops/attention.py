@@ -76,7 +76,7 @@ def _attributes(order: int, causal: Any, window: Any, scale: Any, softcap: Any, 
     )
 
 
-def _require(name: str, value: Any, kind: type, least: float, needs: str) -> None:
+def _require(name: str, value: Any, kind: Any, least: float, needs: str) -> None:
     if value is None:
         return
     message = f"attention: {name} is {value!r}, but needs to be None or {needs}"

@@ -74,18 +74,27 @@ inline Schema AttentionGradSchema() {
           Kernels::kCpu};
 }
 
-// Attention over the first `length` keys, so that one compiled graph serves a cache as it fills.
+// Stores new_k and new_v in the cache, at the (sequence, slot) of each token in `slots`. Then it attends over
+// the first `length` slots, so that one compiled graph serves a cache as it fills. The layout is BSHD.
 inline Schema CachedAttentionSchema() {
   return {"cached_attention",
           {{"q", AnyFloat()},
-           {"k", Like("q")},
-           {"v", Like("q")},
+           {"k", Like("q"), Use::kWritten},
+           {"v", Like("q"), Use::kWritten},
            {"segments", AnyIndex()},
-           {"length", Only("int32")}},
+           {"length", Only("int32")},
+           {"slots", Only("int32")},
+           {"new_k", Like("q")},
+           {"new_v", Like("q")}},
           attention_rule::AttrSpecs(),
           {{"y", Like("q")}},
           [](const Shapes& in, const Attrs& attrs) {
+            const Axes axes = AxesOf(HeadLayout::kBSHD);
+            const Shape q = Ranked("q", in[0], axes), k = Ranked("k", in[1], axes);
             RequireShape("length", in[4], Shape(1, 1), "one number");
+            RequireShape("slots", in[5], Shape{q[0], q[1], 2}, "a sequence and a slot for each query");
+            RequireShape("new_k", in[6], Shape{q[0], q[1], k[2], k[3]}, "a key for each query");
+            RequireShape("new_v", in[7], in[6], "like new_k");
             return Shapes{attention_rule::Check(in, 0, attrs)};
           },
           Kernels::kCpu};

@@ -5,21 +5,31 @@
 
 namespace mco {
 
+// The stored rows of a may lie along several axes, as tokens do; so may b's, in the product that sums over
+// them.
+inline Shape MatmulShape(const Shape& a, const Shape& b, bool a_transposed, bool b_transposed) {
+  RequireRows("a", a);
+  RequireRows("b", b);
+  if (a_transposed && !b_transposed) {
+    RequireShape("b", b, WithLastAxis(a, kUnknownLength), "as many rows as a");
+    return Shape{LastAxis(a), LastAxis(b)};
+  }
+  Shape needed(2, kUnknownLength);
+  if (a_transposed) RequireShape("a", a, needed, "a matrix");
+  needed[b_transposed ? 1 : 0] = a_transposed && HasRank(a) ? a[0] : LastAxis(a);
+  RequireShape("b", b, needed, "to match a");
+  const int64_t columns = HasRank(b) ? b[b_transposed ? 0 : 1] : kUnknownLength;
+  return a_transposed ? Shape{LastAxis(a), columns} : WithLastAxis(a, columns);
+}
+
 inline Schema MatmulSchema() {
   return {"matmul",
           {{"a", AnyFloat()}, {"b", Like("a")}},
           {{"a_transposed", AttrType::kBool}, {"b_transposed", AttrType::kBool}},
           {{"y", Like("a")}},
           [](const Shapes& in, const Attrs& attrs) {
-            const Shape any(2, kUnknownLength);
-            RequireShape("a", in[0], any, "a matrix");
-            const Shape a = HasRank(in[0]) ? in[0] : any;
-            const size_t rows = attrs.Flag("a_transposed") ? 1 : 0,
-                         columns = attrs.Flag("b_transposed") ? 0 : 1;
-            Shape b = any;
-            b[1 - columns] = a[1 - rows];
-            RequireShape("b", in[1], b, "to match a");
-            return Shapes(1, Shape{a[rows], HasRank(in[1]) ? in[1][columns] : kUnknownLength});
+            return Shapes(1,
+                          MatmulShape(in[0], in[1], attrs.Flag("a_transposed"), attrs.Flag("b_transposed")));
           },
           Kernels::kCpu};
 }

@@ -36,13 +36,12 @@ class HostDense(nn.Dense):
         self.backend = backend
 
     def construct(self, x: Tensor) -> Tensor:
-        rows = x.reshape(-1, x.shape[-1])
         allowed = _may_use_kernel(self)
         probe = _one_by_one()  # only a product can tell whether AMP casts
-        if allowed and self.matmul(probe, probe).dtype == ms.float32 and rows.dtype == self.weight.dtype:
-            y = matmul(rows, self.weight, b_transposed=True, backend=self.backend)
-        else:
-            y = self.matmul(rows, self.weight)
+        if allowed and self.matmul(probe, probe).dtype == ms.float32 and x.dtype == self.weight.dtype:
+            y = matmul(x, self.weight, b_transposed=True, backend=self.backend)
+            return y + self.bias if self.has_bias else y
+        y = self.matmul(x.reshape(-1, x.shape[-1]), self.weight)
         if self.has_bias:
             y = self.bias_add(y, self.bias)
         return y.reshape(x.shape[:-1] + self.weight.shape[:1])

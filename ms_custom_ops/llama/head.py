@@ -30,7 +30,4 @@ def fuses_loss(model: Any) -> bool:
 
 
 def tied_logits(hidden: Tensor, weight: Tensor, backend: str | None) -> Tensor:
-    rows, weight = hidden.reshape(-1, weight.shape[1]), narrow(weight, hidden.dtype)
-    return matmul(rows, weight, b_transposed=True, backend=backend).reshape(
-        hidden.shape[0], -1, weight.shape[0]
-    )
+    return matmul(hidden, narrow(weight, hidden.dtype), b_transposed=True, backend=backend)

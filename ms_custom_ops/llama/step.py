@@ -71,11 +71,6 @@ def _int32(values: Any) -> Tensor:
 
 
 class _StoreAndAttend(OwnPrecision):
-    def __init__(self) -> None:
-        super().__init__()
-        # On a CPU, ScatterNdUpdate copies the whole buffer. Each slot is written once, so adding will do.
-        self.write = ops.ScatterNdAdd() if ms.get_context("device_target") == "CPU" else ops.ScatterNdUpdate()
-
     def construct(
         self,
         keys: Tensor,
@@ -91,9 +86,17 @@ class _StoreAndAttend(OwnPrecision):
         backend: str | None,
     ) -> Tensor:
         dtype = keys.dtype
-        keys, values = self.write(keys, slots, narrow(k, dtype)), self.write(values, slots, narrow(v, dtype))
+        new = slots, narrow(k, dtype), narrow(v, dtype)
         mixed = cached_attention(
-            narrow(q, dtype), keys, values, segments, length, scale=scale, window=window, backend=backend
+            narrow(q, dtype),
+            keys,
+            values,
+            segments,
+            length,
+            *new,
+            scale=scale,
+            window=window,
+            backend=backend,
         )
         return narrow(mixed, q.dtype)
 

@@ -46,17 +46,20 @@ def cached_attention(
     values: Tensor,
     segments: Tensor,
     length: Tensor,
+    slots: Tensor,
+    k: Tensor,
+    v: Tensor,
     *,
     scale: float | None = None,
     window: int | None = None,
     backend: str | None = None,
 ) -> Tensor:
-    """Causal `attention` over the first `length` slots of a BSHD cache, for decoding. It is not public.
+    """Writes k and v into a BSHD cache, then attends over its first `length` slots. It is not public.
 
-    `length` is an int32 tensor of one element, and counts the queries' own keys.
+    `slots` is int32 [B, S, 2], each new token's sequence and slot, which must hold zeros. `length` is int32 [1].
     """
     attrs = _attributes(0, True, window, scale, None, True)
-    return launch("cached_attention", backend, attrs, q, keys, values, segments, length)
+    return launch("cached_attention", backend, attrs, q, keys, values, segments, length, slots, k, v)
 
 
 @ops.constexpr(reuse_result=False)

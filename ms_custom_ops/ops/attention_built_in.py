@@ -32,11 +32,19 @@ def unfused(
 
 
 def unfused_cached(
-    q: Tensor, k: Tensor, v: Tensor, segments: Tensor, length: Tensor,
+    q: Tensor, k: Tensor, v: Tensor, segments: Tensor, length: Tensor, slots: Tensor, new_k: Tensor, new_v: Tensor,
     _order: int, causal: bool, window: int, scaled: bool, scale: float, softcap: float, _segmented: bool,
 ) -> Tensor:  # fmt: skip
+    write = _cache_writer()
+    k, v = write(k, slots, new_k), write(v, slots, new_v)
     mask = _mask(q.shape[1], k.shape[1], ops.cast(length, ms.int64), causal, window, segments)
     return narrow(_attend(widen(q), widen(k), widen(v), mask, scale if scaled else None, softcap), q.dtype)
+
+
+@ops.constexpr(reuse_result=False)
+def _cache_writer() -> Any:
+    """On a CPU, ScatterNdUpdate copies the whole buffer. Each slot is written once, so adding will do."""
+    return ops.ScatterNdAdd() if ms.get_context("device_target") == "CPU" else ops.ScatterNdUpdate()
 
 
 def on_ascend(

@@ -17,7 +17,7 @@ def matmul(
     b_transposed: bool = False,
     backend: str | None = None,
 ) -> Tensor:
-    """a b, for two matrices of one dtype. A flag says that an operand is stored as its transpose."""
+    """a b, in one dtype. A flag says that an operand is stored as its transpose; if a is not, it is [..., K]."""
     return launch("matmul", backend, (a_transposed, b_transposed), a, b)
 
 
@@ -38,9 +38,10 @@ def _make_bprop(backend: str, a_transposed: bool, b_transposed: bool) -> Bprop:
 
 
 def _built_in(a: Tensor, b: Tensor, a_transposed: bool, b_transposed: bool) -> Tensor:
+    shape = (a.shape[1:] if a_transposed else a.shape[:-1]) + (b.shape[0 if b_transposed else 1],)
     if is_empty(a) or is_empty(b):
-        return ops.zeros((a.shape[1 if a_transposed else 0], b.shape[0 if b_transposed else 1]), a.dtype)
-    return ops.MatMul(a_transposed, b_transposed)(a, b)
+        return ops.zeros(shape, a.dtype)
+    return ops.MatMul(a_transposed, b_transposed)(a.reshape(-1, a.shape[-1]), b).reshape(shape)
 
 
 def _unfused(a: Tensor, b: Tensor, a_transposed: bool, b_transposed: bool) -> Tensor:

@@ -113,9 +113,12 @@ def attention_grad(
 
 
 def cached_attention(
-    q: Array, k: Array, v: Array, segments: Array, length: Array, *attrs: Any
-) -> list[Expected]:
-    return attention(q, k[:, : length[0]], v[:, : length[0]], segments[:, : length[0]], *attrs)[:1]
+    q: Array, k: Array, v: Array, segments: Array, length: Array, slots: Array, new_k: Array, new_v: Array, *attrs: Any
+) -> list[Expected]:  # fmt: skip
+    k, v, end = k.copy(), v.copy(), length[0]
+    k[slots[..., 0], slots[..., 1]], v[slots[..., 0], slots[..., 1]] = new_k, new_v
+    y = attention(q, k[:, :end], v[:, :end], segments[:, :end], *attrs)[0]
+    return [y, Expected(k, np.zeros(())), Expected(v, np.zeros(()))]
 
 
 class Attention(Call):
@@ -180,12 +183,6 @@ class CachedAttention(Attention):
     name = "cached_attention"
     differentiable = False
 
-    @property
-    def function(self) -> Callable[..., Any]:
-        from ..ops.attention import cached_attention
-
-        return cached_attention
-
     def gradient_launch(self, douts: list[Array], outputs: list[Array]) -> Any:
         return None
 
@@ -214,8 +211,10 @@ def _cached_call(
 ) -> Call:
     inputs = attention_call(batch, (queries, slots), (6, 2), 24, dtype, packed_ids(batch, slots)).inputs
     for cache in inputs[1:3]:
-        np.asarray(cache)[:, length:] = np.nan
-    return CachedAttention([*inputs, np.array([length], np.int32)], {"window": window})
+        np.asarray(cache)[:, length - queries :] = np.nan
+    places = np.moveaxis(np.mgrid[:batch, length - queries : length], 0, -1).astype(np.int32)
+    new = [normal([batch, queries, 2, 24], dtype, seed) for seed in (5, 6)]
+    return CachedAttention([*inputs, np.array([length], np.int32), places, *new], {"window": window})
 
 
 def _random(random: Random) -> Call:
@@ -271,7 +270,6 @@ SPEC = Spec(
             1, (4, 6), (2, 1), 8, "float32", packed_ids(1, 6, "int64")[0], layout="THD", causal=False
         ),
         attention_call(1, (2, 0), (2, 1), 8, "float32"),
-        _cached_call(2, 2, 9, 5, "float32", window=3),
     ],
     large={"attention": lambda d, n: attention_call(n, (70, 70), (3, 1), 20, d)},
     random=_random,

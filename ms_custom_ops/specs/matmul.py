@@ -1,5 +1,6 @@
 """The CPU kernels' matrix product."""
 
+import math
 from collections.abc import Callable
 from random import Random
 from typing import Any
@@ -11,8 +12,12 @@ from . import DTYPES, Call, Kernel, Row, Spec, normal
 from ._llama import MODELS, random_length
 
 
+def _rows(x: Array) -> Array:
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
 def matmul(a: Array, b: Array, a_transposed: bool, b_transposed: bool) -> list[Expected]:
-    a, b = a.T if a_transposed else a, b.T if b_transposed else b
+    a, b = _rows(a).T if a_transposed else a, b.T if b_transposed else _rows(b)
     return [Expected(a @ b, RELATIVE * (np.abs(a) @ np.abs(b)))]
 
 
@@ -62,7 +67,13 @@ SPEC = Spec(
     kernels={"matmul": Kernel(matmul, summed=(0,))},
     samples=lambda d: [matmul_call(67, 301, 333, d)],
     small={"matmul": lambda d, n: matmul_call(n, 23, 40, d)},
-    unusual=lambda: [matmul_call(5, 3, 7, "float32", True, False)],
+    unusual=lambda: [
+        matmul_call(5, 3, 7, "float32", True, False),
+        Matmul(
+            [normal(shape, "float32", 0) for shape in ([2, 3, 7], [4, 7])],
+            {"a_transposed": False, "b_transposed": True},
+        ),
+    ],
     large={"matmul": lambda d, n: matmul_call(n, 400, 530, d)},
     random=_random,
     rows=[

@@ -124,9 +124,25 @@ void AttendByBlocks(const Call& call, void* y, float* stats) {
   });
 }
 
+void StoreInCache(const Launch& launch) {
+  const Shape& cache = launch.shapes[1];
+  const int64_t bytes = cache[2] * cache[3] * ElementBytes(launch.dtypes[1]);
+  const int32_t* slot = static_cast<const int32_t*>(launch.inputs[5]);
+  for (int64_t token = 0; token < RowCount(launch.shapes[5]) && bytes > 0; ++token, slot += 2) {
+    if (slot[0] < 0 || slot[0] >= cache[0] || slot[1] < 0 || slot[1] >= cache[1]) {
+      throw std::runtime_error("cached_attention: a slot is outside the cache");
+    }
+    for (size_t i = 0; i < 2; ++i) {
+      std::memcpy(static_cast<char*>(launch.inputs[1 + i]) + (slot[0] * cache[1] + slot[1]) * bytes,
+                  static_cast<const char*>(launch.inputs[6 + i]) + token * bytes, bytes);
+    }
+  }
+}
+
 template <bool kCached>
 void Forward(const Launch& launch) {
   if (RowCount(launch.shapes[0]) == 0) return;
+  if (kCached) StoreInCache(launch);
   const FlushSubnormals flush;
   const Call call(launch, 0, kCached ? *static_cast<const int32_t*>(launch.inputs[4]) : INT64_MAX);
   float* stats = kCached ? nullptr : static_cast<float*>(launch.outputs[1]);

@@ -7,10 +7,10 @@ namespace {
 
 void Run(const Launch& launch) {
   const Element element = ElementOf(launch.dtypes[0]);
-  const Matrix a{launch.inputs[0], element, launch.shapes[0][1], launch.attrs.Flag("a_transposed")};
-  const Matrix b{launch.inputs[1], element, launch.shapes[1][1], launch.attrs.Flag("b_transposed")};
-  const int64_t rows = launch.output_shapes[0][0], columns = launch.output_shapes[0][1];
-  const int64_t depth = launch.shapes[0][a.transposed ? 0 : 1];
+  const Matrix a{launch.inputs[0], element, launch.shapes[0].back(), launch.attrs.Flag("a_transposed")};
+  const Matrix b{launch.inputs[1], element, launch.shapes[1].back(), launch.attrs.Flag("b_transposed")};
+  const int64_t rows = RowCount(launch.output_shapes[0]), columns = launch.output_shapes[0].back();
+  const int64_t depth = a.transposed ? RowCount(launch.shapes[0]) : a.stride;
   const ResultMatrix y{launch.outputs[0], element, columns, false};
   // With few rows, b is most of the traffic, and so becomes the first operand of y's transpose.
   if (rows <= gemm::kBlockColumns && rows < columns) {

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..verify.float64 import RELATIVE, Array, Expected, terms
-from . import DTYPES, Call, Kernel, Launch, Modelled, Option, Profiled, Row, Spec, Target, Tensor, normal
+from . import DTYPES, Call, Kernel, Launch, Modelled, Profiled, Row, Spec, Target, Tensor, normal
 from ._llama import MODELS, Model, random_shape
 
 
@@ -144,7 +144,7 @@ def _modelled(model: Model, tokens: int) -> Iterator[Modelled]:
         yield Modelled(kernel, rows, share=0.85)
     for kernel, share in {"rms_norm": 0.8, "rms_norm_grad": 0.65}.items():
         yield Modelled(kernel, rows, share=share)
-        yield Modelled(kernel, rows, {"offset": True})
+        yield Modelled(_offset_name(kernel), rows)
         for width in _HEADS.values():
             yield _OfHeads(kernel, (1, tokens, model.hidden // width, width), share=share - 0.03)
 
@@ -159,7 +159,6 @@ _PLAIN = {
     "add_rms_norm_grad": Kernel(add_rms_norm_grad, summed=(1,)),
 }
 _HEADS = {"head64": 64, "head128": 128}  # forms of bench's rows: the norm of q and k
-_OFFSET = Option("offset", "add 1 to RMSNorm's weight, as Gemma does")
 _PEERS = ("stream", "unfused", "built-in", "torch", "compile")
 _DEFAULT_ROWS = {  # forward plus backward
     ("rms_norm", "", "float32"),
@@ -219,6 +218,10 @@ SPEC = Spec(
             "16-bit RMSNorm's share of streaming", 0.7, "stream", lambda row: row.dtype != "float32", "kernel"
         ),
     ],
-    profiled={kernel: Profiled(partial(_launches, kernel), [_OFFSET]) for kernel in ACTIVATIONS},
+    profiled={
+        _offset_name(kernel) if offset else kernel: Profiled(partial(_launches, kernel, offset=offset))
+        for kernel in ACTIVATIONS
+        for offset in (False, True)
+    },
     modelled=_modelled,
 )

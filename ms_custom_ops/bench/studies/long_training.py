@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from . import Figures, Setup, Verdict, _smollm2, _steps, ratios
 
-DEFAULT = True
+DEFAULT = False
 LENGTH = 4096
 
 

@@ -5,13 +5,22 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE_SOURCES = $(shell find op_impl tiling tests samples -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test test-slow test-asan test-tsan test-neon test-install test-release test-ascend test-ascend-launch test-oldest test-ecosystem bench lint build
+.PHONY: demo test test-jobs test-slow test-asan test-tsan test-neon test-install test-release test-ascend test-ascend-launch test-oldest \
+  test-facing test-ecosystem bench lint build
 
 demo: build
 	$(BIN)/python samples/train_llama.py $(ARGS)
 
+PYTEST = $(BIN)/python -m pytest -n 2 --dist loadfile
+
+# Whole programs and training runs, which spend their time compiling.
+JOBS := tests/samples tests/training tests/test_command_line.py tests/test_process.py
+
 test: $(VENV)/.dev build
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(IGNORED:%=--ignore=tests/%) $(ARGS)
+	$(PYTEST) $(JOBS:%=--ignore=%) $(ARGS)
+
+test-jobs: $(VENV)/.dev build
+	$(PYTEST) $(JOBS) $(ARGS)
 
 test-slow: $(VENV)/.dev build
 	$(BIN)/python -m pytest -m slow $(ARGS)
@@ -37,12 +46,16 @@ test-ascend: $(VENV)/.dev build
 test-ascend-launch: $(VENV)/.dev build
 	$(call on_stand_in,tests/ascend/test_launch.py)
 
-# The tests that face MindSpore, on the oldest one that pyproject.toml admits.
-WITHOUT_MINDSPORE := kernels emulator timing ascend_package/test_build_ascend.py ascendc/test_launch.py \
-  test_float64.py test_install.py
+# The tests of how MindSpore calls us, on the oldest one that pyproject.toml admits.
+FACING := tests/ops tests/test_import.py tests/test_storage.py tests/test_backends.py tests/layers/test_gates.py \
+  tests/llama/test_batches.py tests/llama/test_checkpoint.py tests/training/test_capture.py \
+  tests/training/test_amp.py tests/ascendc/test_operator.py
 
 test-oldest:
-	$(MAKE) test VENV=.venv-oldest PINS=mindspore==2.7.1 IGNORED='$(WITHOUT_MINDSPORE)'
+	$(MAKE) test-facing VENV=.venv-oldest PINS=mindspore==2.7.1
+
+test-facing: $(VENV)/.dev build
+	$(PYTEST) $(FACING) -k 'not emulator and not reference' $(ARGS)
 
 # mindone and mindformers pin versions that the other environments cannot hold.
 test-ecosystem: .venv-ecosystem/.ready build
@@ -99,7 +112,8 @@ test-tsan: $(VENV)/.dev build
 	$(call on_build,$(CXX),-g1 -O1 -fsanitize=thread,env TSAN_OPTIONS=halt_on_error=1 setarch -R,tests/kernels -k callers)
 
 # Needs Debian's g++-aarch64-linux-gnu and qemu-user. The emulator has no code of its own for Arm, so it is only built.
+# The SIMD files keep their own -O3.
 test-neon: export MCO_TEST_BACKENDS = cpu
 test-neon: export MCO_TEST_ISAS = baseline neon
 test-neon: $(VENV)/.dev build
-	$(call on_build,aarch64-linux-gnu-g++,,qemu-aarch64 -L /usr/aarch64-linux-gnu,tests/kernels -k 'not streamed')
+	$(call on_build,aarch64-linux-gnu-g++,-O0,qemu-aarch64 -L /usr/aarch64-linux-gnu,tests/kernels -k 'not streamed')

@@ -1,4 +1,4 @@
-"""Fused RoPE, SwiGLU and RMSNorm, with gradients, for training LLaMA models on MindSpore.
+"""Fused RoPE, SwiGLU, RMSNorm, attention and loss, with gradients, for training LLaMA models on MindSpore.
 
 The public names are listed in `_exports.py`. They load on first use, since MindSpore takes seconds to import.
 """

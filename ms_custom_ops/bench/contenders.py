@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import mindspore as ms
@@ -11,6 +10,7 @@ from mindspore import nn
 
 from .._mindspore import synchronize
 from ..backends import library
+from ..layers.swiglu import SwiGLU
 from ..specs import Call, Launch, Row
 from ..verify import calls
 from . import pytorch
@@ -92,9 +92,11 @@ def peak_megabytes(row: Row, backend: str, column: str = "ours") -> float:
 
 def _peak_megabytes(row: Row, backend: str, column: str) -> float:
     ms.set_context(mode=ms.GRAPH_MODE)
-    for sized in (replace(row, tokens=1), row):  # the first starts MindSpore's runtime
-        call = sized.call()
-        peak = peak_of(in_graph(sized, call, cells(sized, call, backend)[column]))
+    # Something tiny starts MindSpore's runtime. The row at one token would leave a weight's gradient in the pool.
+    tiny = ms.Tensor([1.0])
+    ms.grad(SwiGLU(backend))(tiny, tiny).asnumpy()
+    call = row.call()
+    peak = peak_of(in_graph(row, call, cells(row, call, backend)[column]))
     if backend == "ascend":
         return (ms.runtime.max_memory_allocated() - ms.runtime.memory_allocated()) / 1e6
     return peak.added

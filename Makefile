@@ -104,6 +104,9 @@ endef
 
 ASAN := -g1 -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
 
+# Instrumentation makes GCC warn of faults that are not there, so here warnings are no errors.
+test-asan test-tsan: export MS_CUSTOM_OPS_WERROR = 0
+
 test-asan: $(VENV)/.dev build
 	$(call on_build,$(CXX),$(ASAN),,tests/kernels)
 

@@ -91,11 +91,11 @@ def test_a_large_vocabulary(backend):
     check(cross_entropy_call([3, 256_000], "float32"), backend)
 
 
-@pytest.mark.parametrize("name", ["cpu", "reference"])
-def test_the_loss_stays_float32_under_amp(name, mode):
+@pytest.mark.parametrize("backend", ["cpu", "reference"], indirect=True)
+def test_the_loss_stays_float32_under_amp(backend, mode):
     class Net(ms.nn.Cell):
         def construct(self, logits, labels):
-            return mco.cross_entropy(logits, labels, backend=name)
+            return mco.cross_entropy(logits, labels, backend=backend)
 
     # The sum, 240,000, is beyond float16.
     y = Net().to_float(ms.float16)(tensor([[0, 60000]] * 4, "float16"), tensor([0] * 4, "int32"))

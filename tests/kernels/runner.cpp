@@ -42,7 +42,8 @@ std::string Serve(void* library, std::vector<std::vector<char>>& results) {
     const auto variable = Next<std::string>();
     setenv(variable.c_str(), Next<std::string>().c_str(), 1);
   }
-  const auto attrs = NextList<double>();
+  std::vector<double> attrs;  // a stream would not read inf
+  for (const std::string& word : NextList<std::string>()) attrs.push_back(std::strtod(word.c_str(), nullptr));
   const size_t inputs = Next<size_t>(), tensors = inputs + Next<size_t>();
 
   std::vector<std::string> dtypes(tensors);

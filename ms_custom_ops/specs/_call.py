@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from .. import specs
-from ..verify.float64 import Array, Expected, widened
+from ..verify.float64 import FORMATS, RELATIVE, Array, Expected, widened
 
 DTYPES = ("float32", "float16", "bfloat16")
 
@@ -51,6 +51,8 @@ class Call:
     name: ClassVar[str]  # of the function
     returns: ClassVar[tuple[str | None, ...]] = (None,)  # each result's dtype; None is the first input's
     differentiable: ClassVar[bool] = True
+    # On an NPU, MindSpore's matmuls do a part of it, in the inputs' dtype.
+    rounds_products: ClassVar[bool] = False
 
     @property
     def function(self) -> Callable[..., Any]:
@@ -111,6 +113,11 @@ class Call:
     @property
     def result_dtypes(self) -> list[str]:
         return [dtype or self.dtype for dtype in self.returns]
+
+    def widening(self, backend: str | None) -> float:
+        """The factor on the error bound where products are rounded to 16 bits: their rounding over float32's."""
+        rounding = FORMATS[self.dtype][0] / 2 if self.rounds_products and backend == "ascend" else 0
+        return max(rounding / RELATIVE, 1)
 
     def filled(self, dtype: str) -> list[Array]:
         """The inputs, with a placeholder of that dtype for each absent one; see tiling/schema.h."""

@@ -60,6 +60,7 @@ def linear_cross_entropy_sum(x: Array, weight: Array, labels: Array, *attrs: Any
 
 class LinearCrossEntropy(CrossEntropy):
     name = "linear_cross_entropy"
+    rounds_products = True
 
     def gradient_launch(self, douts: list[Array], outputs: list[Array]) -> Launch:
         _, inputs, attrs = self.launch()

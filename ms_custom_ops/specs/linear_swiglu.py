@@ -32,6 +32,7 @@ def linear_swiglu(*args: Any) -> list[Expected]:
 
 class LinearSwiglu(Call):
     name = "linear_swiglu"
+    rounds_products = True  # in the backward pass
 
     def launch(self) -> Launch:
         return Launch(self.name, self.filled(self.dtype), [bias is not None for bias in self.inputs[3:]])

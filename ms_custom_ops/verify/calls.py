@@ -1,6 +1,7 @@
 """A spec's call, run and differentiated by MindSpore."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from mindspore import Tensor, nn
@@ -54,4 +55,5 @@ def worst_error(call: Call, backend: str | None) -> float:
         expected += call.expected_grads(douts)
     else:
         results = forward(*call.tensors())
+    expected = [replace(e, bound=e.bound * call.widening(backend)) for e in expected]
     return max(e.excess(x) for x, e in zip(as_arrays(results), expected, strict=True))

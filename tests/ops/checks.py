@@ -1,5 +1,7 @@
 """Holding a call's results to float64."""
 
+import dataclasses
+
 import mindspore as ms
 import numpy as np
 
@@ -10,13 +12,16 @@ from ms_custom_ops.verify.selftest import REFERENCE_BOUNDS
 SMALL = {label: make for spec in specs.families().values() for label, make in spec.small.items()}
 
 
-def assert_within(actual, expected, backend):
+def assert_within(actual, expected, backend, widening=1):
+    expected = [dataclasses.replace(e, bound=e.bound * widening) for e in expected]
     excess = [e.excess(a) for a, e in zip(actual, expected, strict=True)]
     assert max(excess) <= (REFERENCE_BOUNDS if backend == "reference" else 1), excess
 
 
 def check_forward(call, backend):
-    assert_within(as_arrays(Forward(call, backend)(*call.tensors())), call.expected(), backend)
+    assert_within(
+        as_arrays(Forward(call, backend)(*call.tensors())), call.expected(), backend, call.widening(backend)
+    )
 
 
 def check(call, backend, wrap=lambda net: net):
@@ -29,7 +34,7 @@ def check(call, backend, wrap=lambda net: net):
         expected += call.expected_grads(douts)
         dtypes += [call.inputs[i].dtype.name for i in call.float_inputs]
     results = as_arrays(wrap(net)(*arguments))
-    assert_within(results, expected, backend)
+    assert_within(results, expected, backend, call.widening(backend))
     assert [x.dtype.name for x in results] == dtypes
     for after, before in zip(as_arrays([x for x in arguments if x is not None]), given, strict=True):
         assert after.tobytes() == before.tobytes()

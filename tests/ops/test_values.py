@@ -43,9 +43,9 @@ def jitted(net):
     return step
 
 
-def test_under_jit(make_call, device):
-    for backend in (device, "reference"):
-        check(make_call("float32", 3), backend, jitted)
+@pytest.mark.parametrize("backend", ["cpu", "ascend", "reference"], indirect=True)
+def test_under_jit(make_call, backend):
+    check(make_call("float32", 3), backend, jitted)
 
 
 @pytest.mark.parametrize("unknown", ["lengths", "all_lengths", "rank"])

@@ -108,7 +108,11 @@ def forward(q, k, v, _shift, _dropout, _padding, mask, *settings):
     largest = scores.max(-1, keepdims=True, initial=np.finfo(np.float32).min).astype(np.float32)
     weights = np.exp(scores - largest)
     sums = weights.sum(-1, keepdims=True)
-    y = weights @ v / np.where(sums == 0, 1, sums)
+    hidden = np.broadcast_to(hidden_scores(mask, *scores.shape[2:], options), scores.shape)
+    with np.errstate(
+        invalid="ignore"
+    ):  # as in the manual's formula, visible scores that are all -inf give NaN
+        y = weights @ v / np.where(hidden.all(-1, keepdims=True), 1, sums)
     return np.repeat(largest, COPIES, -1), np.repeat(sums, COPIES, -1), None, options.by_heads(y)
 
 

@@ -11,7 +11,7 @@ from .axes import Axes, broadcast, declare_axes
 from .dispatch import define, launch
 from .staging import is_empty, narrow, needs_grad, no_grad, placeholder, widen
 
-LAYOUTS = ("BSHD", "BHSD", "SBHD", "THD")  # in the order of RopeLayout in tiling/rope_shape.h
+LAYOUTS = ("BSHD", "BHSD", "SBHD", "THD")  # in the order of tiling/head_layouts.h
 
 
 def rope(

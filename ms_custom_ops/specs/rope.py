@@ -27,7 +27,7 @@ from . import (
 from ._llama import MODELS, Model, grid_rows, grid_targets
 from .swiglu import INTERLEAVED, pack, unpack
 
-LAYOUTS = ("BSHD", "BHSD", "SBHD", "THD")  # in the order of tiling/rope_shape.h
+LAYOUTS = ("BSHD", "BHSD", "SBHD", "THD")  # in the order of tiling/head_layouts.h
 
 
 def rotate(x: Array, interleaved: bool) -> Array:

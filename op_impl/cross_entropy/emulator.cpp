@@ -20,7 +20,5 @@ MCO_OPERATOR(CrossEntropy, 3, [](const mco::Launch& launch) {
                               MCO_ENTRY(mco_cross_entropy, launch.dtypes[0]), mco::PlanCrossEntropy);
 })
 
-MCO_OPERATOR(CrossEntropyGrad, 1, [](const mco::Launch& launch) {
-  mco::emulator::LaunchKernel(launch, mco::CrossEntropyGradSchema(),
-                              MCO_ENTRY(mco_cross_entropy_grad, launch.dtypes[1]), mco::PlanCrossEntropyGrad);
-})
+MCO_EMULATED(CrossEntropyGrad, 1, MCO_ENTRY(mco_cross_entropy_grad, launch.dtypes[1]),
+             mco::PlanCrossEntropyGrad)

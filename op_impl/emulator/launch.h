@@ -59,10 +59,15 @@ size_t BuildFor(const std::string& dtype, const std::string& parameter = "float3
 //   #define mco_my_op MCO_BUILD(mco_my_op)
 //   #define DTYPE_X MCO_DTYPE                (or MCO_PARAMETER_DTYPE, for a table or weight)
 //   #include "op_impl/emulator/each_dtype.inc"
-// MCO_ENTRY(mco_my_op, dtype) or MCO_ENTRY(mco_my_op, dtype, table dtype) then picks a build.
+// MCO_ENTRY(mco_my_op, dtype) or MCO_ENTRY(mco_my_op, dtype, table dtype) then picks a build, and
+// MCO_EMULATED(MyOp, number of outputs, that entry, planner) exports the operator.
 #define MCO_PASTE(a, b) a##b
 #define MCO_SUFFIXED(a, b) MCO_PASTE(a, b)
 #define MCO_BUILD(entry) MCO_SUFFIXED(entry##_build, MCO_BUILD_INDEX)
 #define MCO_ENTRY(entry, ...)                                                 \
   (std::array{entry##_build0, entry##_build1, entry##_build2, entry##_build3, \
               entry##_build4}[::mco::emulator::BuildFor(__VA_ARGS__)])
+#define MCO_EMULATED(Name, outputs, entry, planner)                           \
+  MCO_OPERATOR(Name, outputs, [](const mco::Launch& launch) {                 \
+    mco::emulator::LaunchKernel(launch, mco::Name##Schema(), entry, planner); \
+  })

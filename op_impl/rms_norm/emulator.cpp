@@ -7,79 +7,48 @@
 #define MCO_KERNEL_FILE "op_impl/rms_norm/op_kernel/mco_rms_norm.cpp"
 #define mco_rms_norm MCO_BUILD(mco_rms_norm)
 #include "op_impl/emulator/each_dtype.inc"
-
-MCO_OPERATOR(RmsNorm, 1, [](const mco::Launch& launch) {
-  mco::emulator::LaunchKernel(launch, mco::RmsNormSchema(),
-                              MCO_ENTRY(mco_rms_norm, launch.dtypes[0], launch.dtypes.back()),
-                              mco::PlanRmsNorm);
-})
+MCO_EMULATED(RmsNorm, 1, MCO_ENTRY(mco_rms_norm, launch.dtypes[0], launch.dtypes.back()), mco::PlanRmsNorm)
 
 #define MCO_KERNEL_FILE "op_impl/rms_norm/op_kernel/mco_rms_norm_grad.cpp"
 #define mco_rms_norm_grad MCO_BUILD(mco_rms_norm_grad)
 #include "op_impl/emulator/each_dtype.inc"
-
-MCO_OPERATOR(RmsNormGrad, 2, [](const mco::Launch& launch) {
-  mco::emulator::LaunchKernel(launch, mco::RmsNormGradSchema(),
-                              MCO_ENTRY(mco_rms_norm_grad, launch.dtypes[0], launch.dtypes.back()),
-                              mco::PlanRmsNormGrad);
-})
+MCO_EMULATED(RmsNormGrad, 2, MCO_ENTRY(mco_rms_norm_grad, launch.dtypes[0], launch.dtypes.back()),
+             mco::PlanRmsNormGrad)
 
 #define MCO_KERNEL_FILE "op_impl/rms_norm/op_kernel/mco_add_rms_norm.cpp"
 #define mco_add_rms_norm MCO_BUILD(mco_add_rms_norm)
 #include "op_impl/emulator/each_dtype.inc"
-
-MCO_OPERATOR(AddRmsNorm, 2, [](const mco::Launch& launch) {
-  mco::emulator::LaunchKernel(launch, mco::AddRmsNormSchema(),
-                              MCO_ENTRY(mco_add_rms_norm, launch.dtypes[0], launch.dtypes.back()),
-                              mco::PlanRmsNorm);
-})
+MCO_EMULATED(AddRmsNorm, 2, MCO_ENTRY(mco_add_rms_norm, launch.dtypes[0], launch.dtypes.back()),
+             mco::PlanRmsNorm)
 
 #define MCO_KERNEL_FILE "op_impl/rms_norm/op_kernel/mco_add_rms_norm_grad.cpp"
 #define mco_add_rms_norm_grad MCO_BUILD(mco_add_rms_norm_grad)
 #include "op_impl/emulator/each_dtype.inc"
-
-MCO_OPERATOR(AddRmsNormGrad, 2, [](const mco::Launch& launch) {
-  mco::emulator::LaunchKernel(launch, mco::AddRmsNormGradSchema(),
-                              MCO_ENTRY(mco_add_rms_norm_grad, launch.dtypes[0], launch.dtypes.back()),
-                              mco::PlanRmsNormGrad);
-})
+MCO_EMULATED(AddRmsNormGrad, 2, MCO_ENTRY(mco_add_rms_norm_grad, launch.dtypes[0], launch.dtypes.back()),
+             mco::PlanRmsNormGrad)
 
 #define MCO_KERNEL_FILE "op_impl/rms_norm/op_kernel/mco_rms_norm_offset.cpp"
 #define mco_rms_norm_offset MCO_BUILD(mco_rms_norm_offset)
 #include "op_impl/emulator/each_dtype.inc"
-
-MCO_OPERATOR(RmsNormOffset, 1, [](const mco::Launch& launch) {
-  mco::emulator::LaunchKernel(launch, mco::RmsNormOffsetSchema(),
-                              MCO_ENTRY(mco_rms_norm_offset, launch.dtypes[0], launch.dtypes.back()),
-                              mco::WithOffset<mco::PlanRmsNorm>);
-})
+MCO_EMULATED(RmsNormOffset, 1, MCO_ENTRY(mco_rms_norm_offset, launch.dtypes[0], launch.dtypes.back()),
+             mco::WithOffset<mco::PlanRmsNorm>)
 
 #define MCO_KERNEL_FILE "op_impl/rms_norm/op_kernel/mco_rms_norm_offset_grad.cpp"
 #define mco_rms_norm_offset_grad MCO_BUILD(mco_rms_norm_offset_grad)
 #include "op_impl/emulator/each_dtype.inc"
-
-MCO_OPERATOR(RmsNormOffsetGrad, 2, [](const mco::Launch& launch) {
-  mco::emulator::LaunchKernel(launch, mco::RmsNormOffsetGradSchema(),
-                              MCO_ENTRY(mco_rms_norm_offset_grad, launch.dtypes[0], launch.dtypes.back()),
-                              mco::WithOffset<mco::PlanRmsNormGrad>);
-})
+MCO_EMULATED(RmsNormOffsetGrad, 2,
+             MCO_ENTRY(mco_rms_norm_offset_grad, launch.dtypes[0], launch.dtypes.back()),
+             mco::WithOffset<mco::PlanRmsNormGrad>)
 
 #define MCO_KERNEL_FILE "op_impl/rms_norm/op_kernel/mco_add_rms_norm_offset.cpp"
 #define mco_add_rms_norm_offset MCO_BUILD(mco_add_rms_norm_offset)
 #include "op_impl/emulator/each_dtype.inc"
-
-MCO_OPERATOR(AddRmsNormOffset, 2, [](const mco::Launch& launch) {
-  mco::emulator::LaunchKernel(launch, mco::AddRmsNormOffsetSchema(),
-                              MCO_ENTRY(mco_add_rms_norm_offset, launch.dtypes[0], launch.dtypes.back()),
-                              mco::WithOffset<mco::PlanRmsNorm>);
-})
+MCO_EMULATED(AddRmsNormOffset, 2, MCO_ENTRY(mco_add_rms_norm_offset, launch.dtypes[0], launch.dtypes.back()),
+             mco::WithOffset<mco::PlanRmsNorm>)
 
 #define MCO_KERNEL_FILE "op_impl/rms_norm/op_kernel/mco_add_rms_norm_offset_grad.cpp"
 #define mco_add_rms_norm_offset_grad MCO_BUILD(mco_add_rms_norm_offset_grad)
 #include "op_impl/emulator/each_dtype.inc"
-
-MCO_OPERATOR(AddRmsNormOffsetGrad, 2, [](const mco::Launch& launch) {
-  mco::emulator::LaunchKernel(launch, mco::AddRmsNormOffsetGradSchema(),
-                              MCO_ENTRY(mco_add_rms_norm_offset_grad, launch.dtypes[0], launch.dtypes.back()),
-                              mco::WithOffset<mco::PlanRmsNormGrad>);
-})
+MCO_EMULATED(AddRmsNormOffsetGrad, 2,
+             MCO_ENTRY(mco_add_rms_norm_offset_grad, launch.dtypes[0], launch.dtypes.back()),
+             mco::WithOffset<mco::PlanRmsNormGrad>)

@@ -7,9 +7,5 @@
 #define MCO_KERNEL_FILE "op_impl/swiglu_quant/op_kernel/mco_swiglu_quant.cpp"
 #define mco_swiglu_quant MCO_BUILD(mco_swiglu_quant)
 #include "op_impl/emulator/each_dtype.inc"
-
-MCO_OPERATOR(SwigluQuant, 2, [](const mco::Launch& launch) {
-  mco::emulator::LaunchKernel(launch, mco::SwigluQuantSchema(),
-                              MCO_ENTRY(mco_swiglu_quant, launch.dtypes[0], launch.dtypes.back()),
-                              mco::PlanSwigluQuant);
-})
+MCO_EMULATED(SwigluQuant, 2, MCO_ENTRY(mco_swiglu_quant, launch.dtypes[0], launch.dtypes.back()),
+             mco::PlanSwigluQuant)

@@ -51,11 +51,13 @@ inline Schema LinearCrossEntropyGradSchema() {
           Kernels::kCpu};
 }
 
-// The summed loss and its gradients, from logits that are computed once. The backward pass only scales those.
+// The losses' sum, or their mean, and its gradients, from logits that are computed once.
 inline Schema LinearCrossEntropySumSchema() {
+  std::vector<AttrSpec> with_mean = linear_loss_rule::GradientAttrs();
+  with_mean.push_back({"mean", AttrType::kBool});
   return {"linear_cross_entropy_sum",
           {{"x", AnyFloat()}, {"weight", Float32Or("x")}, {"labels", AnyIndex()}},
-          linear_loss_rule::GradientAttrs(),
+          with_mean,
           {{"loss", Only("float32")}, {"dx", Only("float32")}, {"dweight", Only("float32")}},
           [](const Shapes& in, const Attrs& attrs) {
             linear_loss_rule::Check(in, 0, attrs);

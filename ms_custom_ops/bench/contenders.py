@@ -66,7 +66,9 @@ class _Function(nn.Cell):
 
 def in_graph(row: Row, call: Call, forward: nn.Cell) -> Run:
     net, arguments = forward, call.tensors()
-    if row.backward:
+    if row.backward and call.result_shapes() == [()]:  # a loss, differentiated as in a training step
+        net = _Function(ms.value_and_grad(forward, call.trained_inputs))
+    elif row.backward:
         net = calls.Backward(forward, call.trained_inputs)
         arguments.insert(0, ms.mutable(calls.as_dout(_douts(call))))
     net.compile(*arguments)

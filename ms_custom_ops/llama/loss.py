@@ -30,7 +30,9 @@ class NextTokenLoss(OwnPrecision):
         if weight is None:
             total = cross_entropy(x, targets, reduction="sum", backend=self.backend)
         elif self.training:  # finds the gradients on its way
-            total = training_loss(x, weight, targets, frozen=frozen, backend=self.backend)
+            total = training_loss(x, weight, targets, frozen=frozen, mean=count is None, backend=self.backend)
+            if count is None:
+                return total
         else:
             total = linear_cross_entropy(x, weight, targets, reduction="none", backend=self.backend).sum()
         count = widen(counted).sum() if count is None else ops.cast(count, ms.float32).reshape(())

@@ -5,12 +5,14 @@ from typing import Any
 
 from mindspore import Tensor, ops
 
+from .._mindspore import Staged
 from ..backends.primitive import Bprop
 from . import cross_entropy
+from .amp import call_uncast
 from .cross_entropy import loss_attrs, reduce
 from .dispatch import Instead, define, launch
 from .linear_cross_entropy_chunks import in_chunks
-from .staging import narrow, needs_grad, no_grad, widen
+from .staging import in_graph, narrow, needs_grad, no_grad, widen
 
 
 def linear_cross_entropy(
@@ -32,17 +34,35 @@ def linear_cross_entropy(
     attrs = loss_attrs("linear_cross_entropy", ignore_index, label_smoothing, softcap, reduction)
     if reduction == "none" or not needs_grad(x):
         losses = launch("linear_cross_entropy", backend, attrs, x, weight, labels)
-    else:
-        frozen = not needs_grad(weight)
-        losses = launch("linear_cross_entropy_sum", backend, (*attrs, frozen), x, weight, labels)[0]
-    return reduce(losses, labels, attrs[0], reduction)
+        return reduce(losses, labels, attrs[0], reduction)
+    return _reduced(backend, (*attrs, not needs_grad(weight), reduction == "mean"), x, weight, labels)
 
 
 def training_loss(
-    x: Tensor, weight: Tensor, labels: Tensor, *, frozen: bool, backend: str | None = None
+    x: Tensor, weight: Tensor, labels: Tensor, *, frozen: bool, mean: bool, backend: str | None = None
 ) -> Tensor:
-    """The "sum", for a cell that knows whether its weight is frozen, which a graph does not. It is not public."""
-    return launch("linear_cross_entropy_sum", backend, (-100, 0.0, 0.0, frozen), x, weight, labels)[0].sum()
+    """For a cell that knows whether its weight is frozen, which a graph does not. It is not public."""
+    return _reduced(backend, (-100, 0.0, 0.0, frozen, mean), x, weight, labels)
+
+
+def _reduced(
+    backend: str | None, attrs: tuple[Any, ...], x: Tensor, weight: Tensor, labels: Tensor
+) -> Tensor:
+    loss = launch("linear_cross_entropy_sum", backend, attrs, x, weight, labels)[0]
+    return loss.reshape(()) if in_graph() else call_uncast(ops.reshape, (loss, ()))
+
+
+# Where the loss itself is differentiated, a graph knows that its gradient is 1, and needs no second dweight.
+# An eager bprop may run again, so it never hands out what it has kept.
+_scaler = Staged(
+    "scaler",
+    lambda _dloss: ops.mul,
+    lambda dloss: _unscaled if dloss["value"] is not None and dloss["value"].asnumpy() == 1 else ops.Mul(),
+)
+
+
+def _unscaled(gradient: Tensor, _dloss: Tensor) -> Tensor:
+    return gradient
 
 
 def _make_bprop(backend: str, ignore_index: int, smoothing: float, softcap: float) -> Bprop:
@@ -55,18 +75,21 @@ def _make_bprop(backend: str, ignore_index: int, smoothing: float, softcap: floa
     return bprop
 
 
-def _make_sum_bprop(backend: str, ignore_index: int, smoothing: float, softcap: float, frozen: bool) -> Bprop:
-    attrs = (ignore_index, smoothing, softcap, False)
+def _make_sum_bprop(
+    backend: str, ignore_index: int, smoothing: float, softcap: float, frozen: bool, mean: bool
+) -> Bprop:
+    attrs = (ignore_index, smoothing, softcap, False, mean)
 
     def bprop(x: Tensor, weight: Tensor, labels: Tensor, out: Any, dout: Any) -> Any:
         dloss, dweight = dout[0].reshape(()), None
+        times = _scaler(dloss)
         if needs_grad(weight):
             # Someone may ask even of a frozen weight. If nobody does, a graph drops this launch.
             unscaled = (
                 launch("linear_cross_entropy_sum", backend, attrs, x, weight, labels)[2] if frozen else out[2]
             )
-            dweight = narrow(unscaled * dloss, weight.dtype)
-        return narrow(out[1] * dloss, x.dtype), dweight, no_grad(labels)
+            dweight = narrow(times(unscaled, dloss), weight.dtype)
+        return narrow(times(out[1], dloss), x.dtype), dweight, no_grad(labels)
 
     return bprop
 
@@ -82,7 +105,7 @@ def _unfused(
 
 
 def _without_gradients(losses: Callable[..., Tensor]) -> Callable[..., tuple[Tensor]]:
-    """What stands in for `linear_cross_entropy_sum`, whose caller adds up its first output."""
+    """What stands in for `linear_cross_entropy_sum`, whose caller takes only its first output."""
 
     def outputs(
         x: Tensor,
@@ -92,8 +115,10 @@ def _without_gradients(losses: Callable[..., Tensor]) -> Callable[..., tuple[Ten
         smoothing: float,
         softcap: float,
         _frozen: bool,
+        mean: bool,
     ) -> tuple[Tensor]:
-        return (losses(x, weight, labels, ignore_index, smoothing, softcap),)
+        each = losses(x, weight, labels, ignore_index, smoothing, softcap)
+        return (reduce(each, labels, ignore_index, "mean" if mean else "sum"),)
 
     return outputs
 

@@ -53,9 +53,14 @@ def linear_cross_entropy_grad(
 
 
 def linear_cross_entropy_sum(x: Array, weight: Array, labels: Array, *attrs: Any) -> list[Expected]:
-    (losses,) = linear_cross_entropy(x, weight, labels, *attrs[:-1])
-    total = Expected(losses.value.sum()[None], losses.bound.sum()[None])
-    return [total, *linear_cross_entropy_grad(np.ones(labels.shape), x, weight, labels, *attrs)]
+    *options, frozen, mean = attrs
+    share = 1 / max((labels != options[0]).sum(), 1) if mean else 1
+    (losses,) = linear_cross_entropy(x, weight, labels, *options)
+    total = Expected(losses.value.sum()[None] * share, losses.bound.sum()[None] * share)
+    return [
+        total,
+        *linear_cross_entropy_grad(np.full(labels.shape, share), x, weight, labels, *options, frozen),
+    ]
 
 
 class LinearCrossEntropy(CrossEntropy):
@@ -66,7 +71,8 @@ class LinearCrossEntropy(CrossEntropy):
         _, inputs, attrs = self.launch()
         frozen = self.labels.size % 3 == 1  # either is a launch to test
         if self.reduces:
-            return Launch("linear_cross_entropy_sum", inputs, (*attrs, frozen))
+            mean = self.settings["reduction"] == "mean"
+            return Launch("linear_cross_entropy_sum", inputs, (*attrs, frozen, mean))
         return Launch("linear_cross_entropy_grad", [self.dloss(douts), *inputs], (*attrs, frozen))
 
     def expected_grads(self, douts: list[Array]) -> list[Expected]:

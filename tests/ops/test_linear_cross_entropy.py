@@ -11,9 +11,10 @@ from ms_custom_ops.backends import library
 from ms_custom_ops.ops import linear_cross_entropy_chunks
 from ms_custom_ops.ops.linear_cross_entropy import training_loss
 from ms_custom_ops.specs.linear_cross_entropy import linear_cross_entropy_call
-from ms_custom_ops.verify.calls import as_arrays
+from ms_custom_ops.verify.calls import Backward, Forward, as_arrays
 
 from .checks import assert_close, assert_within, check, tensor
+from .conftest import available
 
 
 def loss_and_grads(x, weight, labels, backend, dtype="float32", **options):
@@ -60,10 +61,61 @@ def test_a_weight_that_is_said_to_be_frozen(wanted, device, mode):
     call = linear_cross_entropy_call([5, 8], 11, "float32", reduction="sum")
 
     def loss(x, weight, labels):
-        return training_loss(x, weight, labels, frozen=True, backend=device)
+        return training_loss(x, weight, labels, frozen=True, mean=False, backend=device)
 
     expected = call.expected_grads([np.ones(())])
     assert_within(as_arrays(ms.grad(loss, wanted)(*call.tensors())), expected[: len(wanted)], device)
+
+
+class Scaled(ms.nn.Cell):
+    """The gradients of the loss times each of `constants`, and then times a tensor."""
+
+    def __init__(self, call, backend, constants):
+        super().__init__()
+        self.loss, self.constants = Backward(Forward(call, backend), (0, 1)), tuple(map(ms.Tensor, constants))
+
+    def construct(self, scale, *inputs):
+        return [self.loss(each, *inputs)[1] for each in self.constants + (scale,)]
+
+
+def test_only_a_gradient_known_to_be_one_goes_unscaled(device, mode):
+    call = linear_cross_entropy_call([5, 8], 11, "float32")
+    net = Scaled(call, device, (1.0, 3.0))
+    for scale in (1.0, 0.25):
+        for grads, factor in zip(net(ms.Tensor(scale), *call.tensors()), (1.0, 3.0, scale), strict=True):
+            assert_within(as_arrays(grads), call.expected_grads([np.full((), factor)]), device)
+
+
+def test_a_compiled_loss_is_scaled_anew_by_each_eager_backward_pass(device):
+    call = linear_cross_entropy_call([5, 8], 11, "float32")
+    forward = Forward(call, device)
+
+    @ms.jit
+    def loss(x, weight, labels):
+        return forward(x, weight, labels)
+
+    for scale in (1.0, 0.25, 1.0):
+        grads = ms.grad(lambda *inputs, scale=scale: loss(*inputs) * scale, (0, 1))(*call.tensors())
+        assert_within(as_arrays(grads), call.expected_grads([np.full((), scale)]), device)
+
+
+def test_a_graph_of_the_loss_itself_makes_no_second_gradient(graph_mode):
+    call = linear_cross_entropy_call([5, 8], 11, "float32")
+
+    class Step(ms.nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.step = ms.value_and_grad(Forward(call, "cpu"), (0, 1))
+
+        def construct(self, *inputs):
+            return self.step(*inputs)
+
+    available("cpu")
+    net = Step()
+    assert_within(
+        as_arrays(net(*call.tensors())), call.expected() + call.expected_grads([np.ones(())]), "cpu"
+    )
+    assert b"Mul" not in net.get_func_graph_proto()
 
 
 def test_ignored_tokens_are_not_read(backend):

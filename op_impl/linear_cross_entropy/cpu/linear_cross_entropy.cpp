@@ -18,12 +18,13 @@ namespace {
 // Each chunk reads the weight twice and its gradient once, which takes this many tokens to pay for.
 constexpr int64_t kLeastChunk = 96, kMostLogits = 32 << 20;
 
-// Any of these may be null. Without `dloss`, each token's is 1.
+// Any of these may be null. Without `dloss`, each token's is `share`.
 struct Wanted {
   float* losses;
   const float* dloss;
   float* dx;
   float* dweight;
+  float share = 1;
 };
 
 class LinearLoss {
@@ -82,7 +83,7 @@ class LinearLoss {
         const Token token{options_, Element::kFloat, row, vocabulary_, labels_[tokens[i]]};
         const TokenLoss result = CrossEntropyRow<isa>(token);
         if (wanted_.losses) wanted_.losses[tokens[i]] = result.loss;
-        const float dloss = wanted_.dloss ? wanted_.dloss[tokens[i]] : 1;
+        const float dloss = wanted_.dloss ? wanted_.dloss[tokens[i]] : wanted_.share;
         if (wanted_.dx) CrossEntropyGradRow<isa>(token, result.softmax, dloss, row, false);
       }
     });
@@ -125,9 +126,16 @@ void Backward(const Launch& launch) {
 }
 
 void Sum(const Launch& launch) {
-  std::vector<float> losses(ElementCount(launch.shapes[2]));
-  LinearLoss(launch, 0, {losses.data(), nullptr, Output(launch, 1), WeightGradient(launch, 2)}).Run();
-  *Output(launch, 0) = static_cast<float>(std::accumulate(losses.begin(), losses.end(), 0.0));
+  const Labels labels(launch, 2);
+  const int64_t ignored = launch.attrs.Int("ignore_index");
+  int64_t counted = 0;
+  for (int64_t token = 0; token < labels.count(); ++token) counted += labels[token] != ignored;
+  const double share = launch.attrs.Flag("mean") && counted > 0 ? 1.0 / counted : 1;
+
+  std::vector<float> losses(labels.count());
+  LinearLoss(launch, 0, {losses.data(), nullptr, Output(launch, 1), WeightGradient(launch, 2), float(share)})
+      .Run();
+  *Output(launch, 0) = static_cast<float>(std::accumulate(losses.begin(), losses.end(), 0.0) * share);
 }
 
 }  // namespace

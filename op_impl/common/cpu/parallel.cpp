@@ -16,8 +16,16 @@
 namespace mco {
 namespace {
 
-// About one task: the caller polls for this long before it sleeps until the last helper is done.
-constexpr std::chrono::microseconds kPollTime(60);
+// About one task, and about the gap between two kernels of a graph. Waking a thread takes as long.
+constexpr std::chrono::microseconds kPollTime(100);
+
+// Waits a moment for `ready`, but leaves the core to any thread that has work.
+template <class Ready>
+bool Poll(Ready ready) {
+  const auto deadline = std::chrono::steady_clock::now() + kPollTime;
+  while (!ready() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+  return ready();
+}
 
 class Job {
  public:
@@ -64,10 +72,7 @@ class Pool {
     job.Work();
     Offer(nullptr, 0);
 
-    const auto deadline = std::chrono::steady_clock::now() + kPollTime;
-    while (busy_ > 0 && std::chrono::steady_clock::now() < deadline) {
-    }
-    if (busy_ == 0) return;
+    if (Poll([&] { return busy_ == 0; })) return;
     std::unique_lock<std::mutex> lock(mutex_);
     finished_.wait(lock, [&] { return busy_ == 0; });
   }
@@ -99,6 +104,9 @@ class Pool {
       job->Help();
       lock.lock();
       if (--busy_ == 0) finished_.notify_one();
+      lock.unlock();
+      Poll([&] { return seats_ > 0; });
+      lock.lock();
     }
   }
 
@@ -108,8 +116,7 @@ class Pool {
   std::mutex mutex_;
   std::condition_variable offered_, finished_;
   Job* job_ = nullptr;
-  int seats_ = 0;
-  std::atomic<int> busy_{0};
+  std::atomic<int> seats_{0}, busy_{0};  // written under the mutex, and polled without it
 };
 
 // Never destroyed, so that exit does not race with the threads. A forked child has none of

@@ -49,7 +49,10 @@ void PackB(const Matrix& b, const Block& part, float* packed) {
   for (int64_t column = 0; column < columns; column += kLanes) {
     for (int64_t k = 0; k < depth; k += kLanes) {
       Vec square[kLanes];
-      MCO_UNROLL for (int64_t i = 0; i < kLanes; ++i) square[i] = from.At(column + i, k);
+      MCO_UNROLL for (int64_t i = 0; i < kLanes; ++i) {
+        PrefetchFar(from.data + Least(column + kLanes + i, from.rows - 1) * from.stride + k);
+        square[i] = from.At(column + i, k);
+      }
       Transpose(square);
       MCO_UNROLL for (int64_t i = 0; i < kLanes; ++i) {
         if (k + i < depth) Store(to(k + i, column), square[i], Whole{});
@@ -80,18 +83,18 @@ void PackA(const Matrix& a, const Block& part, float* packed) {
   }
 }
 
-// Requests the group of a that comes next, a few cache lines before each tile of this one.
+// Requests the group of a that comes next, a cache line or so in each turn: a burst would stall the tile.
 class Fetcher {
  public:
   template <class T>
-  Fetcher(const Patch<T>& patch, int64_t tiles)
+  Fetcher(const Patch<T>& patch, int64_t turns)
       : run_(reinterpret_cast<const char*>(patch.data)),
         stride_(patch.stride * sizeof(T)),
         bytes_(patch.length * sizeof(T) + kCacheLine - 1),
         runs_(patch.rows),
-        share_((runs_ * NextMultiple(bytes_, kCacheLine) / kCacheLine + tiles - 1) / tiles) {}
+        share_((runs_ * NextMultiple(bytes_, kCacheLine) / kCacheLine + turns - 1) / turns) {}
 
-  MCO_INLINE void Step() {
+  MCO_INLINE void Turn() {
     for (int64_t i = 0; i < share_ && runs_ > 0; ++i) {
       PrefetchFar(run_ + offset_);
       if ((offset_ += kCacheLine) >= bytes_) offset_ = 0, run_ += stride_, --runs_;
@@ -127,14 +130,13 @@ void MultiplyAs(const Product& p, const Block& block, float* packed, float* sums
     const int64_t next = Least(step + 1, slabs * steps - 1);
     const int64_t tiles =
         (part.rows + kTileRows - 1) / kTileRows * ((block.columns + kTileColumns - 1) / kTileColumns);
-    Fetcher fetcher(Patch<T>(p.a[next % p.factors], part_of_a(next)), tiles);
+    Fetcher fetcher(Patch<T>(p.a[next % p.factors], part_of_a(next)), tiles * Most(depth / kStepsPerTurn, 1));
     float* group = sums + (slabs > 1 ? step % steps : factor) * kGroupRows * kStride;
     for (int64_t row = 0; row < part.rows; row += kTileRows) {
       for (int64_t column = 0; column < block.columns; column += kTileColumns) {
-        fetcher.Step();
         const auto tile = [&](auto down, auto across) MCO_LAMBDA {
           Tile(packed_a + row * kStride, down, across, packed_b + column * depth, kFixed<kTileColumns>, depth,
-               group + row * kStride + column, kStride, step >= steps);
+               group + row * kStride + column, kStride, step >= steps, fetcher);
         };
         p.a[factor].transposed ? tile(kFixed<1>, kFixed<kTileRows>) : tile(kFixed<kStride>, kFixed<1>);
       }
@@ -156,13 +158,14 @@ MCO_INLINE void DotRows(const Product& p, const Matrix& a, int64_t first, float*
   const T* rows[kRows];
   for (int64_t r = 0; r < kRows; ++r)
     rows[r] = static_cast<const T*>(a.data) + Least(first + r, p.rows - 1) * a.stride;
+  const T* next = rows[0] + kRows * a.stride;  // the following rows are requested in the order that they lie
   for (int64_t column = 0; column < p.columns; ++column) {
     const T* b = static_cast<const T*>(p.b.data) + column * p.b.stride;
     Vec dots[kRows] = {};
     ForLanes(p.depth, [&](int64_t k, auto lanes) MCO_LAMBDA {
       const Vec v = Load(b + k, lanes);
       MCO_UNROLL for (int64_t r = 0; r < kRows; ++r) {
-        PrefetchFar(rows[r] + kRows * a.stride + k);
+        __builtin_prefetch(next + k * kRows + r * kLanes);
         dots[r] = Fma(v, Load(rows[r] + k, lanes), dots[r]);
       }
     });

@@ -19,21 +19,36 @@ MCO_INLINE int64_t NextMultiple(int64_t value, int64_t unit) { return (value + u
 template <int64_t kValue>
 constexpr std::integral_constant<int64_t, kValue> kFixed{};
 
+constexpr int64_t kStepsPerTurn = 8;
+
+struct Idle {
+  void Turn() {}
+};
+
 // Sets c, [kTileRows, kTileColumns], to a b, or with `add` adds that. Element (r, k) of a is
-// a[r * a_down + k * a_across]; the rows of b and c are contiguous.
-template <class Down, class Across, class Stride>
+// a[r * a_down + k * a_across]; the rows of b and c are contiguous. Every few steps it gives `aside` a turn,
+// for work that the arithmetic then hides.
+template <class Down, class Across, class Stride, class Aside = Idle>
 __attribute__((noinline)) void Tile(const float* a, Down a_down, Across a_across, const float* b,
-                                    Stride b_stride, int64_t depth, float* c, int64_t c_stride, bool add) {
+                                    Stride b_stride, int64_t depth, float* c, int64_t c_stride, bool add, Aside&& aside = {}) {
   Vec tile[kTileRows][kTileVectors] = {};
-  MCO_UNROLL for (int64_t r = 0; r < kTileRows; ++r) __builtin_prefetch(c + r * c_stride, 1);
-  _Pragma("GCC unroll 4") for (int64_t k = 0; k < depth; ++k, a += a_across, b += b_stride) {
+  MCO_UNROLL for (int64_t r = 0; r < kTileRows; ++r) {
+    for (int64_t i = 0; i < kTileColumns; i += kCacheLine / sizeof(float)) __builtin_prefetch(c + r * c_stride + i, 1);
+  }
+  const auto step = [&]() MCO_LAMBDA {
     Vec row[kTileVectors];
     MCO_UNROLL for (int64_t v = 0; v < kTileVectors; ++v) row[v] = Load(b + v * kLanes, Whole{});
     MCO_UNROLL for (int64_t r = 0; r < kTileRows; ++r) {
       const Vec factor = Splat(a[r * a_down]);
       MCO_UNROLL for (int64_t v = 0; v < kTileVectors; ++v) tile[r][v] = Fma(factor, row[v], tile[r][v]);
     }
+    a += a_across, b += b_stride;
+  };
+  for (; depth >= kStepsPerTurn; depth -= kStepsPerTurn) {
+    aside.Turn();
+    _Pragma("GCC unroll 4") for (int64_t k = 0; k < kStepsPerTurn; ++k) step();
   }
+  for (; depth > 0; --depth) step();
   MCO_UNROLL for (int64_t r = 0; r < kTileRows; ++r, c += c_stride) {
     MCO_UNROLL for (int64_t v = 0; v < kTileVectors; ++v) {
       Store(c + v * kLanes, add ? Load(c + v * kLanes, Whole{}) + tile[r][v] : tile[r][v], Whole{});

@@ -4,6 +4,10 @@ What it measures comes from `make(*arguments)`, which runs there and returns the
 """
 
 import ctypes
+import os
+import shlex
+import subprocess
+import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -24,11 +28,21 @@ FASTEST = {
     "MALLOC_TRIM_THRESHOLD_": str(2**40),
 }
 
+# PyTorch's BLAS keeps its best kernels for processors of which this function says yes.
+MKL_ON_ANY_CPU = 'extern "C" int mkl_serv_intel_cpu_true() { return 1; }'
+
 
 class PyTorch:
     def __init__(self, threads: int) -> None:
         self.variables = {"OMP_NUM_THREADS": str(threads)}
-        self.process = Process("the PyTorch process", self.variables | FASTEST)
+        self.process = self.start(fastest=True)
+
+    def start(self, *, fastest: bool) -> Process:
+        """The fastest setting keeps its pages, so it is not the smallest."""
+        process = Process("the PyTorch process", self.variables | (FASTEST if fastest else {}))
+        if fastest:
+            process.call(_unlock_mkl)
+        return process
 
     def turn(self, make: Callable[..., Run], *arguments: Any) -> Turn:
         """It lasts until the row or study ends."""
@@ -37,7 +51,7 @@ class PyTorch:
 
     def peak(self, make: Callable[..., Run], *arguments: Any) -> Peak:
         """Of the second call, in a fresh process whose allocator gives pages back."""
-        with Process("the PyTorch process", self.variables) as process:
+        with self.start(fastest=False) as process:
             return process.call(_peak, make, *arguments)
 
     def forget(self) -> None:
@@ -73,6 +87,15 @@ def with_gradients(function: Callable[..., Any], inputs: list[Any], trained: tup
 
 
 _turns: list[Turn] = []
+
+
+def _unlock_mkl() -> None:
+    """Before PyTorch is imported."""
+    with tempfile.TemporaryDirectory() as folder:
+        compiler = shlex.split(os.environ.get("CXX") or "c++")
+        command = [*compiler, "-shared", "-fPIC", "-x", "c++", "-", "-o", f"{folder}/any_cpu.so"]
+        subprocess.run(command, input=MKL_ON_ANY_CPU, text=True, check=True)
+        ctypes.CDLL(command[-1], os.RTLD_GLOBAL)
 
 
 def _prepare(make: Callable[..., Run], *arguments: Any) -> int:

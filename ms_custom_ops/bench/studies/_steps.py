@@ -6,7 +6,6 @@ from typing import Any
 
 from ..peak import megabytes
 from ..process import Process
-from ..pytorch import FASTEST
 from ..timing import Run
 from . import Setup, _smollm2
 
@@ -18,9 +17,8 @@ def ours(setup: Setup, length: int, steps: int) -> tuple[float, float]:
 
 
 def theirs(setup: Setup, length: int, steps: int, *, compiled: bool, fastest: bool) -> tuple[float, float]:
-    """PyTorch's fastest setting keeps its pages, so it is not its smallest."""
     assert setup.torch
-    with Process("the PyTorch process", setup.torch.variables | (FASTEST if fastest else {})) as process:
+    with setup.torch.start(fastest=fastest) as process:
         return process.call(_measure, steps, _smollm2.their_step, length, compiled)
 
 

@@ -75,7 +75,7 @@ class Scaled(ms.nn.Cell):
         self.loss, self.constants = Backward(Forward(call, backend), (0, 1)), tuple(map(ms.Tensor, constants))
 
     def construct(self, scale, *inputs):
-        return [self.loss(each, *inputs)[1] for each in self.constants + (scale,)]
+        return [self.loss(each, *inputs)[1] for each in (*self.constants, scale)]
 
 
 def test_only_a_gradient_known_to_be_one_goes_unscaled(device, mode):

@@ -1,4 +1,4 @@
-// A pool whose threads sleep when idle. OpenMP's spin instead, which takes the cores from MindSpore's
+// A pool whose threads sleep soon after a job. OpenMP's spin instead, which takes the cores from MindSpore's
 // next matmul, and its barrier waits for every thread, even one that the system has descheduled.
 #include "op_impl/common/cpu/parallel.h"
 

@@ -30,10 +30,12 @@ struct Idle {
 // for work that the arithmetic then hides.
 template <class Down, class Across, class Stride, class Aside = Idle>
 __attribute__((noinline)) void Tile(const float* a, Down a_down, Across a_across, const float* b,
-                                    Stride b_stride, int64_t depth, float* c, int64_t c_stride, bool add, Aside&& aside = {}) {
+                                    Stride b_stride, int64_t depth, float* c, int64_t c_stride, bool add,
+                                    Aside&& aside = {}) {
   Vec tile[kTileRows][kTileVectors] = {};
   MCO_UNROLL for (int64_t r = 0; r < kTileRows; ++r) {
-    for (int64_t i = 0; i < kTileColumns; i += kCacheLine / sizeof(float)) __builtin_prefetch(c + r * c_stride + i, 1);
+    for (int64_t i = 0; i < kTileColumns; i += kCacheLine / sizeof(float))
+      __builtin_prefetch(c + r * c_stride + i, 1);
   }
   const auto step = [&]() MCO_LAMBDA {
     Vec row[kTileVectors];

@@ -21,7 +21,7 @@ def main() -> None:
         parser.error("a prompt is empty")
 
     ms.set_context(mode=ms.GRAPH_MODE)
-    print(f"loading and compiling {args.model}", file=sys.stderr)
+    print(f"loading {args.model}", file=sys.stderr)
     model = LlamaForCausalLM.from_pretrained(args.model, backend=args.backend)
     tokenizer = corpus.load_tokenizer(args.model)
     tokenizer.enable_padding(direction="left")

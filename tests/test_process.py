@@ -121,3 +121,27 @@ def test_memory_stays_flat_over_new_shapes():
         """
     )
     assert int(done.stdout) < 5000  # bytes for each shape; MindSpore would keep 30,000
+
+
+def test_a_model_trains_and_generates_as_on_a_machine_with_many_cores():
+    """With more than one actor thread, MindSpore runs a graph by another route."""
+    script(
+        f"""
+        import sys
+        sys.path.insert(0, {str(Path(__file__).parents[1])!r})
+        ms.runtime.dispatch_threads_num(3)
+        ms.set_context(mode=ms.GRAPH_MODE)
+        from tests.llama.models import *
+
+        model, ids = tiny(), token_ids(2, 6)
+        twin = their_twin(model)
+        assert distance(loss_and_grads(model, ids)[1], their_results(twin, ids)[2]) < 1e-4
+
+        def hook(cell, inputs, output):  # so that decoding is a graph
+            return output
+
+        model.model.norm.register_forward_hook(hook)
+        for _ in range(2):
+            np.testing.assert_array_equal(model.generate(ids, 8).asnumpy(), their_tokens(twin, ids, 8))
+        """
+    )

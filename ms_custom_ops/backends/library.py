@@ -64,10 +64,17 @@ class Library:
 
     def run(self, name: str, inputs: Sequence[np.ndarray], attrs: Attrs = ()) -> list[np.ndarray]:
         """Launch a kernel on NumPy arrays, without MindSpore."""
+        launch, outputs = self.prepare(name, [np.asarray(x, order="C") for x in inputs], attrs)
+        launch()
+        return outputs
+
+    def prepare(
+        self, name: str, inputs: Sequence[np.ndarray], attrs: Attrs
+    ) -> tuple[Callable[[], None], list[np.ndarray]]:
+        """`bind`, with new arrays for the outputs."""
         shapes, dtypes = self.check(name, [x.shape for x in inputs], [x.dtype.name for x in inputs], attrs)
         outputs = [np.empty(shape, dtype) for shape, dtype in zip(shapes, dtypes, strict=True)]
-        self.bind(name, [np.asarray(x, order="C") for x in inputs], attrs, outputs)()
-        return outputs
+        return self.bind(name, inputs, attrs, outputs), outputs
 
     def bind(
         self, name: str, inputs: Sequence[np.ndarray], attrs: Attrs, outputs: Sequence[np.ndarray]

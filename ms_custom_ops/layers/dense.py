@@ -63,7 +63,8 @@ def is_altered(cell: nn.Cell) -> bool:
     return "construct" in vars(cell) or bool(_mindspore.hooks(cell))
 
 
-def _precision(cell: nn.Cell) -> list[str]:
+def precision(cell: nn.Cell) -> list[str]:
+    """The flags that `to_float` and AMP have set."""
     return [name for name in ("fp16", "bf16", "fp32") if cell.get_flags().get(name)]
 
 
@@ -77,6 +78,6 @@ def plain_dense(owner: nn.Cell, *names: str) -> bool:
         type(cell) in (nn.Dense, nn.Linear, HostDense)
         and getattr(cell, "activation", None) is None
         and not is_altered(cell)
-        and _precision(cell) == _precision(owner)
+        and precision(cell) == precision(owner)
         for cell in (getattr(owner, name) for name in names)
     )

@@ -1,4 +1,4 @@
-"""The loop of `generate` and `stream`. It runs on the host; step.py runs the model."""
+"""The loop of `generate` and `stream`. It runs on the host; direct.py or step.py runs the model."""
 
 import numbers
 import warnings
@@ -10,9 +10,10 @@ from mindspore import Tensor
 
 from .. import _mindspore
 from ..layers.settings import Settings
+from .direct import DirectCache, is_as_built
 from .embedding import require_known_ids
 from .sampling import Sampler
-from .step import Cache, stepper
+from .step import Cache
 
 
 class Decoding:
@@ -54,11 +55,11 @@ class Decoding:
         real = np.pad(np.take_along_axis(self.real, order, 1), room, constant_values=True)
         positions, ended = np.maximum(real.cumsum(1) - 1, 0), np.zeros(len(ids), bool)
 
-        step = stepper(self.model)
+        make_cache = DirectCache if is_as_built(self.model) else Cache
         for end in range(start, start + self.count):
             if end == start or end - 1 == self.switch:
-                cache = Cache(self.model, real)
-            logits = step(ids[:, cache.length : end], positions[:, cache.length : end], cache)
+                cache = make_cache(self.model, real)
+            logits = cache.extend(ids[:, cache.length : end], positions[:, cache.length : end])
             if not np.isfinite(logits[~ended].max(1)).all():
                 raise FloatingPointError(f"{self.caller}: the logits are not finite after {end} tokens")
             ids[:, end] = np.where(ended, ids[:, end - 1], self.choose(logits))

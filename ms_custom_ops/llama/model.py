@@ -4,13 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import mindspore as ms
-from mindspore import Tensor, nn
+from mindspore import Tensor
 
 from ..layers.base import Layer
-from ..layers.rms_norm import RMSNorm
-from ..layers.rope import RotaryEmbedding
 from .arguments import check_arguments
-from .block import LlamaBlock
 from .config import LlamaConfig
 from .decoding import Decoding
 from .documents import without_padding
@@ -20,6 +17,7 @@ from .linear import linear
 from .loss import NextTokenLoss
 from .pretrained import Pretrained
 from .sampling import Sampler
+from .trunk import Trunk
 
 
 class LlamaForCausalLM(Pretrained, Layer):
@@ -50,7 +48,7 @@ class LlamaForCausalLM(Pretrained, Layer):
                 "LlamaForCausalLM: MindSpore has no bfloat16 matmul on a CPU; use dtype ms.float32"
             )
         self.config, self.tied = config, config.tie_word_embeddings
-        self.model = _Trunk(config, fuse_projections, dtype, backend)
+        self.model = Trunk(config, fuse_projections, dtype, backend)
         if not self.tied:
             self.lm_head = linear(config, config.hidden_size, config.vocab_size, False, dtype, backend)
         self.next_token_loss = NextTokenLoss(backend)
@@ -136,41 +134,3 @@ class LlamaForCausalLM(Pretrained, Layer):
         return map(
             Tensor, Decoding("stream", self, input_ids, max_new_tokens, attention_mask, eos_token_id, sampler)
         )
-
-
-class _Trunk(nn.Cell):
-    """From token ids to the last hidden state."""
-
-    def __init__(
-        self, config: LlamaConfig, fuse_projections: bool | None, dtype: Any, backend: str | None
-    ) -> None:
-        super().__init__()
-        rotary = RotaryEmbedding.from_config(config, backend=backend)
-        self.embed_tokens = Embedding(config, dtype)
-        self.layers = nn.CellList(
-            [
-                LlamaBlock(
-                    config,
-                    layer_index=index,
-                    rotary=rotary,
-                    fuse_projections=fuse_projections,
-                    dtype=dtype,
-                    backend=backend,
-                )
-                for index in range(config.num_hidden_layers)
-            ]
-        )
-        self.norm = RMSNorm(config.hidden_size, config.rms_norm_eps, backend, dtype=dtype)
-
-    def construct(
-        self, ids: Tensor, positions: Tensor | None, segments: Tensor | None = None, caches: Any = None
-    ) -> Tensor:
-        hidden = self.embed_tokens(ids)
-        for index, layer in enumerate(self.layers):
-            if caches is not None:
-                hidden = layer(hidden, positions, caches[index], None)[0]
-            elif segments is not None:
-                hidden = layer(hidden, positions, None, segments)
-            else:
-                hidden = layer(hidden, positions)
-        return self.norm(hidden)

@@ -1,4 +1,4 @@
-"""One step of decoding: more tokens into the cache, and the next token's logits out.
+"""One step of decoding, through the model's own cells: more tokens into the cache, and the next token's logits out.
 
 There are at most two graphs for a batch size. One takes any number of tokens and any cache. MindSpore infers
 its shapes again at each call, which on a CPU costs as much as a small model's arithmetic. So the other takes
@@ -43,7 +43,11 @@ class Cache:
         config, dtype = model.config, next(model.get_parameters()).dtype
         shape = (*real.shape, config.num_key_value_heads, config.head_dim)
         self.buffers = ms.mutable(tuple(_zeros(shape, dtype) for _ in range(2 * len(model.model.layers))))
-        self.segments, self.length = _int32(real - 1), 0
+        self.segments, self.length, self.step = _int32(real - 1), 0, _stepper(model)
+
+    def extend(self, ids: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """Adds these tokens, and gives the logits after the last, [B, vocab]."""
+        return self.step(ids, positions, self)
 
     def inputs(self, ids: np.ndarray, positions: np.ndarray) -> tuple[Any, ...]:
         """The arguments of the step that adds these tokens."""
@@ -146,7 +150,7 @@ class _Stepper:
 _steppers: weakref.WeakKeyDictionary[nn.Cell, tuple[Any, ...]] = weakref.WeakKeyDictionary()
 
 
-def stepper(model: Any) -> Callable[[np.ndarray, np.ndarray, Cache], np.ndarray]:
+def _stepper(model: Any) -> Callable[[np.ndarray, np.ndarray, Cache], np.ndarray]:
     """The model's own, made anew whenever something has changed that a graph would hold as a constant."""
     model.check_names_and_refresh_name()  # an adapter's parameters have the same names in every layer
     cells = [cell for _, cell in model.cells_and_names() if cell is not model]

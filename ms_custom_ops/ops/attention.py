@@ -58,8 +58,12 @@ def cached_attention(
 
     `slots` is int32 [B, S, 2], each new token's sequence and slot, which must hold zeros. `length` is int32 [1].
     """
-    attrs = _attributes(0, True, window, scale, None, True)
+    attrs = cached_attention_attrs(scale, window)
     return launch("cached_attention", backend, attrs, q, keys, values, segments, length, slots, k, v)
+
+
+def cached_attention_attrs(scale: float | None, window: int | None) -> Any:
+    return _attributes(0, True, window, scale, None, True)
 
 
 @ops.constexpr(reuse_result=False)

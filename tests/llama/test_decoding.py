@@ -1,5 +1,6 @@
 """`generate` and `stream` on small models."""
 
+import functools
 import json
 from pathlib import Path
 
@@ -7,11 +8,12 @@ import mindspore as ms
 import numpy as np
 import pytest
 
-from ms_custom_ops.llama import LlamaForCausalLM, step
+import ms_custom_ops as mco
+from ms_custom_ops.llama import LlamaConfig, LlamaForCausalLM, decoding, step
 from ms_custom_ops.llama.sampling import Sampler
 from ms_custom_ops.ops import dispatch
 
-from .models import FAMILIES, seeded, their_tokens, their_twin, tiny, token_ids, train
+from .models import FAMILIES, SIZES, seeded, their_results, their_tokens, their_twin, tiny, token_ids, train
 
 PROMPTS = token_ids(3, 6)
 LENGTHS = np.array([[6], [1], [4]])
@@ -23,7 +25,19 @@ def theirs(model, count, **options):
     return their_tokens(their_twin(model), PROMPTS, count, LEFT, **options)
 
 
-def test_rows_at_different_positions_equal_transformers(mode):
+@pytest.fixture
+def through_cells(monkeypatch):
+    """As for a model with an adapter, or on an NPU."""
+    monkeypatch.setattr(decoding, "is_as_built", lambda _: False)
+
+
+@pytest.fixture(params=["direct", "through_cells"])
+def either_way(request):
+    if request.param == "through_cells":
+        request.getfixturevalue(request.param)
+
+
+def test_rows_at_different_positions_equal_transformers(mode, either_way):
     model = tiny()
     expected = theirs(model, 12)
     for _ in range(2):
@@ -40,7 +54,50 @@ def launches(monkeypatch):
     return names
 
 
-def test_after_the_first_call_no_length_compiles_again_and_new_weights_count(mode, launches):
+@pytest.mark.parametrize("fused", [None, False])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"attention_bias": True, "mlp_bias": True},
+        {"rope_scaling": {"type": "linear", "factor": 2}},
+        *FAMILIES.values(),
+    ],
+)
+def test_a_model_as_built_compiles_nothing_and_has_the_logits_of_transformers(changes, fused, launches):
+    model, real = tiny(**changes), np.ones(PROMPTS.shape, bool)
+    model.model.layers[0].mlp.fuse_projections = fused
+    model.generate(PROMPTS, 2)
+    assert not launches
+    cache, positions = decoding.DirectCache(model, real), real.cumsum(1) - 1
+    logits = [cache.extend(PROMPTS[:, a:b], positions[:, a:b]) for a, b in [(0, 3), (3, 4), (4, 5), (5, 6)]]
+    expected = their_results(their_twin(model), PROMPTS)[0]
+    np.testing.assert_allclose(np.stack(logits, 1), expected[:, 2:], atol=2e-5)
+
+
+def test_a_float16_model_as_built_equals_transformers(launches):
+    model = seeded(LlamaForCausalLM(LlamaConfig(**SIZES), dtype=ms.float16))
+    np.testing.assert_array_equal(model.generate(PROMPTS, 4, attention_mask=LEFT).asnumpy(), theirs(model, 4))
+    assert not launches
+
+
+def test_a_class_that_someone_has_patched_is_not_passed_over(monkeypatch):
+    model, original = tiny(num_hidden_layers=1), mco.RMSNorm.construct
+    assert decoding.is_as_built(model)
+    monkeypatch.setattr(mco.RMSNorm, "construct", functools.wraps(original)(lambda *args: original(*args)))
+    assert not decoding.is_as_built(model)
+
+
+def test_a_stream_keeps_the_memory_of_weights_that_are_replaced_under_it():
+    model = tiny(num_hidden_layers=1)
+    expected, tokens = theirs(model, 4), model.stream(PROMPTS, 4, attention_mask=LEFT)
+    next(tokens), next(tokens)
+    for seed in (1, 2):
+        seeded(model, seed)
+    np.testing.assert_array_equal(np.column_stack([ids.asnumpy() for ids in tokens]), expected[:, -2:])
+
+
+def test_after_the_first_call_no_length_compiles_again_and_new_weights_count(mode, through_cells, launches):
     model = tiny(num_hidden_layers=1)
     model.generate(token_ids(1, 4), 1)
     assert launches
@@ -53,7 +110,7 @@ def test_after_the_first_call_no_length_compiles_again_and_new_weights_count(mod
 
 
 @pytest.mark.parametrize("mode", ONE_MODE_BY_DEFAULT, indirect=True)
-def test_generating_follows_training(mode):
+def test_generating_follows_training(mode, either_way):
     model = tiny(num_hidden_layers=1)
     before = model.generate(PROMPTS, 4, attention_mask=LEFT).asnumpy()
     train(model, [PROMPTS] * 2, ms.nn.SGD(model.trainable_params(), 0.5))
@@ -62,7 +119,7 @@ def test_generating_follows_training(mode):
     np.testing.assert_array_equal(after, theirs(model, 4))
 
 
-def test_a_request_past_the_fixed_cache_compiles_nothing_more(launches, monkeypatch):
+def test_a_request_past_the_fixed_cache_compiles_nothing_more(through_cells, launches, monkeypatch):
     monkeypatch.setattr(step, "FIXED_SLOTS", 8)
     model = tiny(num_hidden_layers=1)
     model.generate(PROMPTS, 1)
@@ -75,12 +132,12 @@ def test_the_cache_is_written_in_place():
     model, real = tiny(num_hidden_layers=1), np.ones((1, 5), bool)
     cache = step.Cache(model, real)
     keys = cache.buffers[0].asnumpy()  # a view of the tensor's memory
-    step.stepper(model)(PROMPTS[:1, :3], np.arange(3)[None], cache)
+    cache.extend(PROMPTS[:1, :3], np.arange(3)[None])
     assert np.flatnonzero(keys.any((0, 2, 3))).tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_other_families_equal_transformers(family):
+def test_other_families_equal_transformers(family, either_way):
     model = tiny(**FAMILIES[family])
     np.testing.assert_array_equal(model.generate(PROMPTS, 9, attention_mask=LEFT).asnumpy(), theirs(model, 9))
 
@@ -121,7 +178,7 @@ def test_longrope_past_its_original_length_equals_the_forward_pass():
         ("cpu", True, True, True),
     ],
 )
-def test_where_the_projections_are_fused(backend, switch, in_training, in_decoding, launches):
+def test_where_the_projections_are_fused(backend, switch, in_training, in_decoding, through_cells, launches):
     model, names = tiny(backend, num_hidden_layers=1), launches
     model.model.layers[0].mlp.fuse_projections = switch
     model(ms.Tensor(PROMPTS))

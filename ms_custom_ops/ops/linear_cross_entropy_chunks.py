@@ -92,13 +92,31 @@ def _cell(backend: str, attrs: tuple[Any, ...]) -> nn.Cell:
 
 def _padded(rows: Tensor, count: int, value: int) -> Tensor:
     """[tokens, width] as [count, tokens / count, width], filled up with `value`."""
+    return _filler(count)(rows, count, value).reshape(count, -1, ops.shape(rows)[1])
+
+
+def _filled(rows: Tensor, count: int, value: int) -> Tensor:
     tokens, width = ops.shape(rows)
-    if count > 1:
-        rows = ops.concat((rows, ops.full((count, width), value, dtype=rows.dtype)))[
-            : (tokens + count - 1) // count * count
-        ]
-    return rows.reshape(count, -1, width)
+    more = ops.full((count, width), value, dtype=rows.dtype)
+    return _first(ops.concat((rows, more)), (tokens + count - 1) // count * count)
+
+
+def _unfilled(rows: Tensor, _count: int, _value: int) -> Tensor:
+    return rows
+
+
+# What `construct` and `bprop` share has no branch of its own: see `narrow`.
+_filler = Staged(
+    "filler",
+    lambda count: _filled if count > 1 else _unfilled,
+    lambda count: _filled if count["value"] > 1 else _unfilled,
+)
 
 
 def _joined(chunks: list[Tensor], labels: Tensor) -> Tensor:
-    return ops.concat(chunks)[: ops.shape(labels.reshape(-1))[0]]
+    return _first(ops.concat(chunks), ops.shape(labels.reshape(-1))[0])
+
+
+def _first(rows: Tensor, count: int) -> Tensor:
+    """`rows[:count]`, which an eager gradient of `ms.jit` cannot compile for an unknown count."""
+    return ops.strided_slice(rows, (0,), (count,), (1,))

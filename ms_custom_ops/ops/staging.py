@@ -43,8 +43,8 @@ def _unchanged(x: Tensor, _dtype: Any) -> Tensor:
     return x
 
 
-# `narrow` has no branch of its own, because bprops call it too. A graph parses a function once, and under AMP
-# level "auto" it may have thrown the branches away before it reaches the bprops ("The func graph is empty").
+# `narrow` has no branch of its own, because bprops call it too. A graph parses a function once. Under AMP
+# level "auto", or an eager gradient of `ms.jit`, it throws the branches away before it reaches the bprops.
 _converter = Staged(
     "converter",
     lambda x, dtype: _unchanged if x.dtype == dtype else ops.cast,

@@ -140,6 +140,19 @@ def test_uneven_chunks(fused, mode, monkeypatch):
     check(linear_cross_entropy_call([7, 8], 19, "float32", reduction="none"), fused)
 
 
+def test_an_eager_gradient_of_a_graph_for_any_length(fused):
+    calls = [linear_cross_entropy_call([tokens, 8], 11, "float32") for tokens in (5, 4, 11)]
+    forward = Forward(calls[0], fused)
+
+    @ms.jit(dynamic=1)  # from the third shape on
+    def loss(x, weight, labels):
+        return forward(x, weight, labels)
+
+    for call in calls:
+        grads = ms.grad(lambda *inputs: loss(*inputs) * 0.5, (0, 1))(*call.tensors())
+        assert_within(as_arrays(grads), call.expected_grads([np.full((), 0.5)]), fused)
+
+
 def test_the_callers_floating_point_mode_is_kept():
     library.load("cpu").run(*linear_cross_entropy_call([3, 8], 5, "float32").launch())
     assert np.float32(1e-30) * np.float32(1e-10) > 0

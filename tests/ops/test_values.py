@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ms_custom_ops import specs
-from ms_custom_ops.verify.calls import Forward, as_arrays
+from ms_custom_ops.verify.calls import Backward, Forward, as_arrays
 from ms_custom_ops.verify.selftest import MODES
 
 from .checks import assert_within, check, check_forward
@@ -46,6 +46,13 @@ def jitted(net):
 @pytest.mark.parametrize("backend", ["cpu", "ascend", "reference"], indirect=True)
 def test_under_jit(make_call, backend):
     check(make_call("float32", 3), backend, jitted)
+
+
+def test_an_eager_gradient_of_a_compiled_call(make_call, device):
+    def inside(net):
+        return Backward(jitted(net.forward), net.positions) if isinstance(net, Backward) else jitted(net)
+
+    check(make_call("float32", 3), device, inside)
 
 
 @pytest.mark.parametrize("unknown", ["lengths", "all_lengths", "rank"])

@@ -5,8 +5,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE_SOURCES = $(shell find op_impl tiling tests samples -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test test-jobs test-slow test-asan test-tsan test-neon test-install test-release test-ascend test-ascend-launch test-oldest \
-  test-facing test-ecosystem bench lint build
+.PHONY: demo test test-jobs test-slow test-asan test-tsan test-neon test-install test-release test-ascend test-oldest \
+  test-ecosystem bench lint build
 
 demo: build
 	$(BIN)/python samples/train_llama.py $(ARGS)
@@ -33,29 +33,32 @@ test-release: $(VENV)/.dev build
 	$(BIN)/python -m pytest -m release tests/release $(ARGS)
 
 # The ascend backend through MindSpore's Ascend plugin, over a stand-in for CANN; see docs/npu.md.
-# $(call on_stand_in,pytest arguments)
+# $(call on_stand_in,environment,pytest arguments)
 define on_stand_in
-	$(BIN)/python -m tests.ascend.stand_in build/stand-in$(VENV)
-	. build/stand-in$(VENV)/cann/set_env.sh && $(BIN)/python -m pytest $(1)
+	$(1)/bin/python -m tests.ascend.stand_in build/stand-in$(notdir $(1))
+	. build/stand-in$(notdir $(1))/cann/set_env.sh && $(1)/bin/python -m pytest $(2)
 endef
 
-test-ascend: $(VENV)/.dev build
-	$(call on_stand_in,-n 2 --dist loadgroup tests/ascend tests/ops -k 'not reference' $(ARGS))
-	$(MAKE) test-ascend-launch VENV=.venv-oldest PINS=mindspore==2.7.1
-
-test-ascend-launch: $(VENV)/.dev build
-	$(call on_stand_in,tests/ascend/test_launch.py)
+test-ascend: $(VENV)/.dev .venv-oldest/.ready build
+	$(call on_stand_in,$(VENV),-n 2 --dist loadgroup tests/ascend tests/ops -k 'not reference' $(ARGS))
+	$(call on_stand_in,.venv-oldest,tests/ascend/test_launch.py)
 
 # The tests of how MindSpore calls us, on the oldest one that pyproject.toml admits.
 FACING := tests/ops tests/test_import.py tests/test_storage.py tests/test_backends.py tests/layers/test_gates.py \
   tests/llama/test_batches.py tests/llama/test_checkpoint.py tests/training/test_capture.py \
   tests/training/test_amp.py tests/ascendc/test_operator.py
 
-test-oldest:
-	$(MAKE) test-facing VENV=.venv-oldest PINS=mindspore==2.7.1
+test-oldest: .venv-oldest/.ready build
+	.venv-oldest/bin/python -m pytest -n 2 --dist loadfile $(FACING) -k 'not emulator and not reference' $(ARGS)
 
-test-facing: $(VENV)/.dev build
-	$(PYTEST) $(FACING) -k 'not emulator and not reference' $(ARGS)
+# It has its own MindSpore, and borrows every other package.
+PACKAGES = "$$($(1)/bin/python -c 'import site; print(site.getsitepackages()[0])')"
+
+.venv-oldest/.ready: $(VENV)/.dev
+	$(BIN)/python -m venv --clear $(@D)
+	printf 'import site; site.addsitedir("%s")\n' $(call PACKAGES,$(VENV)) > $(call PACKAGES,$(@D))/borrowed.pth
+	$(@D)/bin/python -m pip install --quiet mindspore==2.7.1
+	touch $@
 
 # mindone and mindformers pin versions that the other environments cannot hold.
 test-ecosystem: .venv-ecosystem/.ready build
@@ -102,7 +105,9 @@ define on_build
 	  $(BIN)/python -m pytest --exitfirst --capture=sys -n 2 $(4)
 endef
 
-ASAN := -g1 -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+# The SIMD files keep their own -O3. These flags cut the time to compile them by two thirds, and drop no check.
+QUICK := -g1 -O1 -fno-unswitch-loops -fno-tree-vectorize -fno-tree-pre -fno-gcse -fno-expensive-optimizations
+ASAN := $(QUICK) -fsanitize=address,undefined -fno-sanitize-recover=all --param=asan-instrumentation-with-call-threshold=0
 
 # Instrumentation makes GCC warn of faults that are not there, so here warnings are no errors.
 test-asan test-tsan: export MS_CUSTOM_OPS_WERROR = 0
@@ -112,10 +117,9 @@ test-asan: $(VENV)/.dev build
 
 # ThreadSanitizer cannot start under the widest address randomisation of recent kernels.
 test-tsan: $(VENV)/.dev build
-	$(call on_build,$(CXX),-g1 -O1 -fsanitize=thread,env TSAN_OPTIONS=halt_on_error=1 setarch -R,tests/kernels -k callers)
+	$(call on_build,$(CXX),$(QUICK) -fsanitize=thread,env TSAN_OPTIONS=halt_on_error=1 setarch -R,tests/kernels -k callers)
 
 # Needs Debian's g++-aarch64-linux-gnu and qemu-user. The emulator has no code of its own for Arm, so it is only built.
-# The SIMD files keep their own -O3.
 test-neon: export MCO_TEST_BACKENDS = cpu
 test-neon: export MCO_TEST_ISAS = baseline neon
 test-neon: $(VENV)/.dev build

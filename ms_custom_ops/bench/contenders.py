@@ -1,6 +1,7 @@
 """The ways to compute one row."""
 
 import ctypes
+import mmap
 from collections.abc import Callable
 from typing import Any
 
@@ -116,13 +117,24 @@ def _launches(row: Row, call: Call) -> list[tuple[Launch, list[np.ndarray]]]:
     """With arrays for their outputs, whose pages are already mapped. Empty if a pass is not one kernel."""
 
     def with_outputs(launch: Launch) -> tuple[Launch, list[np.ndarray]]:
-        return launch, [np.ones(*output) for output in launch.outputs()]
+        launch = launch._replace(inputs=list(map(_on_own_pages, launch.inputs)))
+        return launch, [_on_own_pages(np.ones(*output)) for output in launch.outputs()]
 
     forward = with_outputs(call.launch())
     if not row.backward:
         return [forward]
     backward = call.gradient_launch(_douts(call), forward[1])
     return [forward, with_outputs(backward)] if backward else []
+
+
+def _on_own_pages(array: np.ndarray) -> np.ndarray:
+    """NumPy may start a result 16 bytes further into a page than its input, so that each load waits for the
+    last store. MindSpore's tensors lie multiples of 512 bytes apart, where that does not happen.
+    """
+    room = np.empty(array.nbytes + mmap.PAGESIZE, np.uint8)
+    copy: np.ndarray = np.ndarray(array.shape, array.dtype, room.data, -room.ctypes.data % mmap.PAGESIZE)
+    copy[...] = array
+    return copy
 
 
 def _stream(inputs: list[np.ndarray], outputs: list[np.ndarray]) -> Run:

@@ -70,7 +70,19 @@ def test_an_uninitialized_input_is_refused(empty, backend):
     for argument, call in calls.items():
         with pytest.raises(RuntimeError, match=f"{argument} is uninitialized.*init_data"):
             call()
-    assert float(ones(1) + 1) == 2  # no error is left waiting in MindSpore's queue
+
+
+def test_a_refusal_leaves_no_error_for_a_later_call():
+    for _ in range(500):  # it would be a race with MindSpore's own thread
+        with pytest.raises(RuntimeError, match="x is uninitialized"):
+            mco.rms_norm(empty_parameter(), ones(2))
+        assert float(ones(1) + 1) == 2
+
+
+def test_a_parameter_whose_value_is_still_being_computed_is_taken():
+    weight, large = empty_parameter(), ones(2048, 2048)
+    weight.assign_value((large @ large)[:2, :2] / 2048)
+    np.testing.assert_allclose(mco.swiglu(weight, weight).asnumpy(), 1 / (1 + np.exp(-1)), rtol=1e-6)
 
 
 @pytest.mark.parametrize(

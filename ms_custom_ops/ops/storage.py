@@ -21,11 +21,11 @@ def check_storage(name: str, tensors: Sequence[Tensor]) -> None:
 
 
 def _has_data(x: Tensor) -> bool:
-    """`assign_value` fills a tensor and leaves its initializer. MindSpore's own operators can tell."""
-    try:
-        return x.reshape(x.shape).shape == x.shape  # reading the shape waits for the operator
-    except RuntimeError:
-        return False
+    """`assign_value` fills a tensor and leaves its initializer.
+
+    Trying an operator on it would tell too, but MindSpore may raise that error again in a later call.
+    """
+    return x.nbytes == 0 or x.data_ptr() != 0
 
 
 def _is_view(x: Tensor) -> bool:

@@ -153,7 +153,7 @@ void MultiplyAs(const Product& p, const Block& block, float* packed, float* sums
 }
 
 // Rows [first, first + kRows) of a, times each column of b. Rows past the end repeat the last.
-template <int64_t kRows, class T>
+template <int64_t kRows, bool kPrefetch, class T>
 MCO_INLINE void DotRows(const Product& p, const Matrix& a, int64_t first, float* sums, int64_t stride) {
   const T* rows[kRows];
   for (int64_t r = 0; r < kRows; ++r)
@@ -165,11 +165,31 @@ MCO_INLINE void DotRows(const Product& p, const Matrix& a, int64_t first, float*
     ForLanes(p.depth, [&](int64_t k, auto lanes) MCO_LAMBDA {
       const Vec v = Load(b + k, lanes);
       MCO_UNROLL for (int64_t r = 0; r < kRows; ++r) {
-        __builtin_prefetch(next + k * kRows + r * kLanes);
+        if constexpr (kPrefetch) __builtin_prefetch(next + k * kRows + r * kLanes);
         dots[r] = Fma(v, Load(rows[r] + k, lanes), dots[r]);
       }
     });
     MCO_UNROLL for (int64_t r = 0; r < kRows; ++r) sums[r * stride + column] = SumOfLanes(dots[r]);
+  }
+}
+
+// Rows read side by side keep more requests in flight.
+template <int64_t kRows, bool kPrefetch>
+void DotsBy(const Product& p, int64_t begin, int64_t end, const Epilogue& epilogue) {
+  static_assert(kGroupRows % kRows == 0);
+  constexpr int64_t kSumsStride = 16;
+  float sums[2][kGroupRows * kSumsStride] = {};
+  for (int64_t first = begin; first < end; first += kGroupRows) {
+    const int64_t rows = Least(kGroupRows, end - first);
+    WithElement(p.b.element, [&](auto t) {
+      for (int factor = 0; factor < p.factors; ++factor) {
+        for (int64_t row = 0; row < rows; row += kRows) {
+          DotRows<kRows, kPrefetch, decltype(t)>(p, p.a[factor], first + row,
+                                                 sums[factor] + row * kSumsStride, kSumsStride);
+        }
+      }
+    });
+    epilogue({first, 0, rows, p.columns, {sums[0], sums[1]}, kSumsStride});
   }
 }
 
@@ -183,20 +203,11 @@ void Multiply<kIsa>(const Product& p, const Block& block, float* packed, float* 
 
 template <>
 void Dots<kIsa>(const Product& p, int64_t begin, int64_t end, const Epilogue& epilogue) {
-  constexpr int64_t kRows = 4, kSumsStride = 16;  // rows read side by side keep more requests in flight
-  float sums[2][kGroupRows * kSumsStride] = {};
-  for (int64_t first = begin; first < end; first += kGroupRows) {
-    const int64_t rows = Least(kGroupRows, end - first);
-    WithElement(p.b.element, [&](auto t) {
-      for (int factor = 0; factor < p.factors; ++factor) {
-        for (int64_t row = 0; row < rows; row += kRows) {
-          DotRows<kRows, decltype(t)>(p, p.a[factor], first + row, sums[factor] + row * kSumsStride,
-                                      kSumsStride);
-        }
-      }
-    });
-    epilogue({first, 0, rows, p.columns, {sums[0], sums[1]}, kSumsStride});
-  }
+#ifdef MCO_ISA_AVX512
+  // A Xeon follows many rows by itself, and is slowed by a request for each line.
+  if (__builtin_cpu_is("intel")) return DotsBy<12, false>(p, begin, end, epilogue);
+#endif
+  DotsBy<4, true>(p, begin, end, epilogue);
 }
 
 template <>
@@ -208,6 +219,7 @@ void StoreSums<kIsa>(const Sums& sums, const ResultMatrix& result) {
       for (int64_t row = 0; row < sums.rows; ++row) {
         auto* to = data + (sums.row + row) * result.stride + sums.column;
         ForLanes(sums.columns, [&](int64_t i, auto lanes) MCO_LAMBDA {
+          __builtin_prefetch(to + 4 * result.stride + i, 1);
           Store(to + i, Load(from + row * sums.stride + i, Whole{}), lanes);
         });
       }
@@ -221,6 +233,7 @@ void StoreSums<kIsa>(const Sums& sums, const ResultMatrix& result) {
             Load(from + (row + i) * sums.stride + column, Whole{});
         Transpose(square);
         MCO_UNROLL for (int64_t i = 0; i < kLanes; ++i) {
+          __builtin_prefetch(to + (kLanes + i) * result.stride + row, 1);
           if (column + i < sums.columns) Store(to + i * result.stride + row, square[i], lanes);
         }
       });

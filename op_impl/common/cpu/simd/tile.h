@@ -19,7 +19,7 @@ MCO_INLINE int64_t NextMultiple(int64_t value, int64_t unit) { return (value + u
 template <int64_t kValue>
 constexpr std::integral_constant<int64_t, kValue> kFixed{};
 
-constexpr int64_t kStepsPerTurn = 8;
+constexpr int64_t kStepsPerTurn = 8, kStepsAhead = 8;
 
 struct Idle {
   void Turn() {}
@@ -43,6 +43,11 @@ __attribute__((noinline)) void Tile(const float* a, Down a_down, Across a_across
     MCO_UNROLL for (int64_t r = 0; r < kTileRows; ++r) {
       const Vec factor = Splat(a[r * a_down]);
       MCO_UNROLL for (int64_t v = 0; v < kTileVectors; ++v) tile[r][v] = Fma(factor, row[v], tile[r][v]);
+    }
+    if constexpr (kIsa == Isa::avx512) {  // it uses up b faster than the processor fetches it unasked
+      MCO_UNROLL for (int64_t v = 0; v < kTileVectors; ++v) {
+        __builtin_prefetch(b + kStepsAhead * b_stride + v * kLanes);
+      }
     }
     a += a_across, b += b_stride;
   };

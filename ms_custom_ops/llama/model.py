@@ -15,8 +15,8 @@ from .embedding import Embedding, require_known_ids
 from .head import fuses_loss, has_head, head_is_frozen, tied_logits
 from .linear import linear
 from .loss import NextTokenLoss
-from .pretrained import Pretrained
 from .sampling import Sampler
+from .storage import Pretrained
 from .trunk import Trunk
 
 

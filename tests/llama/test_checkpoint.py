@@ -234,10 +234,10 @@ def test_a_save_that_is_killed_at_any_step_leaves_a_whole_checkpoint(saved, monk
         ]:
             patch.setattr(owner, name, copying(getattr(owner, name)))
         newer.save_pretrained("model")
-    for folder, expected in zip(copies, [saved] * 2 + [weights(newer)] * 3, strict=True):
+    for folder, expected in zip(copies, [saved] * 2 + [weights(newer)] * 4, strict=True):
         assert distance(weights(LlamaForCausalLM.from_pretrained(folder)), expected) == 0
         tiny().save_pretrained(folder)
-        assert sorted(os.listdir(folder)) == ["config.json", "model.safetensors", "tokenizer.json"]
+        assert sorted(os.listdir(folder)) == ["config.json", "generation_config.json", "model.safetensors", "tokenizer.json"]
         assert distance(weights(LlamaForCausalLM.from_pretrained(folder)), saved) == 0
 
 
@@ -249,4 +249,4 @@ def test_ctrl_c_in_a_save_leaves_the_earlier_checkpoint_and_no_litter(saved, mon
     monkeypatch.setattr(safetensors.numpy, "save_file", interrupted)
     with pytest.raises(KeyboardInterrupt):
         tiny(seed=5, num_hidden_layers=1).save_pretrained("model")
-    assert distance(weights(load()), saved) == 0 and len(os.listdir("model")) == 2
+    assert distance(weights(load()), saved) == 0 and len(os.listdir("model")) == 3

@@ -148,6 +148,19 @@ def test_stop_tokens():
     assert tiny().stop_tokens == [] and tiny(eos_token_id=0).stop_tokens == [0]
 
 
+def test_generation_settings_are_those_of_transformers_and_changes_are_saved():
+    tiny(eos_token_id=4).save_pretrained("model")
+    os.remove("model/generation_config.json")
+    edit("model/config.json", repetition_penalty=1.5, suppress_tokens=[3], top_k=None)
+    model, theirs = load("model"), their_model("model").generation_config
+    assert model.generation_config == {key: getattr(theirs, key) for key in model.generation_config}
+    assert model.generation_config.keys() == {"eos_token_id", "repetition_penalty", "suppress_tokens"}
+    model.generation_config["eos_token_id"] = [4, np.int64(5)]
+    model.save_pretrained("model")
+    theirs = their_model("model").generation_config
+    assert model.stop_tokens == theirs.eos_token_id == [4, 5] and theirs.repetition_penalty == 1.5
+
+
 def test_numbers_are_written_as_numbers():
     chat_folder("model")
     edit(

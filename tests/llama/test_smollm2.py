@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from mindspore import nn
 
-from ms_custom_ops.llama import LlamaForCausalLM, checkpoint
+from ms_custom_ops.llama import LlamaForCausalLM
+from ms_custom_ops.llama.storage import checkpoint
 from ms_custom_ops.llama.head import tied_logits
 
 from .models import distance, their_model, their_results, their_tokens

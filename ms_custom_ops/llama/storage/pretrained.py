@@ -6,18 +6,17 @@ import hashlib
 import inspect
 import json
 import os
-import warnings
 from pathlib import Path
 from typing import Any, TypeVar
 
 import mindspore as ms
 from mindspore.nn.utils import no_init_parameters
 
-from ..layers.settings import read_json
-from . import checkpoint
+from ...layers.settings import read_json
+from . import checkpoint, generation
 from . import folder as folders
 from .checkpoint import CONFIG, EMBEDDING, HEAD, WEIGHTS
-from .config import TOKEN_KEYS, LlamaConfig, token_ids, with_numbers
+from ..config import TOKEN_KEYS, LlamaConfig
 
 GENERATION = "generation_config.json"
 _VOCABULARIES = ("tokenizer.json", "tokenizer.model", "vocab.json", "tekken.json")
@@ -37,7 +36,6 @@ class _Origin:
 
     folder: Path | None = None
     tokenizer: dict[str, bytes] = dataclasses.field(default_factory=dict, repr=False)
-    generation: dict[str, Any] | None = None
 
     @functools.cached_property
     def mark(self) -> str:
@@ -50,13 +48,11 @@ class _Origin:
         present = folders.matching(target, _TOKENIZER).keys()
         ours = target.resolve() == self.folder or checkpoint.metadata(target).get(_MARK) == self.mark
         if (target / CONFIG).exists() and not ours:
-            files, stale = dict(self.tokenizer), {GENERATION, *(present if self.tokenizer else ())}
+            files, stale = dict(self.tokenizer), set(present if self.tokenizer else ())
         elif present & set(_VOCABULARIES):
             files, stale = {}, set()
         else:
             files, stale = {name: data for name, data in self.tokenizer.items() if name not in present}, set()
-        if self.generation is not None:
-            files[GENERATION] = _as_json(self.generation)
         return files, stale
 
 
@@ -79,19 +75,20 @@ class Pretrained:
     ) -> Model:
         """Read a checkpoint from a folder or the Hugging Face hub. `overrides` are config keys."""
         source = checkpoint.Source(name_or_folder, revision)
-        config = LlamaConfig.from_config(source.require(CONFIG), **overrides)
+        stored = read_json(source.require(CONFIG))
+        config = LlamaConfig.from_config(stored, **overrides)
         model = _without_values(cls, config, fuse_projections, dtype, backend)
         checkpoint.load(source, _weights(model))
         files = source.matching((*_TOKENIZER, GENERATION))
-        generation = _read_generation(files.pop(GENERATION)) if GENERATION in files else None
-        if generation is not None:
-            generation.update({key: getattr(config, key) for key in TOKEN_KEYS if key in overrides})
+        settings = generation.read(files.pop(GENERATION)) if GENERATION in files else None
+        model.generation_config = generation.implied(config, stored) if settings is None else settings
+        model.generation_config.update({key: getattr(config, key) for key in TOKEN_KEYS if key in overrides})
         tokenizer = {name: path.read_bytes() for name, path in files.items()}
-        model._origin = _Origin(source.folder and source.folder.resolve(), tokenizer, generation)
+        model._origin = _Origin(source.folder and source.folder.resolve(), tokenizer)
         return model
 
     def save_pretrained(self, folder: str | os.PathLike[str], *, dtype: Any = None) -> None:
-        """Write the config and the weights, and the tokenizer and generation_config.json that came with them.
+        """Write the config, `generation_config` and the weights, and the tokenizer that came with them.
 
         `dtype` rounds the stored weights. An interrupted save leaves the earlier one whole.
         """
@@ -110,6 +107,7 @@ class Pretrained:
         arrays = {name: checkpoint.values(name, x, stored_as) for name, x in weights.items()}
         files: dict[str, folders.Content] = {
             CONFIG: _as_json({**config.to_dict(), "torch_dtype": arrays[EMBEDDING].dtype.name}),
+            GENERATION: _as_json(generation.tidy(self.generation_config, "generation_config")),
             WEIGHTS: functools.partial(checkpoint.write, arrays, {_MARK: self._origin.mark}),
         }
         target = Path(folder).expanduser()
@@ -117,10 +115,15 @@ class Pretrained:
             carried, stale = self._origin.changes(target)
             folders.replace(target, {**carried, **files}, stale | checkpoint.sharded_files(target))
 
+    @functools.cached_property
+    def generation_config(self) -> dict[str, Any]:
+        """The defaults of `generate`: generation_config.json's keys, or else the config's. It may be changed."""
+        return generation.implied(self.config, {})
+
     @property
     def stop_tokens(self) -> list[int]:
-        """The ids that end an answer: generation_config.json's, or else the config's."""
-        ids = (self._origin.generation or {}).get("eos_token_id")
+        """The ids that end an answer: `generation_config`'s, or else the config's."""
+        ids = self.generation_config.get("eos_token_id")
         ids = self.config.eos_token_id if ids is None else ids
         return [] if ids is None else [ids] if isinstance(ids, int) else list(ids)
 
@@ -154,17 +157,6 @@ def _takes_a_config(kind: Any) -> bool:
     except TypeError:
         return False
     return True
-
-
-def _read_generation(path: Path) -> dict[str, Any] | None:
-    try:
-        stored = read_json(path)
-        ids = {key: token_ids(key, stored[key], str(path)) for key in TOKEN_KEYS if key in stored}
-    except ValueError as error:  # the model itself is whole without it
-        warnings.warn(f"{error}. It is left out, and the stop tokens are config.json's.", stacklevel=3)
-        return None
-    text = ("stop_strings", "transformers_version")
-    return {key: x if key in text else with_numbers(x) for key, x in {**stored, **ids}.items()}
 
 
 def _as_json(content: dict[str, Any]) -> bytes:

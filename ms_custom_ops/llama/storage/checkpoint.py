@@ -13,7 +13,7 @@ import safetensors
 import safetensors.numpy
 from mindspore import Parameter, Tensor
 
-from ..layers.settings import read_json
+from ...layers.settings import read_json
 from . import folder as folders
 
 CONFIG, WEIGHTS, INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"

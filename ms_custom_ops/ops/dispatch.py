@@ -1,9 +1,10 @@
 """From a call to the kernel that serves it: one check, then a cached primitive."""
 
+import contextlib
 import functools
 import numbers
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import mindspore as ms
@@ -20,7 +21,7 @@ from .storage import check_storage
 Attrs = tuple[Any, ...]
 Spec = tuple[tuple[int, ...], str] | str  # a tensor's shape and dtype, or the type of anything else
 
-__all__ = ["Instead", "define", "forget_kernels", "launch"]
+__all__ = ["Instead", "define", "forget_kernels", "intercepting", "launch"]
 
 
 def launch(name: str, backend: str | None, attrs: Attrs, *tensors: Any) -> Any:
@@ -29,12 +30,37 @@ def launch(name: str, backend: str | None, attrs: Attrs, *tensors: Any) -> Any:
     return kernel(*tensors, *extra)
 
 
+Interceptor = Callable[[str, str | None, Attrs], Callable[..., Any] | None]
+
+
+class _Local(threading.local):
+    interceptor: Interceptor | None = None
+
+
+_local = _Local()
+
+
+@contextlib.contextmanager
+def intercepting(interceptor: Interceptor) -> Iterator[None]:
+    """On this thread, an eager launch calls `interceptor(name, backend, attrs)` first.
+
+    Unless that gives None, it is called with the tensors, in place of the check and the kernel.
+    """
+    earlier, _local.interceptor = _local.interceptor, interceptor
+    try:
+        yield
+    finally:
+        _local.interceptor = earlier
+
+
 # MindSpore's eager route to a custom operator gives wrong results, or crashes, with two threads in it.
 # It only queues the launch, so the lock is not held while a kernel runs.
 _one_caller = threading.RLock()
 
 
 def _select_eagerly(name: str, backend: str | None, attrs: Attrs, *tensors: Any) -> tuple[Any, Attrs]:
+    if (interceptor := _local.interceptor) and (kernel := interceptor(name, backend, attrs)):
+        return kernel, ()
     dtype = None
     try:
         kernel, extra = _find(name, backend, attrs, _specs(tensors))

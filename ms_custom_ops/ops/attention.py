@@ -56,7 +56,8 @@ def cached_attention(
 ) -> Tensor:
     """Writes k and v into a BSHD cache, then attends over its first `length` slots. It is not public.
 
-    `slots` is int32 [B, S, 2], each new token's sequence and slot, which must hold zeros. `length` is int32 [1].
+    `slots` is int32 [B, S, 2], each new token's sequence and slot. `length` is int32 [1]. Those slots are
+    overwritten, and the ones past `length` may hold anything.
     """
     attrs = cached_attention_attrs(scale, window)
     return launch("cached_attention", backend, attrs, q, keys, values, segments, length, slots, k, v)

@@ -17,6 +17,7 @@ from .staging import is_empty, narrow, widen
 _TO_BSHD = {"BHSD": (0, 2, 1, 3), "SBHD": (1, 0, 2, 3)}  # and back
 _UNLIMITED = 2**31 - 1
 _FULL_MASK, _CAUSAL_FROM_THE_END, _BAND_FROM_THE_END = 0, 3, 4  # the vendor's `sparse_mode`
+_store = ops.ScatterNdUpdate()
 
 
 def unfused(
@@ -35,16 +36,9 @@ def unfused_cached(
     q: Tensor, k: Tensor, v: Tensor, segments: Tensor, length: Tensor, slots: Tensor, new_k: Tensor, new_v: Tensor,
     _order: int, causal: bool, window: int, scaled: bool, scale: float, softcap: float, _segmented: bool,
 ) -> Tensor:  # fmt: skip
-    write = _cache_writer()
-    k, v = write(k, slots, new_k), write(v, slots, new_v)
+    k, v = _store(k, slots, new_k), _store(v, slots, new_v)
     mask = _mask(q.shape[1], k.shape[1], ops.cast(length, ms.int64), causal, window, segments)
     return narrow(_attend(widen(q), widen(k), widen(v), mask, scale if scaled else None, softcap), q.dtype)
-
-
-@ops.constexpr(reuse_result=False)
-def _cache_writer() -> Any:
-    """On a CPU, ScatterNdUpdate copies the whole buffer. Each slot is written once, so adding will do."""
-    return ops.ScatterNdAdd() if ms.get_context("device_target") == "CPU" else ops.ScatterNdUpdate()
 
 
 def on_ascend(

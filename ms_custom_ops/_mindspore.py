@@ -81,6 +81,16 @@ def cast_switch() -> Callable[[bool], None]:
     return functools.partial(_find("mixed precision", "set_mixed_precision_type", executor), _no_casts())
 
 
+@functools.cache
+def _amp_strategy_getter() -> Callable[[], Any]:
+    return _find("mixed precision", "mindspore._c_expression:amp.get_curr_amp_strategy")
+
+
+def amp_strategy() -> Any:
+    """What AMP level "auto" has put in force for this eager call, or None."""
+    return _amp_strategy_getter()()
+
+
 def stop_casts_in(cell: nn.Cell) -> None:
     """PyNative mode applies the caller's precision to every operator, until a cell brings its own."""
     _find("mixed precision", "mixed_precision_type", cell)

@@ -4,5 +4,5 @@
 
 In MindSpore's process, runtime.cpp and operators.cpp play CANN's libraries. They pass each launch to a
 second process, device.py, which shares the "device" memory and so never needs MindSpore's GIL.
-There, kernels.py runs our operators, and aclnn.py, aclop.py and flash_attention.py compute CANN's own.
+There, kernels.py runs our operators, and the modules in built_in compute CANN's own.
 """

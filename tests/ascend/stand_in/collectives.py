@@ -8,7 +8,7 @@ import numpy as np
 
 from .values import read, write
 
-DTYPES = {2: "int32", 3: "float16", 4: "float32", 5: "int64", 11: "bfloat16"}
+DTYPES = {0: "int8", 2: "int32", 3: "float16", 4: "float32", 5: "int64", 7: "uint8", 11: "bfloat16"}
 REDUCTIONS = (np.sum, np.prod, np.max, np.min)
 PATIENCE = 300  # seconds
 
@@ -29,10 +29,17 @@ def exchange(folder, size, rank, part):
 
 
 def run(name, memory, folder, numbers):
-    size, rank, source, target, count, dtype, reduction = numbers
-    sent = np.ndarray(count * (size if name == "ReduceScatter" else 1), DTYPES[dtype], memory, source)
+    """Returns what this worker sent and received. `option` is the reduction, or a broadcast's root."""
+    size, rank, source, target, count, dtype, option = numbers
+    scatters = name in ("ReduceScatter", "AlltoAll")
+    sent = np.ndarray(count * (size if scatters else 1), DTYPES[dtype], memory, source)
     parts = exchange(folder, size, rank, sent)
-    result = parts.ravel() if name == "AllGather" else REDUCTIONS[reduction](parts, 0)
-    if name == "ReduceScatter":
-        result = result.reshape(size, count)[rank]
-    write([np.ndarray(result.size, sent.dtype, memory, target)], result)
+    if scatters:
+        parts = parts.reshape(size, size, count)[:, rank]
+    if name == "Broadcast":
+        result = parts[option]
+    else:
+        result = REDUCTIONS[option](parts, 0) if "Reduce" in name else parts.ravel()
+    received = np.ndarray(result.size, sent.dtype, memory, target)
+    write([received], result)
+    return [sent, received]

@@ -11,7 +11,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 
-from . import aclnn, aclop, collectives, flash_attention, kernels  # noqa: F401  (flash_attention adds itself to aclnn)
+from . import aclnn, aclop, built_in, collectives, kernels  # noqa: F401  (built_in fills aclnn and aclop)
 
 DTYPES = {
     0: np.float32, 1: np.float16, 2: np.int8, 3: np.int32, 4: np.uint8, 6: np.int16, 9: np.int64,
@@ -68,7 +68,7 @@ def serve(request, memory, operators):
     if stage == "refuse":
         raise NotImplementedError("the stand-in cannot run this")
     if stage == "collective":
-        collectives.run(name, memory, request["folder"], request["numbers"])
+        log("Hccl" + name, collectives.run(name, memory, request["folder"], request["numbers"]))
         return 0
     if stage == "aclop":
         inputs, outputs, attributes = (

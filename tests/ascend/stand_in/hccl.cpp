@@ -16,10 +16,10 @@ struct Group {
 };
 
 int Collective(const char* name, const Group& group, char* from, char* to, uint64_t count, int dtype,
-               int reduction = 0) {
+               int option = 0) {
   const std::vector<int64_t> numbers = {
       group.size, group.rank, from - DeviceMemory(), to - DeviceMemory(), static_cast<int64_t>(count),
-      dtype,      reduction};
+      dtype,      option};
   return Request(R"({"stage": "collective", "name": )" + Json(name) + R"(, "folder": )" +
                  Json(group.folder.c_str()) + R"(, "numbers": )" + Json(numbers) + "}");
 }
@@ -33,10 +33,14 @@ int HcclGetRootInfo(char* info) {
   return !mkdtemp(info);
 }
 
+int HcclBarrier(Group* group) {
+  return Collective("Barrier", *group, DeviceMemory(), DeviceMemory(), 0, kFloat32);
+}
+
 // It must wait for all ranks: when it returns, MindSpore's root withdraws the group's name.
 int HcclCommInitRootInfo(uint32_t size, const char* info, uint32_t rank, Group** group) {
   *group = new Group{info, size, rank};
-  return Collective("AllGather", **group, DeviceMemory(), DeviceMemory(), 0, kFloat32);
+  return HcclBarrier(*group);
 }
 
 int HcclCommInitRootInfoConfig(uint32_t size, const char* info, uint32_t rank, void*, Group** group) {
@@ -55,6 +59,14 @@ int HcclReduceScatter(char* from, char* to, uint64_t count, int dtype, int reduc
 
 int HcclAllGather(char* from, char* to, uint64_t count, int dtype, Group* group) {
   return Collective("AllGather", *group, from, to, count, dtype);
+}
+
+int HcclBroadcast(char* data, uint64_t count, int dtype, uint32_t root, Group* group) {
+  return Collective("Broadcast", *group, data, data, count, dtype, root);
+}
+
+int HcclAlltoAll(char* from, uint64_t count, int dtype, char* to, uint64_t, int, Group* group) {
+  return Collective("AlltoAll", *group, from, to, count, dtype);
 }
 
 }  // extern "C"

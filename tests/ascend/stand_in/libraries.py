@@ -7,7 +7,7 @@ import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
-from . import aclnn, flash_attention  # noqa: F401  (flash_attention adds itself to aclnn)
+from . import aclnn, built_in  # noqa: F401  (built_in fills aclnn)
 
 HERE = Path(__file__).parent
 MINDSPORE = Path(find_spec("mindspore").origin).parent / "lib"

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .aclnn import define
-from .values import FLOATS
+from ..aclnn import define
+from ..values import FLOATS
 
 COMPRESSED = 2048  # in sparse modes 2 to 4, the mask is always the upper triangle of this size
 COPIES = 8  # of each row's maximum and sum

@@ -30,6 +30,31 @@ assert not {"mindspore", "torch"} & set(sys.modules)
 """)
 
 
+@pytest.mark.parametrize("package", ["mindformers", "vllm_mindspore"])
+def test_a_probe_for_the_namesake_finds_nothing(package):
+    Path(package).mkdir()
+    Path(package, "__init__.py").touch()
+    Path(package, "plugins.py").write_text("import plugin")
+    Path(package, "probe.py").write_text("""
+def found():
+    try:
+        import ms_custom_ops
+    except ModuleNotFoundError as error:
+        assert error.name == "ms_custom_ops" and "ms-custom-ops-llama" in str(error)
+        return False
+    return True
+""")
+    Path("plugin.py").write_text("import ms_custom_ops")
+    run(f"""
+import sys
+from {package}.probe import found
+
+assert not found() and not found()
+assert not any(name.startswith("ms_custom_ops") for name in sys.modules)
+import {package}.plugins  # a user's file that it loads does get this package
+""")
+
+
 def test_a_graph_may_be_the_first_to_use_an_export():
     run("""
 import ms_custom_ops as mco, mindspore as ms

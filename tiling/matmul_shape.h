@@ -1,4 +1,5 @@
-// Shape rule of the plain matrix product, a b, where either operand may be stored as its transpose.
+// Shape rules of the matrix products. The second operand may have another dtype than the first and the
+// result.
 #pragma once
 
 #include "schema.h"
@@ -22,14 +23,33 @@ inline Shape MatmulShape(const Shape& a, const Shape& b, bool a_transposed, bool
   return a_transposed ? Shape{LastAxis(a), columns} : WithLastAxis(a, columns);
 }
 
+// a b, where either operand may be stored as its transpose.
 inline Schema MatmulSchema() {
   return {"matmul",
-          {{"a", AnyFloat()}, {"b", Like("a")}},
+          {{"a", AnyFloat()}, {"b", AnyFloat()}},
           {{"a_transposed", AttrType::kBool}, {"b_transposed", AttrType::kBool}},
           {{"y", Like("a")}},
           [](const Shapes& in, const Attrs& attrs) {
             return Shapes(1,
                           MatmulShape(in[0], in[1], attrs.Flag("a_transposed"), attrs.Flag("b_transposed")));
+          },
+          Kernels::kCpu};
+}
+
+// addend + scale * x weight^T + bias. An absent bias or addend is a placeholder of x's dtype.
+inline Schema LinearSchema() {
+  return {"linear",
+          {{"x", AnyFloat()}, {"weight", AnyFloat()}, {"bias", Float32Or("x")}, {"addend", Like("x")}},
+          {{"scale", AttrType::kFloat}, {"has_bias", AttrType::kBool}, {"has_addend", AttrType::kBool}},
+          {{"y", Like("x")}},
+          [](const Shapes& in, const Attrs& attrs) {
+            RequireRows("x", in[0]);
+            RequireShape("weight", in[1], Shape{kUnknownLength, LastAxis(in[0])}, "to match x");
+            const Shape y = MatmulShape(in[0], in[1], false, true);
+            if (attrs.Flag("has_bias"))
+              RequireShape("bias", in[2], Shape(1, LastAxis(y)), "one per row of weight");
+            if (attrs.Flag("has_addend")) RequireShape("addend", in[3], y, "like the result");
+            return Shapes(1, y);
           },
           Kernels::kCpu};
 }

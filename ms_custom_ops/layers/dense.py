@@ -1,15 +1,14 @@
 """A Dense cell on our matrix product, and when an operator may read a Dense's weights instead of calling it."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import mindspore as ms
-from mindspore import Tensor, nn, ops
+from mindspore import Tensor, nn
 
 from .. import _mindspore
 from ..backends import choice
-from ..ops.matmul import matmul
+from ..ops.matmul import amp_casts_products, linear
 from ..ops.staging import Staged
 
 
@@ -28,19 +27,20 @@ def runs_on_host(backend: str | None) -> bool:
 class HostDense(nn.Dense):
     """On a CPU our product is faster than MindSpore's, whose threads also spin while our kernels run.
 
-    AMP knows only MindSpore's, so wherever AMP is at work, that one runs.
+    A bfloat16 weight serves a float32 x as it is; the bias is then float32.
+    AMP knows only MindSpore's product, so wherever AMP is at work, that one runs.
     """
 
     def __init__(self, *args: Any, backend: str | None, **options: Any) -> None:
         super().__init__(*args, **options)
         self.backend = backend
+        if self.has_bias and self.bias.dtype == ms.bfloat16:
+            self.bias.set_dtype(ms.float32)
 
     def construct(self, x: Tensor) -> Tensor:
-        allowed = _may_use_kernel(self)
-        probe = _one_by_one()  # only a product can tell whether AMP casts
-        if allowed and self.matmul(probe, probe).dtype == ms.float32 and x.dtype == self.weight.dtype:
-            y = matmul(x, self.weight, b_transposed=True, backend=self.backend)
-            return y + self.bias if self.has_bias else y
+        uncast = _is_uncast(self)
+        if uncast and not amp_casts_products():
+            return linear(x, self.weight, self.bias, backend=self.backend)
         y = self.matmul(x.reshape(-1, x.shape[-1]), self.weight)
         if self.has_bias:
             y = self.bias_add(y, self.bias)
@@ -48,14 +48,10 @@ class HostDense(nn.Dense):
 
 
 @question
-def _may_use_kernel(dense: HostDense) -> bool:
-    return type(dense) is HostDense and runs_on_host(dense.backend)  # level O1 makes a subclass
-
-
-@ops.constexpr(reuse_result=False)
-@functools.cache
-def _one_by_one() -> Tensor:
-    return Tensor([[0.0]], ms.float32)
+def _is_uncast(dense: HostDense) -> bool:
+    """AMP level O1 makes a subclass; O2, O3 and `to_float` set a flag."""
+    flags = dense.get_flags()
+    return type(dense) is HostDense and not flags.get("fp16") and not flags.get("bf16")
 
 
 def is_altered(cell: nn.Cell) -> bool:

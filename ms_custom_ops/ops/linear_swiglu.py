@@ -6,9 +6,9 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..backends.primitive import Bprop
-from . import swiglu
+from . import matmul, swiglu  # noqa: F401  (matmul defines an operator of the bprop)
 from .axes import Axes, declare_axes
-from .dispatch import define, launch
+from .dispatch import Instead, define, launch
 from .staging import is_empty, narrow, needs_grad, no_grad, placeholder, widen
 
 
@@ -25,28 +25,38 @@ def linear_swiglu(
 
     The full gate and up tensors never exist in the forward pass; the backward pass computes them again.
     Float32 parameters beside a 16-bit x, which is how AMP keeps them, are rounded to x's dtype.
+    16-bit weights beside a float32 x are read as they are, and the arithmetic is float32.
     """
     absent = placeholder(getattr(x, "dtype", None))
     weights = (_like(w_gate, x), _like(w_up, x))
     biases = (absent if b_gate is None else _like(b_gate, x), absent if b_up is None else _like(b_up, x))
-    return launch("linear_swiglu", backend, (b_gate is not None, b_up is not None), x, *weights, *biases)
+    name = "linear_swiglu_mixed" if _is_mixed(x, w_gate) else "linear_swiglu"
+    return launch(name, backend, (b_gate is not None, b_up is not None), x, *weights, *biases)
+
+
+def _is_mixed(x: Any, weight: Any) -> bool:
+    if isinstance(x, Tensor) and isinstance(weight, Tensor):
+        return x.dtype == ms.float32 and weight.dtype in (ms.float16, ms.bfloat16)
+    return False
 
 
 def _like(weight: Any, x: Any) -> Any:
-    """Anything but a float32 Parameter is left for the operator's check."""
-    if isinstance(weight, ms.Parameter) and weight.dtype == ms.float32 and isinstance(x, Tensor):
+    """Anything but a Parameter beside a 16-bit x is left for the operator's check."""
+    if isinstance(weight, ms.Parameter) and isinstance(x, Tensor) and x.dtype != ms.float32:
         return narrow(weight, x.dtype)
     return weight
 
 
-_times = ops.MatMul()
-_times_transposed = ops.MatMul(transpose_b=True)
-_transposed_times = ops.MatMul(transpose_a=True)
+def _built_in_times(a: Tensor, b: Tensor, a_transposed: bool, b_transposed: bool) -> Tensor:
+    return ops.MatMul(a_transposed, b_transposed)(a, narrow(b, a.dtype))
 
 
-def _project(rows: Tensor, weight: Tensor, bias: Tensor, has_bias: bool) -> Tensor:
-    product = _times_transposed(rows, narrow(weight, rows.dtype))
-    return product + narrow(bias, rows.dtype) if has_bias else product
+def _our_times(a: Tensor, b: Tensor, a_transposed: bool, b_transposed: bool) -> Tensor:
+    return launch("matmul", "cpu", (a_transposed, b_transposed), a, b)
+
+
+def _biased(product: Tensor, bias: Tensor, has_bias: bool) -> Tensor:
+    return product + narrow(bias, product.dtype) if has_bias else product
 
 
 def _zeros_like(x: Tensor) -> Tensor:
@@ -54,6 +64,8 @@ def _zeros_like(x: Tensor) -> Tensor:
 
 
 def _make_bprop(backend: str, gate_bias: bool, up_bias: bool) -> Bprop:
+    times = _built_in_times if backend == "ascend" else _our_times
+
     def bprop(
         x: Tensor, w_gate: Tensor, w_up: Tensor, b_gate: Tensor, b_up: Tensor, _y: Tensor, dy: Tensor
     ) -> Any:
@@ -68,15 +80,16 @@ def _make_bprop(backend: str, gate_bias: bool, up_bias: bool) -> Bprop:
         dtype = x.dtype if backend == "ascend" else ms.float32  # a CPU has no faster matmul than float32's
         dy = narrow(dy, dtype).reshape(-1, w_gate.shape[0])
         rows = narrow(x, dtype).reshape(dy.shape[0], w_gate.shape[1])
-        gate, up = _project(rows, w_gate, b_gate, gate_bias), _project(rows, w_up, b_up, up_bias)
+        gate = _biased(times(rows, w_gate, False, True), b_gate, gate_bias)
+        up = _biased(times(rows, w_up, False, True), b_up, up_bias)
         dgate, dup = launch("swiglu_grad", backend, (), dy, gate, up)
 
         dx = None
         if needs_grad(x):
-            dx = _times(dgate, narrow(w_gate, dtype)) + _times(dup, narrow(w_up, dtype))
+            dx = times(dgate, w_gate, False, False) + times(dup, w_up, False, False)
             dx = narrow(dx.reshape(x.shape), x.dtype)
-        dw_gate = narrow(_transposed_times(dgate, rows), x.dtype) if needs_grad(w_gate) else None
-        dw_up = narrow(_transposed_times(dup, rows), x.dtype) if needs_grad(w_up) else None
+        dw_gate = narrow(times(dgate, rows, True, False), w_gate.dtype) if needs_grad(w_gate) else None
+        dw_up = narrow(times(dup, rows, True, False), w_up.dtype) if needs_grad(w_up) else None
         db_gate = narrow(widen(dgate).sum(0), x.dtype) if gate_bias else no_grad(b_gate)
         db_up = narrow(widen(dup).sum(0), x.dtype) if up_bias else no_grad(b_up)
         return dx, dw_gate, dw_up, db_gate, db_up
@@ -88,11 +101,18 @@ def _unfused(
     x: Tensor, w_gate: Tensor, w_up: Tensor, b_gate: Tensor, b_up: Tensor, gate_bias: bool, up_bias: bool
 ) -> Tensor:
     rows = widen(x).reshape(-1, x.shape[-1])
-    y = swiglu.unfused(_project(rows, w_gate, b_gate, gate_bias), _project(rows, w_up, b_up, up_bias))
+    gate = _biased(_built_in_times(rows, w_gate, False, True), b_gate, gate_bias)
+    y = swiglu.unfused(gate, _biased(_built_in_times(rows, w_up, False, True), b_up, up_bias))
     return narrow(y.reshape(x.shape[:-1] + w_gate.shape[:1]), x.dtype)
 
 
+_INSTEAD_OF_MIXED = {
+    "emulator": Instead("the CPU kernel", "cpu"),
+    "ascend": Instead("unfused operators", lambda _backend: _unfused),
+}
+
 define("linear_swiglu", _unfused, _make_bprop)
+define("linear_swiglu_mixed", _unfused, _make_bprop, instead=_INSTEAD_OF_MIXED)
 declare_axes(
     linear_swiglu,
     Axes(

@@ -35,7 +35,9 @@ class LinearSwiglu(Call):
     rounds_products = True  # in the backward pass
 
     def launch(self) -> Launch:
-        return Launch(self.name, self.filled(self.dtype), [bias is not None for bias in self.inputs[3:]])
+        inputs = self.filled(self.dtype)
+        kernel = self.name if inputs[1].dtype == inputs[0].dtype else "linear_swiglu_mixed"
+        return Launch(kernel, inputs, [bias is not None for bias in self.inputs[3:]])
 
     def gradient_launch(self, douts: list[Array], outputs: list[Array]) -> None:
         return None
@@ -85,10 +87,16 @@ class LinearSwiglu(Call):
 
 
 def linear_swiglu_call(
-    shape: Sequence[int], features: int, dtype: str, biases: tuple[bool, bool] = (False, False)
+    shape: Sequence[int],
+    features: int,
+    dtype: str,
+    biases: tuple[bool, bool] = (False, False),
+    stored: str | None = None,
 ) -> Call:
     inputs: list[Array | None] = [normal(shape, dtype, 0)]
-    inputs += [normal([features, shape[-1]], dtype, seed, max(shape[-1], 1) ** -0.5) for seed in (1, 2)]
+    inputs += [
+        normal([features, shape[-1]], stored or dtype, seed, max(shape[-1], 1) ** -0.5) for seed in (1, 2)
+    ]
     inputs += [normal([features], dtype, 3 + i) if present else None for i, present in enumerate(biases)]
     return LinearSwiglu(inputs)
 
@@ -96,7 +104,9 @@ def linear_swiglu_call(
 def _random(random: Random) -> Call:
     shape = random_length(random, 20, 65, 300), random_length(random, 40, 531)
     biases = random.choice([False, True]), random.choice([False, True])
-    return linear_swiglu_call(shape, random_length(random, 40, 203), random.choice(DTYPES), biases)
+    dtype = random.choice(DTYPES)
+    stored = random.choice(DTYPES) if dtype == "float32" else dtype
+    return linear_swiglu_call(shape, random_length(random, 40, 203), dtype, biases, stored)
 
 
 def _row(row: Row) -> Call:
@@ -114,13 +124,16 @@ def _launches(x: Tensor, features: int | None) -> list[Launch]:
 _PEERS = ("unfused", "torch", "blas")  # torch.compile would call the same matmuls
 
 SPEC = Spec(
-    kernels={"linear_swiglu": Kernel(linear_swiglu, summed=(0,))},
+    kernels=dict.fromkeys(["linear_swiglu", "linear_swiglu_mixed"], Kernel(linear_swiglu, summed=(0,))),
     samples=lambda d: [linear_swiglu_call([19, 92], 73, d, (True, True))],
     small={
         "linear_swiglu": lambda d, n: linear_swiglu_call([2, n, 40], 23, d),
         "linear_swiglu_biases": lambda d, n: linear_swiglu_call([n, 40], 23, d, biases=(True, True)),
     },
-    unusual=lambda: [linear_swiglu_call([9], 5, "float32", biases=(False, True))],
+    unusual=lambda: [
+        linear_swiglu_call([9], 5, "float32", biases=(False, True)),
+        linear_swiglu_call([3, 40], 23, "float32", biases=(True, False), stored="bfloat16"),
+    ],
     large={"linear_swiglu": lambda d, n: linear_swiglu_call([n, 530], 400, d)},
     random=_random,
     rows=[

@@ -237,7 +237,12 @@ def test_a_save_that_is_killed_at_any_step_leaves_a_whole_checkpoint(saved, monk
     for folder, expected in zip(copies, [saved] * 2 + [weights(newer)] * 4, strict=True):
         assert distance(weights(LlamaForCausalLM.from_pretrained(folder)), expected) == 0
         tiny().save_pretrained(folder)
-        assert sorted(os.listdir(folder)) == ["config.json", "generation_config.json", "model.safetensors", "tokenizer.json"]
+        assert sorted(os.listdir(folder)) == [
+            "config.json",
+            "generation_config.json",
+            "model.safetensors",
+            "tokenizer.json",
+        ]
         assert distance(weights(LlamaForCausalLM.from_pretrained(folder)), saved) == 0
 
 

@@ -13,10 +13,10 @@ import mindspore as ms
 from mindspore.nn.utils import no_init_parameters
 
 from ...layers.settings import read_json
+from ..config import TOKEN_KEYS, LlamaConfig
 from . import checkpoint, generation
 from . import folder as folders
 from .checkpoint import CONFIG, EMBEDDING, HEAD, WEIGHTS
-from ..config import TOKEN_KEYS, LlamaConfig
 
 GENERATION = "generation_config.json"
 _VOCABULARIES = ("tokenizer.json", "tokenizer.model", "vocab.json", "tekken.json")

@@ -35,15 +35,16 @@ void MultiplyBlocks(const Product& p, const Epilogue& epilogue) {
 
 void Gemm(const Product& p, const Epilogue& epilogue) {
   if (p.rows == 0 || p.columns == 0) return;
-  const bool along_depth = !p.a[0].transposed && p.b.transposed && p.a[0].element == p.b.element;
-  if (p.columns > kFewColumns || !along_depth) return MultiplyBlocks(p, epilogue);
+  const bool along_depth = !p.a[0].transposed && p.b.transposed;
+  const bool b_fits = p.b.element == Element::kFloat || p.b.element == p.a[0].element;
+  if (p.columns > kFewColumns || !along_depth || !b_fits) return MultiplyBlocks(p, epilogue);
   ParallelRanges(p.rows, p.factors * p.depth * sizeof(float), kGroupRows,
                  [&](auto isa, int64_t begin, int64_t end) { Dots<isa>(p, begin, end, epilogue); });
 }
 
-Epilogue StoreTo(const ResultMatrix& result) {
+Epilogue StoreTo(const ResultMatrix& result, const Terms& terms) {
   return [=](const Sums& sums) {
-    WithIsa(CurrentSettings().isa, [&](auto isa) { StoreSums<isa>(sums, result); });
+    WithIsa(CurrentSettings().isa, [&](auto isa) { StoreSums<isa>(sums, result, terms); });
   };
 }
 

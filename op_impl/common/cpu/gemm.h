@@ -27,6 +27,7 @@ using ResultMatrix = MatrixOf<void>;
 
 // a b, where a is [rows, depth] and b is [depth, columns]. Of the two, a is the one that is fetched ahead of
 // its use, so it should be the larger: the weights, say. A second a is multiplied by the same b.
+// a and b may differ in dtype: each is widened as it is read.
 struct Product {
   int64_t rows;
   int64_t columns;
@@ -51,8 +52,16 @@ using Epilogue = std::function<void(const Sums&)>;
 
 void Gemm(const Product& product, const Epilogue& epilogue);
 
+// A result is scale * sum + bias + addend, rounded once. A null term is absent.
+struct Terms {
+  float scale = 1;
+  const void* bias = nullptr;  // one stored row of the result
+  Element bias_element = Element::kFloat;
+  const void* addend = nullptr;  // stored as the result is
+};
+
 // Rounds the first a's sums into `result`.
-Epilogue StoreTo(const ResultMatrix& result);
+Epilogue StoreTo(const ResultMatrix& result, const Terms& terms = {});
 
 // Adds them to a float32 matrix.
 Epilogue AddTo(float* result, int64_t stride);
@@ -83,12 +92,12 @@ template <Isa>
 void Multiply(const Product& product, const Block& block, float* packed, float* sums,
               const Epilogue& epilogue);
 
-// For few columns, where both operands are stored along the depth in one dtype.
+// For few columns, where both operands are stored along the depth, and b is float32 or like a.
 template <Isa>
 void Dots(const Product& product, int64_t begin, int64_t end, const Epilogue& epilogue);
 
 template <Isa>
-void StoreSums(const Sums& sums, const ResultMatrix& result);
+void StoreSums(const Sums& sums, const ResultMatrix& result, const Terms& terms);
 
 template <Isa>
 void AddSums(const Sums& sums, float* result, int64_t stride);

@@ -10,7 +10,9 @@ namespace {
 void Run(const Launch& launch) {
   const LinearSwigluProblem p = DescribeLinearSwiglu(launch.shapes, launch.attrs);
   const Element element = ElementOf(launch.dtypes[0]);
-  const auto input = [&](size_t i) { return Matrix{launch.inputs[i], element, p.hidden, false}; };
+  const auto input = [&](size_t i) {
+    return Matrix{launch.inputs[i], ElementOf(launch.dtypes[i]), p.hidden, false};
+  };
   const LinearSwigluBiases biases{
       element, {p.gate_bias ? launch.inputs[3] : nullptr, p.up_bias ? launch.inputs[4] : nullptr}};
   const Epilogue store = StoreTo({launch.outputs[0], element, p.features, true});
@@ -24,3 +26,4 @@ void Run(const Launch& launch) {
 }  // namespace mco
 
 MCO_OPERATOR(LinearSwiglu, 1, mco::Run)
+MCO_OPERATOR(LinearSwigluMixed, 1, mco::Run)

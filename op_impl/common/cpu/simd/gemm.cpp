@@ -153,14 +153,14 @@ void MultiplyAs(const Product& p, const Block& block, float* packed, float* sums
 }
 
 // Rows [first, first + kRows) of a, times each column of b. Rows past the end repeat the last.
-template <int64_t kRows, bool kPrefetch, class T>
+template <int64_t kRows, bool kPrefetch, class T, class B>
 MCO_INLINE void DotRows(const Product& p, const Matrix& a, int64_t first, float* sums, int64_t stride) {
   const T* rows[kRows];
   for (int64_t r = 0; r < kRows; ++r)
     rows[r] = static_cast<const T*>(a.data) + Least(first + r, p.rows - 1) * a.stride;
   const T* next = rows[0] + kRows * a.stride;  // the following rows are requested in the order that they lie
   for (int64_t column = 0; column < p.columns; ++column) {
-    const T* b = static_cast<const T*>(p.b.data) + column * p.b.stride;
+    const B* b = static_cast<const B*>(p.b.data) + column * p.b.stride;
     Vec dots[kRows] = {};
     ForLanes(p.depth, [&](int64_t k, auto lanes) MCO_LAMBDA {
       const Vec v = Load(b + k, lanes);
@@ -181,11 +181,11 @@ void DotsBy(const Product& p, int64_t begin, int64_t end, const Epilogue& epilog
   float sums[2][kGroupRows * kSumsStride] = {};
   for (int64_t first = begin; first < end; first += kGroupRows) {
     const int64_t rows = Least(kGroupRows, end - first);
-    WithElement(p.b.element, [&](auto t) {
+    WithElements(p.a[0].element, p.b.element, [&](auto t, auto b) {
       for (int factor = 0; factor < p.factors; ++factor) {
         for (int64_t row = 0; row < rows; row += kRows) {
-          DotRows<kRows, kPrefetch, decltype(t)>(p, p.a[factor], first + row,
-                                                 sums[factor] + row * kSumsStride, kSumsStride);
+          DotRows<kRows, kPrefetch, decltype(t), decltype(b)>(p, p.a[factor], first + row,
+                                                              sums[factor] + row * kSumsStride, kSumsStride);
         }
       }
     });
@@ -211,30 +211,38 @@ void Dots<kIsa>(const Product& p, int64_t begin, int64_t end, const Epilogue& ep
 }
 
 template <>
-void StoreSums<kIsa>(const Sums& sums, const ResultMatrix& result) {
-  WithElement(result.element, [&](auto t) {
+void StoreSums<kIsa>(const Sums& sums, const ResultMatrix& result, const Terms& terms) {
+  WithElements(result.element, terms.bias_element, [&](auto t, auto w) {
     auto* const data = static_cast<decltype(t)*>(result.data);
-    const float* const from = sums.data[0];
+    const auto* const addend = static_cast<const decltype(t)*>(terms.addend);
+    const auto* const bias = static_cast<const decltype(w)*>(terms.bias);
+    const float *const from = sums.data[0], scale = terms.scale;
+    const int64_t stride = result.stride;
+    // At element i of a stored row.
+    const auto put = [=](int64_t row, int64_t i, Vec sum, auto lanes) MCO_LAMBDA {
+      const int64_t at = row * stride + i, ahead = at + (result.transposed ? kLanes : 4) * stride;
+      __builtin_prefetch(data + ahead, 1);
+      sum *= scale;
+      if (bias != nullptr) sum += Load(bias + i, lanes);
+      if (addend != nullptr) __builtin_prefetch(addend + ahead), sum += Load(addend + at, lanes);
+      Store(data + at, sum, lanes);
+    };
     if (!result.transposed) {
       for (int64_t row = 0; row < sums.rows; ++row) {
-        auto* to = data + (sums.row + row) * result.stride + sums.column;
         ForLanes(sums.columns, [&](int64_t i, auto lanes) MCO_LAMBDA {
-          __builtin_prefetch(to + 4 * result.stride + i, 1);
-          Store(to + i, Load(from + row * sums.stride + i, Whole{}), lanes);
+          put(sums.row + row, sums.column + i, Load(from + row * sums.stride + i, Whole{}), lanes);
         });
       }
       return;
     }
     for (int64_t column = 0; column < sums.columns; column += kLanes) {
-      auto* to = data + (sums.column + column) * result.stride + sums.row;
       ForLanes(sums.rows, [&](int64_t row, auto lanes) MCO_LAMBDA {
         Vec square[kLanes];
         MCO_UNROLL for (int64_t i = 0; i < kLanes; ++i) square[i] =
             Load(from + (row + i) * sums.stride + column, Whole{});
         Transpose(square);
-        MCO_UNROLL for (int64_t i = 0; i < kLanes; ++i) {
-          __builtin_prefetch(to + (kLanes + i) * result.stride + row, 1);
-          if (column + i < sums.columns) Store(to + i * result.stride + row, square[i], lanes);
+        for (int64_t i = 0; i < Least(kLanes, sums.columns - column); ++i) {
+          put(sums.column + column + i, sums.row + row, square[i], lanes);
         }
       });
     }

@@ -1,0 +1,76 @@
+"""The LoRA layer, and the products that it is made of, against float64."""
+
+import mindspore as ms
+import numpy as np
+import pytest
+from mindspore import amp, nn
+
+import ms_custom_ops as mco
+from ms_custom_ops.layers.dense import HostDense
+
+from ..llama.models import distance, seeded, weights
+
+X = np.random.default_rng(0).normal(size=(2, 5, 12)).astype(np.float32)
+
+
+def host_dense(dtype=ms.float32, backend=None):
+    return HostDense(12, 7, dtype=dtype, backend=backend)
+
+
+def results(layer, parameters):
+    y, (dx, grads) = ms.value_and_grad(layer, 0, parameters)(ms.Tensor(X))
+    return dict(enumerate(x.asnumpy() for x in (y, dx, *grads)))
+
+
+def expected(layer, scale):
+    """y, and the gradients of its sum for x, down and up."""
+    values = {name: x.astype(np.float64) for name, x in weights(layer).items()}
+    down, up, rows, dy = values["down"], values["up"], X.reshape(10, 12), np.ones((10, 7))
+    merged = values["base.weight"] + scale * up @ down
+    dx, dmerged = (dy @ merged).reshape(X.shape), scale * dy.T @ rows
+    return dict(enumerate([X @ merged.T + values["base.bias"], dx, up.T @ dmerged, dmerged @ down.T]))
+
+
+@pytest.mark.parametrize(
+    "dense",
+    [
+        host_dense,
+        lambda: host_dense(ms.bfloat16),
+        lambda: host_dense(ms.bfloat16, "reference"),
+        lambda: nn.Dense(12, 7),
+    ],
+    ids=["float32", "bfloat16", "reference", "built-in"],
+)
+def test_values_and_gradients(dense, mode):
+    layer = seeded(mco.LoRA(dense(), 3, 5))
+    assert [x.name for x in layer.trainable_params()] == ["down", "up"]
+    assert distance(results(layer, layer.trainable_params()), expected(layer, 5 / 3)) < 1e-6
+
+
+@pytest.mark.parametrize("level", ["O1", "O2", "auto"])
+def test_mixed_precision_keeps_the_adapter_float32(level, mode):
+    layer = seeded(mco.LoRA(host_dense(ms.bfloat16), 3))
+    exact, parameters = expected(layer, 2), layer.trainable_params()
+    found = results(amp.auto_mixed_precision(layer, level), parameters)
+    assert 1e-5 < distance(found, exact) < 5e-3 and found[2].dtype == found[3].dtype == np.float32
+
+
+def test_it_starts_as_its_dense_and_can_learn():
+    layer = mco.LoRA(host_dense(), 3)
+    found = results(layer, [layer.up])
+    np.testing.assert_array_equal(found[0], layer.base(ms.Tensor(X)).asnumpy())
+    assert found[2].all()
+
+
+@pytest.mark.parametrize(
+    ("dense", "rank", "alpha", "message"),
+    [
+        (nn.ReLU, 1, None, "dense has type ReLU"),
+        (lambda: nn.Dense(2, 2, activation="relu"), 1, None, "has an activation"),
+        (host_dense, 0, None, "rank is 0"),
+        (host_dense, 2, float("nan"), "alpha is nan"),
+    ],
+)
+def test_bad_arguments(dense, rank, alpha, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        mco.LoRA(dense(), rank, alpha)

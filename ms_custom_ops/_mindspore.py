@@ -55,6 +55,16 @@ def requires_grad(x: Tensor) -> bool:
     return getattr(x, "_requires_grad", True)
 
 
+def records_gradients() -> bool:
+    """Whether PyNative mode is recording operators for a gradient."""
+    return _find("gradients", "mindspore.ops.primitive:_pynative_executor.requires_grad")()
+
+
+def no_gradients() -> Any:
+    """A context in which PyNative mode records nothing."""
+    return _find("gradients", "mindspore:_no_grad")()
+
+
 def declare_writes(primitive: ops.Primitive, written: Sequence[bool]) -> None:
     """Tell graphs which inputs the primitive writes, so that they keep the call, and order it among reads."""
     feature = "an operator that writes its input"

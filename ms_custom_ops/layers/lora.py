@@ -1,5 +1,7 @@
 """A low-rank adapter around a Dense cell."""
 
+from typing import Any
+
 import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn
@@ -17,6 +19,8 @@ class LoRA(Layer):
     `down` is [rank, inputs] and `up` is [outputs, rank], both float32 whatever the dtype of `dense`.
     `up` starts at zero, so the layer starts as `dense` was.
     """
+
+    dropout = 0.0  # what a loaded adapter asks for in training
 
     def __init__(self, dense: nn.Cell, rank: int, alpha: float | None = None) -> None:
         super().__init__(getattr(dense, "backend", None))
@@ -42,6 +46,14 @@ class LoRA(Layer):
         y = self.base(x)
         low = linear(narrow(x, y.dtype), self.down, scale=self.alpha / self.rank, backend=self.backend)
         return linear(low, self.up, None, y, backend=self.backend)
+
+    def add_flags(self, **flags: Any) -> "LoRA":
+        if flags.get("training") and self.dropout:
+            raise ValueError(
+                f"LoRA: this adapter has lora_dropout {self.dropout}, which is not supported in training. "
+                "To train it without dropout, pass lora_dropout=0 to load_adapter."
+            )
+        return super().add_flags(**flags)
 
     def merged_weight(self) -> np.ndarray:
         """The weight of an equivalent Dense. It is float32, since 16 bits would round a small update away."""

@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import numbers
+import os
+import re
 from typing import Any
 
 from ..layers.rope import MAX_HEAD_DIM
@@ -30,7 +32,8 @@ class _Family:
 
 
 _OPTIONS = ("attention_bias", "mlp_bias", "sliding_window", "layer_types")
-_MISTRAL = {"num_key_value_heads": 8, "max_position_embeddings": 2**17, "bos_token_id": 1, "eos_token_id": 2}
+_LLAMA = {"bos_token_id": 1, "eos_token_id": 2}
+_MISTRAL = {**_LLAMA, "num_key_value_heads": 8, "max_position_embeddings": 2**17}
 _QWEN = {
     "num_key_value_heads": 32,
     "max_position_embeddings": 2**15,
@@ -39,7 +42,7 @@ _QWEN = {
     "max_window_layers": 28,
 }
 _FAMILIES = {
-    "llama": _Family(("attention_bias", "mlp_bias"), {}),
+    "llama": _Family(("attention_bias", "mlp_bias"), _LLAMA),
     "mistral": _Family(("sliding_window",), {**_MISTRAL, "sliding_window": 4096}),
     "qwen2": _Family(("sliding_window", "layer_types"), _QWEN),
     "qwen3": _Family(("attention_bias", "sliding_window", "layer_types"), {**_QWEN, "head_dim": 128}),
@@ -48,7 +51,10 @@ _FAMILIES = {
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LlamaConfig:
-    """The defaults are transformers', which describe LLaMA 7B, whatever the `model_type`."""
+    """The defaults are transformers', which describe LLaMA 7B, whatever the `model_type`.
+
+    Only the ids of the tokens that begin and end a text default to their family's.
+    """
 
     model_type: str = "llama"
     vocab_size: int = 32000
@@ -68,8 +74,8 @@ class LlamaConfig:
     layer_types: tuple[str, ...] | None = None  # None: the window, if there is one, covers every layer
     tie_word_embeddings: bool = False
     initializer_range: float = 0.02
-    bos_token_id: int | None = None
-    eos_token_id: int | list[int] | None = None
+    bos_token_id: int | None = ...  # type: ignore[assignment]
+    eos_token_id: int | list[int] | None = ...  # type: ignore[assignment]
     pad_token_id: int | None = None
 
     def __post_init__(self) -> None:
@@ -89,9 +95,12 @@ class LlamaConfig:
             vars(self)[key] = given.flag(key, False)
         for key in ("rms_norm_eps", "initializer_range"):
             vars(self)[key] = given.number(key)
-        for key in TOKEN_KEYS:
-            vars(self)[key] = token_ids(key, vars(self)[key])
         vars(self).update(_window_fields(given), model_type=_model_type(given))
+        for key in TOKEN_KEYS:
+            ids = vars(self)[key]
+            vars(self)[key] = (
+                _FAMILIES[self.model_type].absent.get(key) if ids is ... else token_ids(key, ids)
+            )
         for key in _OPTIONS:
             if vars(self)[key] and key not in _FAMILIES[self.model_type].options:
                 raise ValueError(
@@ -137,7 +146,8 @@ class LlamaConfig:
         model_type = _model_type(Settings({**stored, **overrides}, "config"))
         family = _FAMILIES[model_type]
         stored = {**family.absent, **stored}
-        if unknown := sorted(overrides.keys() - fields - stored.keys() - {"rope_parameters"}):
+        known = (fields | stored.keys() | {"rope_parameters", "is_causal"}) - {"dtype", "torch_dtype"}
+        if unknown := sorted(overrides.keys() - known):
             raise TypeError(f"config: {unknown[0]} is not one of its keys, so it cannot be overridden")
         for key in {"attention_bias", "mlp_bias"}.difference(family.options):
             stored.pop(key, None)  # transformers ignores it, and a checkpoint that has such biases is refused
@@ -145,13 +155,24 @@ class LlamaConfig:
             stored.pop("layer_types", None)
         values = {**stored, **overrides, **_rope_overrides(stored, overrides), "model_type": model_type}
         given = Settings(values, "config")
-        _refuse_unsupported(given)
+        _refuse_unsupported(values)
         for key in LIMITS.keys() - {"max_position_embeddings"}:
             given.get(key)  # a file without its sizes is not LLaMA 7B, but some other file
-        arguments = {**{key: values[key] for key in fields if key in given}, **_rope_fields(values)}
+        arguments: dict[str, Any] = {
+            key: values.get(key) for key in fields if key in given or key in TOKEN_KEYS
+        }
+        arguments.update(_rope_fields(values))
         if "layer_types" in family.options:
             arguments.update(_qwen_windows(given))
         return cls(**arguments)
+
+    @classmethod
+    def from_pretrained(cls, name_or_folder: str | os.PathLike[str], **overrides: Any) -> "LlamaConfig":
+        """The config that `LlamaForCausalLM.from_pretrained` would use. No weights are fetched."""
+        from .storage.source import CONFIG, Source, take_hub_options
+
+        source = Source(name_or_folder, **take_hub_options(overrides))
+        return cls.from_config(source.base().require(CONFIG), **overrides)
 
     def to_dict(self) -> dict[str, Any]:
         """What config.json holds, in the spelling that old and new versions of transformers read."""
@@ -251,8 +272,21 @@ def token_ids(key: str, value: Any, source: str = "config") -> Any:
     return None if value is None else Settings({key: value}, source).count(key, least=-1)
 
 
-def _refuse_unsupported(given: Settings) -> None:
+# Keys with which other families change the arithmetic. A key that is not named in this file, or in RoPE's, has no
+# effect on these four families in transformers either.
+_FOREIGN = re.compile(
+    r"softcap|alibi|expert|(attention|embedding|residual)_multiplier|(logits?|attn)_scal|scale_(emb|depth)|clip_qkv"
+    r"|qk_(layer)?norm|no_rope|parallel_(attn|residual)|kv_shar|attention_chunk|bidirectional|cross_attention"
+    r"|per_layer_config|is_encoder_decoder|transformers_weights|^extra_files"
+)
+
+
+def _refuse_unsupported(values: dict[str, Any]) -> None:
+    given = Settings(values, "config")
     supported = {
+        **{key: not with_numbers(value) for key, value in values.items() if _FOREIGN.search(key)},
+        "is_causal": given.flag("is_causal", True),
+        "auto_map": not any(key.startswith("AutoModel") for key in given.section("auto_map")),  # its own code
         "hidden_act": given.name("hidden_act", "silu") in ("silu", "swish"),
         "attention_dropout": given.number("attention_dropout", 0, or_zero=True) == 0,
         "rope_interleaved": not given.flag("rope_interleaved", False),

@@ -40,7 +40,9 @@ def seeded(cell, seed=0):
 
 
 def tiny(backend=None, seed=0, **changes):
-    return seeded(LlamaForCausalLM(LlamaConfig(**{**SIZES, **changes}), backend=backend), seed)
+    return seeded(
+        LlamaForCausalLM(LlamaConfig(**{**SIZES, "eos_token_id": None, **changes}), backend=backend), seed
+    )
 
 
 def token_ids(*shape, seed=1):

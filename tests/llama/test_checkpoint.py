@@ -69,6 +69,19 @@ def test_float16_runs_and_is_saved_as_it_is():
         load(dtype=ms.bfloat16)
 
 
+def test_torch_dtype_is_the_dtype():
+    for given in (ms.float16, "float16", pytest.importorskip("torch").float16):
+        assert {x.dtype for x in load(torch_dtype=given).get_parameters()} == {ms.float16}
+    with pytest.raises(TypeError, match="dtype is auto, but torch_dtype is float16"):
+        load(dtype="auto", torch_dtype=ms.float16)
+
+
+def test_a_weight_too_large_for_the_dtype_is_named():
+    edit_weights({NORM: np.full(32, 1e5, np.float32)})
+    with pytest.raises(ValueError, match=r"norm\.weight holds 100000, which float16 cannot"):
+        load(dtype=ms.float16)
+
+
 def test_a_wrapped_model_saves_its_own_names(saved):
     model = load()
     nn.SequentialCell([model]).update_parameters_name("outer.")
@@ -82,7 +95,7 @@ def test_config_as_people_save_it(encoding):
     edit_config(
         _name_or_path="模型/мой", model_type="LLaMA", hidden_act="SiLU ", hidden_size="32", vocab_size=50.0,
         rms_norm_eps="1e-06", tie_word_embeddings="False", head_dim=None, mlp_bias=None,
-        rope_scaling={"rope_type": "Default"},
+        rope_scaling={"rope_type": "Default"}, is_causal=True, alibi="false", exporter_version="1.2",
     )  # fmt: skip
     text = json.dumps(json.loads(CONFIG.read_text()), indent=2, ensure_ascii=False)
     CONFIG.write_text(text, encoding=encoding, newline="\r\n")
@@ -104,6 +117,10 @@ def test_overrides():
         ({"model_type": "gemma"}, "model_type is 'gemma', which this LLaMA does not support"),
         ({"hidden_act": "gelu"}, "hidden_act is 'gelu'"),
         ({"attention_dropout": 0.1}, "attention_dropout is 0.1"),
+        ({"is_causal": False}, "is_causal is False"),
+        ({"final_logit_softcapping": 30}, "final_logit_softcapping is 30"),
+        ({"attention_chunk_size": 4}, "attention_chunk_size is 4"),
+        ({"auto_map": {"AutoModelForCausalLM": "own.Model"}}, "auto_map is"),
         ({"sliding_window": 8}, "sliding_window is 8"),
         ({"quantization_config": {"bits": 4}}, "quantization_config is"),
         (
@@ -200,13 +217,26 @@ def test_missing_and_overlapping_shards_are_named():
         load()
 
 
-def test_a_name_that_is_neither_a_folder_nor_on_the_hub(monkeypatch):
-    def unreachable(*_args, **_kwargs):
-        raise huggingface_hub.errors.LocalEntryNotFoundError("no connection")
+def test_the_hubs_options_reach_the_hub(saved, monkeypatch):
+    commit, tokens, download = "a" * 40, [], huggingface_hub.snapshot_download
+    shutil.copytree("model", f"cache/models--owner--name/snapshots/{commit}")
+    Path("cache/models--owner--name/refs").mkdir()
+    Path("cache/models--owner--name/refs/v2").write_text(commit)
 
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
-    with pytest.raises(OSError, match=r"'owner/name' is not a folder, .* from the hub: no connection"):
-        LlamaForCausalLM.from_pretrained("owner/name")
+    def offline(*args, **options):
+        assert options["local_files_only"]
+        tokens.append(options["token"])
+        return download(*args, **options)
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", offline)
+    options = {"cache_dir": "cache", "local_files_only": True, "token": "made-up", "revision": "v2"}
+    model = LlamaForCausalLM.from_pretrained("owner/name", **options)
+    assert distance(weights(model), saved) == 0 and set(tokens) == {"made-up"}
+    with pytest.raises(OSError, match="'owner/other' is not a folder, and could not be fetched from the hub"):
+        LlamaForCausalLM.from_pretrained("owner/other", **options)
+
+
+def test_a_path_that_is_no_folder():
     with pytest.raises(FileNotFoundError, match="there is no checkpoint folder"):
         LlamaForCausalLM.from_pretrained("./absent")
     with pytest.raises(NotADirectoryError, match="a checkpoint is the folder"):

@@ -143,9 +143,17 @@ def test_stop_tokens():
     chat_folder("model")
     assert load("model").stop_tokens == [1, 7] and load("model", eos_token_id=9).stop_tokens == [9]
     Path("model/generation_config.json").write_text("{")
-    with pytest.warns(UserWarning, match="generation_config.json is not valid JSON"):
-        assert load("model").stop_tokens == [1]
+    with pytest.raises(ValueError, match=r"generation_config\.json is not valid JSON"):
+        load("model")
     assert tiny().stop_tokens == [] and tiny(eos_token_id=0).stop_tokens == [0]
+
+
+@pytest.mark.parametrize("family", ["llama", "mistral", "qwen2"])
+def test_token_ids_that_a_config_leaves_out_are_those_of_transformers(family):
+    theirs, keys = transformers.AutoConfig.for_model(family), {**SIZES, "model_type": family}
+    for ours in (LlamaConfig(**keys), LlamaConfig.from_config(keys)):
+        assert (ours.bos_token_id, ours.eos_token_id) == (theirs.bos_token_id, theirs.eos_token_id)
+    assert LlamaConfig.from_config({**keys, "eos_token_id": None}).eos_token_id is None
 
 
 def test_generation_settings_are_those_of_transformers_and_changes_are_saved():
@@ -154,7 +162,13 @@ def test_generation_settings_are_those_of_transformers_and_changes_are_saved():
     edit("model/config.json", repetition_penalty=1.5, suppress_tokens=[3], top_k=None)
     model, theirs = load("model"), their_model("model").generation_config
     assert model.generation_config == {key: getattr(theirs, key) for key in model.generation_config}
-    assert model.generation_config.keys() == {"eos_token_id", "repetition_penalty", "suppress_tokens"}
+    assert model.generation_config.keys() == {
+        "bos_token_id",
+        "eos_token_id",
+        "repetition_penalty",
+        "suppress_tokens",
+    }
+    assert load("model", repetition_penalty=1.2).generation_config["repetition_penalty"] == 1.2
     model.generation_config["eos_token_id"] = [4, np.int64(5)]
     model.save_pretrained("model")
     theirs = their_model("model").generation_config
@@ -271,9 +285,10 @@ def test_a_save_over_another_checkpoint_is_whole_at_every_step_and_leaves_nothin
         assert contents(folder).keys() == contents("target").keys()
 
 
-@pytest.mark.parametrize("folder", ["fresh", "source"])
+@pytest.mark.parametrize("folder", ["fresh", "source", "another"])
 def test_a_tokenizer_that_the_user_saved_for_this_model_stays(folder):
     chat_folder("source")
+    tiny(seed=3).save_pretrained("another")
     model, tokenizer = load("source"), transformers.AutoTokenizer.from_pretrained("source")
     tokenizer.add_tokens("<new>")
     tokenizer.save_pretrained(folder)

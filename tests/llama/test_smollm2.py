@@ -6,8 +6,8 @@ import pytest
 from mindspore import nn
 
 from ms_custom_ops.llama import LlamaForCausalLM
-from ms_custom_ops.llama.storage import checkpoint
 from ms_custom_ops.llama.head import tied_logits
+from ms_custom_ops.llama.storage.source import CONFIG, WEIGHTS, Source
 
 from .models import distance, their_model, their_results, their_tokens
 
@@ -21,9 +21,9 @@ CHEAP_BY_DEFAULT = ["pynative", pytest.param("graph", marks=pytest.mark.slow)]
 
 @pytest.fixture(scope="module")
 def tokenizer():
-    source = checkpoint.Source(NAME)
+    source = Source(NAME)
     try:
-        files = [source.require(name) for name in ("tokenizer.json", checkpoint.CONFIG, checkpoint.WEIGHTS)]
+        files = [source.require(name) for name in ("tokenizer.json", CONFIG, WEIGHTS)]
     except OSError as error:
         pytest.skip(f"{NAME} cannot be downloaded: {error}")
     return pytest.importorskip("tokenizers").Tokenizer.from_file(str(files[0]))

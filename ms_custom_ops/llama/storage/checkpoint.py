@@ -1,13 +1,11 @@
-"""Hugging Face checkpoints: config.json, and safetensors in one file or in shards."""
+"""A model's weights as safetensors, in one file or in shards."""
 
 import contextlib
-import os
-import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
+import ml_dtypes
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -15,103 +13,75 @@ from mindspore import Parameter, Tensor
 
 from ...layers.settings import read_json
 from . import folder as folders
+from .source import INDEX, WEIGHTS, Source
 
-CONFIG, WEIGHTS, INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
 MAX_HEADER_BYTES = 16 * 2**20
 HEAD, EMBEDDING = "lm_head.weight", "model.embed_tokens.weight"
+DTYPES = {"float32": np.float32, "float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
+_FLOATS = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 
-Described = tuple[str, list[int]]  # a tensor's dtype and shape
-_FLOATS = ("F64", "F32", "F16", "BF16", "Float64", "Float32", "Float16", "BFloat16")
-
-
-class Source:
-    """A folder, or else a model on the hub, whose files are fetched as they are asked for."""
-
-    def __init__(self, name_or_folder: str | os.PathLike[str], revision: str | None = None) -> None:
-        self.name, self.revision = os.fspath(name_or_folder), revision
-        path = Path(self.name).expanduser()
-        self.folder = path if path.is_dir() else None
-        if path.is_file():
-            raise NotADirectoryError(f"{path} is a file, but a checkpoint is the folder that holds {CONFIG}")
-        may_be_on_hub = (
-            isinstance(name_or_folder, str) and self.name[:1].isalnum() and self.name.count("/") < 2
-        )
-        if self.folder is None and not may_be_on_hub:
-            raise FileNotFoundError(f"there is no checkpoint folder '{self.name}'")
-
-    def find(self, file: str) -> Path | None:
-        if self.folder is not None:
-            return folders.find(self.folder, file)
-        try:
-            return Path(huggingface_hub.hf_hub_download(self.name, file, revision=self.revision))
-        except Exception as error:  # which kinds there are depends on the hub client's version
-            offline = isinstance(error, huggingface_hub.errors.LocalEntryNotFoundError)
-            if isinstance(error, huggingface_hub.errors.EntryNotFoundError) and not (
-                offline and file != WEIGHTS
-            ):
-                return None
-            raise ConnectionError(
-                f"'{self.name}' is not a folder, and its {file} could not be fetched from the hub: {error}"
-            ) from error
-
-    def matching(self, patterns: tuple[str, ...]) -> dict[str, Path]:
-        """By name. Without a connection, a model on the hub has the files that are in the cache."""
-        if self.folder is not None:
-            return folders.matching(self.folder, patterns)
-        snapshot = self.require(CONFIG).parent
-        try:
-            huggingface_hub.snapshot_download(
-                self.name, revision=self.revision, allow_patterns=list(patterns)
-            )
-        except OSError as error:  # the weights may be in the cache all the same
-            warnings.warn(f"'{self.name}' may lack its tokenizer or stop tokens: {error}", stacklevel=3)
-        return folders.matching(snapshot, patterns)
-
-    def require(self, file: str) -> Path:
-        if (path := self.find(file)) is None:
-            raise FileNotFoundError(f"the checkpoint '{self.name}' has no {file}")
-        return path
+Shapes = Mapping[str, tuple[int, ...]]
 
 
-def load(source: Source, weights: dict[str, Parameter]) -> None:
-    """Check every name, shape and dtype, and only then read the values."""
-    with contextlib.ExitStack() as stack:
-        files: dict[str, Any] = {}
-        for path in _weight_files(source):
-            file = stack.enter_context(_open(path))
+class Stored:
+    """The tensors of some files, by name. Only `read` takes memory."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self.files: dict[str, Any] = {}
+        for path in paths:
+            file = _open(path)
             for name in file.keys():  # noqa: SIM118  (it is no dict)
-                if files.setdefault(name, file) is not file:
-                    raise ValueError(f"the checkpoint '{source.name}' has {name} in two shards")
-        slices = {name: file.get_slice(name) for name, file in files.items()}
-        stored = {name: (x.get_dtype(), x.get_shape()) for name, x in slices.items()}
-        places = {name: name for name in weights}
-        if HEAD in files and HEAD not in weights:  # a tied checkpoint may hold either name, or both
-            places[EMBEDDING] = EMBEDDING if EMBEDDING in files else HEAD
-            stored.setdefault(EMBEDDING, stored.pop(HEAD))
-        if problems := mismatches(stored, weights):
-            raise ValueError(f"the checkpoint '{source.name}' does not fit its config: {problems}")
-        if (
-            HEAD in files
-            and HEAD not in places.values()
-            and not np.array_equal(_read(files, HEAD), _read(files, EMBEDDING))
-        ):
-            raise ValueError(
-                f"the checkpoint '{source.name}' has its own {HEAD}, but its config ties that "
-                "to the embeddings: set tie_word_embeddings to false"
-            )
-        for name, parameter in weights.items():
-            parameter.set_data(Tensor(_read(files, places[name]), parameter.dtype))
-            parameter.init_data()
+                if self.files.setdefault(name, file) is not file:
+                    raise ValueError(f"the checkpoint in {path.parent} has {name} in two shards")
+        self.shapes = {name: tuple(file.get_slice(name).get_shape()) for name, file in self.files.items()}
+
+    def dtype(self, name: str) -> str:
+        if (dtype := self.files[name].get_slice(name).get_dtype()) not in _FLOATS:
+            raise ValueError(f"{name} has dtype {dtype}, but quantised weights are not supported")
+        return _FLOATS[dtype]
+
+    def read(self, name: str, dtype: str = "float32") -> np.ndarray:
+        self.dtype(name)
+        return converted(name, self.files[name].get_tensor(name), dtype)
+
+    def matrix_dtype(self) -> str:
+        """The narrowest dtype that holds every matrix exactly."""
+        return common({self.dtype(name) for name, shape in self.shapes.items() if len(shape) == 2})
 
 
-def _weight_files(source: Source) -> list[Path]:
+def weights_of(source: Source) -> Stored:
     if single := source.find(WEIGHTS):
-        return [single]
+        return Stored([single])
     if (index := source.find(INDEX)) is None:
         raise FileNotFoundError(
             f"the checkpoint '{source.name}' has neither {WEIGHTS} nor {INDEX}; only safetensors can be read"
         )
-    return [source.require(shard) for shard in _shards(index)]
+    return Stored([source.require(shard) for shard in _shards(index)])
+
+
+def load(stored: Stored, weights: dict[str, Parameter], label: str) -> None:
+    """Check every name and shape, and only then read the values, one tensor at a time."""
+    # Older checkpoints store the frequencies, which the config implies.
+    shapes = {name: x for name, x in stored.shapes.items() if not name.endswith("rotary_emb.inv_freq")}
+    tied_head = HEAD in shapes and HEAD not in weights  # a tied checkpoint may hold either name, or both
+    if tied_head:
+        shapes.setdefault(EMBEDDING, shapes.pop(HEAD))
+    if problems := mismatches(shapes, shapes_of(weights)):
+        raise ValueError(f"the checkpoint '{label}' does not fit its config: {problems}")
+    if (
+        tied_head
+        and EMBEDDING in stored.shapes
+        and not np.array_equal(stored.read(HEAD), stored.read(EMBEDDING))
+    ):
+        raise ValueError(
+            f"the checkpoint '{label}' has its own {HEAD}, but its config ties that "
+            "to the embeddings: set tie_word_embeddings to false"
+        )
+    for name, parameter in weights.items():
+        parameter.set_data(
+            Tensor(stored.read(name if name in stored.shapes else HEAD, str(parameter.dtype).lower()))
+        )
+        parameter.init_data()
 
 
 def _shards(index: Path) -> list[str]:
@@ -143,52 +113,54 @@ def _open(path: Path) -> Any:
         raise ValueError(f"{path} is truncated or damaged: {error}") from None
 
 
-def mismatches(stored: Mapping[str, Described], weights: dict[str, Parameter]) -> str:
-    """The first few reasons why these tensors cannot be loaded into those weights; empty if they can."""
-    problems = list(_mismatches(stored, weights))
+def shapes_of(weights: Mapping[str, Parameter]) -> Shapes:
+    return {name: parameter.shape for name, parameter in weights.items()}
+
+
+def mismatches(found: Shapes, needed: Shapes) -> str:
+    """The first few differences; empty if there are none."""
+    problems = list(_mismatches(found, needed))
     return "; ".join(problems[:3]) + (f", and {len(problems) - 3} more" if len(problems) > 3 else "")
 
 
-def _mismatches(stored: Mapping[str, Described], weights: dict[str, Parameter]) -> Iterator[str]:
-    for name, parameter in weights.items():
-        if name not in stored:
+def _mismatches(found: Shapes, needed: Shapes) -> Iterator[str]:
+    for name, shape in needed.items():
+        if name not in found:
             yield f"{name} is missing"
-            continue
-        dtype, shape = stored[name]
-        if dtype not in _FLOATS:
-            yield f"{name} has dtype {dtype}, but quantised weights are not supported"
-        elif shape != list(parameter.shape):
-            yield f"{name} has shape {shape}, but needs {list(parameter.shape)}"
-    for name in sorted(stored.keys() - weights.keys()):
-        if not name.endswith("rotary_emb.inv_freq"):  # older checkpoints store what the config implies
-            yield f"{name} has no place in the model"
+        elif found[name] != shape:
+            yield f"{name} has shape {list(found[name])}, but needs {list(shape)}"
+    for name in sorted(found.keys() - needed.keys()):
+        yield f"{name} has no place in the model"
 
 
-def _read(files: dict[str, Any], name: str) -> np.ndarray:
-    return _as_float32(files[name].get_tensor(name))
+def common(dtypes: set[str]) -> str:
+    """The dtype of ours that holds values of all those."""
+    return min(dtypes) if dtypes in ({"float16"}, {"bfloat16"}) else "float32"
 
 
-def _as_float32(values: np.ndarray) -> np.ndarray:
-    if values.dtype.name == "bfloat16":  # the upper half of a float32
-        return (values.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
-    return values.astype(np.float32, copy=False)
-
-
-def values(name: str, parameter: Parameter, dtype: str | None) -> np.ndarray:
+def converted(name: str, array: np.ndarray, dtype: str) -> np.ndarray:
     """Rounded to the nearest value of `dtype`, ties to even."""
-    array = np.ascontiguousarray(parameter.asnumpy())
-    if dtype in (None, array.dtype.name):
-        return array
-    exact = _as_float32(array)
-    if dtype == "bfloat16":
-        bits = np.where(np.isnan(exact), np.float32("nan"), exact).view(np.uint32)
-        rounded = ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16).view(dtype)
-    else:
-        with np.errstate(over="ignore"):
-            rounded = exact.astype(dtype)
-    if (lost := exact[np.isinf(_as_float32(rounded)) & np.isfinite(exact)]).size:
-        raise ValueError(f"save_pretrained: {name} holds {lost[0]:g}, which {dtype} cannot")
+    if array.dtype.name == dtype:
+        return np.ascontiguousarray(array)
+    exact = array.astype(np.float32, order="C", copy=False)  # MindSpore's bfloat16 casts to nothing narrower
+    if dtype == "float32":
+        return exact
+    with np.errstate(over="ignore"):
+        rounded = exact.astype(DTYPES[dtype])
+    if (lost := exact[np.isinf(rounded) & np.isfinite(exact)]).size:
+        raise ValueError(f"{name} holds {lost[0]:g}, which {dtype} cannot")
     return rounded
+
+
+def arrays_to_store(weights: Mapping[str, Parameter], dtype: str | None) -> dict[str, np.ndarray]:
+    """In one dtype, since a config names only one. By default that is the narrowest that changes no value."""
+    arrays = {name: parameter.asnumpy() for name, parameter in weights.items()}
+    if dtype is None:
+        dtype = common({x.dtype.name for x in arrays.values() if x.ndim == 2})
+        vectors = (x.astype(np.float32) for x in arrays.values() if x.ndim != 2)
+        if not all(np.array_equal(x.astype(DTYPES[dtype]), x, equal_nan=True) for x in vectors):
+            dtype = "float32"
+    return {name: converted(name, x, dtype) for name, x in arrays.items()}
 
 
 def write(arrays: dict[str, np.ndarray], metadata: dict[str, str], path: Path) -> None:
@@ -198,10 +170,10 @@ def write(arrays: dict[str, np.ndarray], metadata: dict[str, str], path: Path) -
         raise OSError(f"could not write {path}: {error}") from None
 
 
-def metadata(folder: Path) -> dict[str, str]:
-    """What `write` left in the folder's weights."""
-    with contextlib.suppress(OSError, ValueError), _open(folder / WEIGHTS) as file:
-        return file.metadata() or {}
+def metadata(path: Path) -> dict[str, str]:
+    """What `write` left in that file."""
+    with contextlib.suppress(OSError, ValueError):
+        return _open(path).metadata() or {}
     return {}
 
 

@@ -15,7 +15,7 @@ from urllib.parse import quote, unquote
 
 _SAVING, _SAVED, _STALE = ".saving", ".saved", ".stale"
 
-Content = bytes | Callable[[Path], None]  # or the function that writes it
+Content = bytes | Callable[[Path], object]  # or the function that writes it
 
 
 def find(folder: Path, name: str) -> Path | None:
@@ -35,14 +35,15 @@ def matching(folder: Path, patterns: Iterable[str]) -> dict[str, Path]:
 
 
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(name: str | os.PathLike[str]) -> Iterator[Path]:
     """Makes the folder, waits for other saves, and finishes one that was interrupted."""
+    folder = Path(name).expanduser().resolve()
     folder.mkdir(parents=True, exist_ok=True)
     with _descriptor(folder) as lock:
         with contextlib.suppress(OSError):  # not every network file system can lock a folder
             fcntl.flock(lock, fcntl.LOCK_EX)
         _move_into_place(folder)
-        yield
+        yield folder
 
 
 def replace(folder: Path, files: Mapping[str, Content], stale: set[str]) -> None:

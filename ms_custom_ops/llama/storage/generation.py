@@ -1,6 +1,5 @@
 """generation_config.json: the settings with which a checkpoint is meant to generate."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +26,8 @@ def implied(config: LlamaConfig, stored: dict[str, Any]) -> dict[str, Any]:
     return tidy({key: x for key, x in settings.items() if x is not None}, "config")
 
 
-def read(path: Path) -> dict[str, Any] | None:
-    try:
-        return tidy(read_json(path), str(path))
-    except ValueError as error:  # the model itself is whole without it
-        warnings.warn(f"{error}. It is left out, and the stop tokens are config.json's.", stacklevel=3)
-        return None
+def read(path: Path) -> dict[str, Any]:
+    return tidy(read_json(path), str(path))
 
 
 def tidy(settings: dict[str, Any], source: str) -> dict[str, Any]:

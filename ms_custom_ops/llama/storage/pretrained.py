@@ -1,66 +1,35 @@
-"""`from_pretrained` and `save_pretrained`, and the files that travel with a model's weights."""
+"""The methods with which a model is loaded and saved, whole or as an adapter."""
 
 import dataclasses
 import functools
-import hashlib
 import inspect
 import json
 import os
+import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import mindspore as ms
+import numpy as np
 from mindspore.nn.utils import no_init_parameters
 
 from ...layers.settings import read_json
-from ..config import TOKEN_KEYS, LlamaConfig
-from . import checkpoint, generation
+from ..config import TOKEN_KEYS, LlamaConfig, token_ids
+from . import adapters, checkpoint, generation
 from . import folder as folders
-from .checkpoint import CONFIG, EMBEDDING, HEAD, WEIGHTS
-
-GENERATION = "generation_config.json"
-_VOCABULARIES = ("tokenizer.json", "tokenizer.model", "vocab.json", "tekken.json")
-_TOKENIZER = (
-    *_VOCABULARIES, "merges.txt", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-    "chat_template.jinja", "chat_template.json", "additional_chat_templates/*.jinja",
-)  # fmt: skip
-_DTYPES = {"float32": ms.float32, "float16": ms.float16, "bfloat16": ms.bfloat16}
-_MARK = "tokenizer_sha256"  # in the weights' metadata: the tokenizer that their model was loaded with
+from .checkpoint import EMBEDDING, HEAD, shapes_of
+from .origin import Origin
+from .source import ADAPTER_CONFIG, ADAPTER_WEIGHTS, CONFIG, GENERATION, WEIGHTS, Source, take_hub_options
 
 Model = TypeVar("Model", bound="Pretrained")
-
-
-@dataclasses.dataclass(frozen=True)
-class _Origin:
-    """What came with the weights. It is held in memory, since its folder may be gone by the time of a save."""
-
-    folder: Path | None = None
-    tokenizer: dict[str, bytes] = dataclasses.field(default_factory=dict, repr=False)
-
-    @functools.cached_property
-    def mark(self) -> str:
-        return hashlib.sha256(
-            b"".join(name.encode() + data for name, data in self.tokenizer.items())
-        ).hexdigest()
-
-    def changes(self, target: Path) -> tuple[dict[str, bytes], set[str]]:
-        """The files to write there, and those to remove. A tokenizer that the user put there for this model stays."""
-        present = folders.matching(target, _TOKENIZER).keys()
-        ours = target.resolve() == self.folder or checkpoint.metadata(target).get(_MARK) == self.mark
-        if (target / CONFIG).exists() and not ours:
-            files, stale = dict(self.tokenizer), set(present if self.tokenizer else ())
-        elif present & set(_VOCABULARIES):
-            files, stale = {}, set()
-        else:
-            files, stale = {name: data for name, data in self.tokenizer.items() if name not in present}, set()
-        return files, stale
 
 
 class Pretrained:
     """For a cell with a `config`, whose parameters have the names of Hugging Face's checkpoints."""
 
     config: LlamaConfig
-    _origin = _Origin()
+    _origin = Origin()
 
     @classmethod
     def from_pretrained(
@@ -69,22 +38,39 @@ class Pretrained:
         dtype: Any = ms.float32,
         backend: str | None = None,
         *,
-        revision: str | None = None,
         fuse_projections: bool | None = None,
         **overrides: Any,
     ) -> Model:
-        """Read a checkpoint from a folder or the Hugging Face hub. `overrides` are config keys."""
-        source = checkpoint.Source(name_or_folder, revision)
-        stored = read_json(source.require(CONFIG))
-        config = LlamaConfig.from_config(stored, **overrides)
-        model = _without_values(cls, config, fuse_projections, dtype, backend)
-        checkpoint.load(source, _weights(model))
-        files = source.matching((*_TOKENIZER, GENERATION))
-        settings = generation.read(files.pop(GENERATION)) if GENERATION in files else None
-        model.generation_config = generation.implied(config, stored) if settings is None else settings
-        model.generation_config.update({key: getattr(config, key) for key in TOKEN_KEYS if key in overrides})
-        tokenizer = {name: path.read_bytes() for name, path in files.items()}
-        model._origin = _Origin(source.folder and source.folder.resolve(), tokenizer)
+        """Read a checkpoint, or an adapter with its base, from a folder or the Hugging Face hub.
+
+        `dtype="auto"` keeps 16-bit weights in 16 bits. `overrides` are keys of the config or of
+        `generation_config`, or the hub's options, such as `revision` and `token`.
+        """
+        started, dtype = time.time(), _requested_dtype(dtype, overrides.pop("torch_dtype", None))
+        source = Source(name_or_folder, **take_hub_options(overrides))
+        base = source.base()
+        settings = {key: overrides.pop(key) for key in generation.IN_CONFIG & overrides.keys()}
+        keys = read_json(base.require(CONFIG))
+        config = LlamaConfig.from_config(keys, **overrides)
+        settings |= {key: getattr(config, key) for key in TOKEN_KEYS if key in overrides}
+        file = source.find(GENERATION) or base.find(GENERATION)
+        settings = (generation.read(file) if file else generation.implied(config, keys)) | settings
+
+        stored = checkpoint.weights_of(base)
+        held = stored.matrix_dtype() if dtype == "auto" else dtype
+        widens = dtype == "auto" and ms.get_context("device_target") == "CPU"
+        model = _without_values(cls, config, fuse_projections, "float32" if widens else held, backend)
+        for parameter in model.get_parameters():
+            if widens and parameter.ndim == 2:
+                parameter.set_dtype(getattr(ms, held))
+        checkpoint.load(stored, _weights(model), base.name)
+        if source.find(ADAPTER_CONFIG):
+            adapters.load(model, source, {})
+
+        model.generation_config = settings
+        name = str(base.folder) if base.is_local else base.name
+        tokenizer = source.tokenizer() or base.tokenizer()
+        model._origin = Origin(name, base.hub.get("revision"), source.folder, started, tokenizer)
         return model
 
     def save_pretrained(self, folder: str | os.PathLike[str], *, dtype: Any = None) -> None:
@@ -92,28 +78,62 @@ class Pretrained:
 
         `dtype` rounds the stored weights. An interrupted save leaves the earlier one whole.
         """
-        stored_as = next((name for name, known in _DTYPES.items() if dtype is known or dtype == name), None)
-        if dtype is not None and stored_as is None:
-            raise TypeError(f"save_pretrained: dtype is {dtype!r}, but needs ms.float32, float16 or bfloat16")
+        if adapters.layers(self):
+            raise ValueError(
+                "save_pretrained: the model has an adapter. Call merge_lora first, or use save_adapter"
+            )
         weights, config = _weights(self), self.config
         if HEAD in weights:  # a tied model may have been given a head of its own
             config = dataclasses.replace(config, tie_word_embeddings=False)
-        described = {name: (str(x.dtype), list(x.shape)) for name, x in weights.items()}
-        if problems := checkpoint.mismatches(described, _weights(_without_values(_loader(self), config))):
+        loadable = _weights(_without_values(_loader(self), config))
+        if problems := checkpoint.mismatches(shapes_of(weights), shapes_of(loadable)):
             raise ValueError(
                 f"save_pretrained: nothing was written, since the parameters do not fit the config and could not "
-                f"be loaded again: {problems}. Merge adapters into their weights, or use ms.save_checkpoint."
+                f"be loaded again: {problems}. Use ms.save_checkpoint for such a model."
             )
-        arrays = {name: checkpoint.values(name, x, stored_as) for name, x in weights.items()}
-        files: dict[str, folders.Content] = {
-            CONFIG: _as_json({**config.to_dict(), "torch_dtype": arrays[EMBEDDING].dtype.name}),
-            GENERATION: _as_json(generation.tidy(self.generation_config, "generation_config")),
-            WEIGHTS: functools.partial(checkpoint.write, arrays, {_MARK: self._origin.mark}),
-        }
-        target = Path(folder).expanduser()
-        with folders.locked(target):
-            carried, stale = self._origin.changes(target)
-            folders.replace(target, {**carried, **files}, stale | checkpoint.sharded_files(target))
+        arrays = checkpoint.arrays_to_store(
+            weights, None if dtype is None else _dtype_name("save_pretrained", dtype)
+        )
+        keys = config.to_dict() | {"torch_dtype": arrays[EMBEDDING].dtype.name}
+        with folders.locked(folder) as target:
+            moved, stale = adapters.set_aside(target)
+            files = moved | {CONFIG: _as_json(keys), WEIGHTS: self._writer(arrays)}
+            self._save(target, files, stale | checkpoint.sharded_files(target))
+        self._origin = dataclasses.replace(self._origin, base=str(target), revision=None)
+
+    def add_lora(
+        self, rank: int, alpha: float | None = None, targets: adapters.Targets = None, seed: int = 0
+    ) -> None:
+        """Put a `LoRA` around the projections that `targets` names, by default all of the blocks'. Freeze the rest."""
+        adapters.add(self, rank, alpha, targets, seed)
+
+    def merge_lora(self) -> None:
+        """Add the adapter to the weights. The model is then float32, without an adapter, and all trainable."""
+        adapters.merge(self)
+        self._origin = dataclasses.replace(self._origin, base=None, revision=None)
+
+    def save_adapter(self, folder: str | os.PathLike[str]) -> None:
+        """Write the adapter as peft does, with `generation_config` and the tokenizer."""
+        keys, arrays = adapters.to_store(self)
+        keys |= {"base_model_name_or_path": self._origin.base, "revision": self._origin.revision}
+        with folders.locked(folder) as target:
+            if folders.find(target, CONFIG) and str(target) != self._origin.base:
+                raise ValueError(
+                    f"save_adapter: {target} holds a model that is not the adapter's base, and to which loading "
+                    "would apply it. Choose another folder."
+                )
+            self._save(target, {ADAPTER_CONFIG: _as_json(keys), ADAPTER_WEIGHTS: self._writer(arrays)}, set())
+
+    def load_adapter(self, name_or_folder: str | os.PathLike[str], **overrides: Any) -> None:
+        """Read peft's files, in place of any adapter that the model has, and the stop tokens saved with them.
+
+        `overrides` are keys of adapter_config.json, or the hub's options.
+        """
+        source = Source(name_or_folder, **take_hub_options(overrides))
+        settings = generation.read(file) if (file := source.find(GENERATION)) else {}
+        adapters.load(self, source, overrides)
+        if settings.get("eos_token_id") is not None:
+            self.stop_tokens = settings["eos_token_id"]
 
     @functools.cached_property
     def generation_config(self) -> dict[str, Any]:
@@ -125,18 +145,46 @@ class Pretrained:
         """The ids that end an answer: `generation_config`'s, or else the config's."""
         ids = self.generation_config.get("eos_token_id")
         ids = self.config.eos_token_id if ids is None else ids
-        return [] if ids is None else [ids] if isinstance(ids, int) else list(ids)
+        return [] if ids is None else np.ravel(ids).tolist()
+
+    @stop_tokens.setter
+    def stop_tokens(self, ids: int | list[int]) -> None:
+        self.generation_config["eos_token_id"] = token_ids("eos_token_id", ids, "stop_tokens")
+
+    def _writer(self, arrays: dict[str, np.ndarray]) -> folders.Content:
+        return functools.partial(checkpoint.write, arrays, self._origin.mark)
+
+    def _save(self, target: Path, files: Mapping[str, folders.Content], stale: set[str]) -> None:
+        tokenizer, displaced = self._origin.tokenizer_changes(target)
+        settings = _as_json(generation.tidy(self.generation_config, "generation_config"))
+        folders.replace(target, {**tokenizer, GENERATION: settings, **files}, stale | displaced)
+
+
+def _dtype_name(caller: str, dtype: Any, *more: str) -> str:
+    """Of MindSpore's or PyTorch's dtype, or of a name."""
+    if (name := str(dtype).lower().removeprefix("torch.")) not in (choices := (*checkpoint.DTYPES, *more)):
+        raise TypeError(f"{caller}: dtype is {dtype!r}, but needs one of: {', '.join(choices)}")
+    return name
+
+
+def _requested_dtype(dtype: Any, torch_dtype: Any) -> str:
+    """`torch_dtype` is transformers' older name for the argument."""
+    name = _dtype_name("from_pretrained", dtype, "auto")
+    older = name if torch_dtype is None else _dtype_name("from_pretrained", torch_dtype, "auto")
+    if name not in ("float32", older):
+        raise TypeError(f"from_pretrained: dtype is {name}, but torch_dtype is {older}")
+    return older
 
 
 def _without_values(
     kind: Any,
     config: LlamaConfig,
     fuse: bool | None = None,
-    dtype: Any = ms.float32,
+    dtype: str = "float32",
     backend: str | None = None,
 ) -> Any:
     with no_init_parameters():  # no memory is taken until a checkpoint is known to fit the config
-        return kind(config, fuse_projections=fuse, dtype=dtype, backend=backend)
+        return kind(config, fuse_projections=fuse, dtype=getattr(ms, dtype), backend=backend)
 
 
 def _weights(model: Any) -> dict[str, ms.Parameter]:

@@ -38,7 +38,8 @@ void Gemm(const Product& p, const Epilogue& epilogue) {
   const bool along_depth = !p.a[0].transposed && p.b.transposed;
   const bool b_fits = p.b.element == Element::kFloat || p.b.element == p.a[0].element;
   if (p.columns > kFewColumns || !along_depth || !b_fits) return MultiplyBlocks(p, epilogue);
-  ParallelRanges(p.rows, p.factors * p.depth * sizeof(float), kGroupRows,
+  // In decoding the helpers still poll after the last product, so a third of the usual work pays for one.
+  ParallelRanges(p.rows, 3 * p.factors * p.depth * sizeof(float), kDotRows,
                  [&](auto isa, int64_t begin, int64_t end) { Dots<isa>(p, begin, end, epilogue); });
 }
 

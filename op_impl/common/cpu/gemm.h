@@ -77,6 +77,7 @@ constexpr int64_t kStride = 304;                    // an odd number of cache li
 
 // Up to this many columns, reading a is all the cost, and plain dot products waste no lanes.
 constexpr int64_t kFewColumns = 8;
+constexpr int64_t kDotRows = 96;  // that are finished at a time
 
 struct Block {
   int64_t row;

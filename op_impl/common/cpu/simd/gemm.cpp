@@ -152,44 +152,53 @@ void MultiplyAs(const Product& p, const Block& block, float* packed, float* sums
   }
 }
 
-// Rows [first, first + kRows) of a, times each column of b. Rows past the end repeat the last.
+constexpr int64_t kDotStride = 16;
+
+// kRows rows of a, `apart` rows from each other, times each column of b. Rows past the end repeat the last.
 template <int64_t kRows, bool kPrefetch, class T, class B>
-MCO_INLINE void DotRows(const Product& p, const Matrix& a, int64_t first, float* sums, int64_t stride) {
+MCO_INLINE void DotRows(const Product& p, const Matrix& a, int64_t first, int64_t apart, float* sums) {
+  constexpr int64_t kLine = kCacheLine / sizeof(T), kLinesAhead = 16;
   const T* rows[kRows];
   for (int64_t r = 0; r < kRows; ++r)
-    rows[r] = static_cast<const T*>(a.data) + Least(first + r, p.rows - 1) * a.stride;
-  const T* next = rows[0] + kRows * a.stride;  // the following rows are requested in the order that they lie
+    rows[r] = static_cast<const T*>(a.data) + Least(first + r * apart, p.rows - 1) * a.stride;
   for (int64_t column = 0; column < p.columns; ++column) {
     const B* b = static_cast<const B*>(p.b.data) + column * p.b.stride;
     Vec dots[kRows] = {};
-    ForLanes(p.depth, [&](int64_t k, auto lanes) MCO_LAMBDA {
+    const auto step = [&](int64_t k, auto lanes) MCO_LAMBDA {
       const Vec v = Load(b + k, lanes);
-      MCO_UNROLL for (int64_t r = 0; r < kRows; ++r) {
-        if constexpr (kPrefetch) __builtin_prefetch(next + k * kRows + r * kLanes);
-        dots[r] = Fma(v, Load(rows[r] + k, lanes), dots[r]);
-      }
-    });
-    MCO_UNROLL for (int64_t r = 0; r < kRows; ++r) sums[r * stride + column] = SumOfLanes(dots[r]);
+      MCO_UNROLL for (int64_t r = 0; r < kRows; ++r) dots[r] = Fma(v, Load(rows[r] + k, lanes), dots[r]);
+    };
+    int64_t k = 0;
+    for (; kPrefetch && k + kLine <= p.depth; k += kLine) {
+      MCO_UNROLL for (int64_t r = 0; r < kRows; ++r) __builtin_prefetch(rows[r] + k + kLinesAhead * kLine);
+      MCO_UNROLL for (int64_t i = 0; i < kLine; i += kLanes) step(k + i, Whole{});
+    }
+    ForLanes(p.depth - k, [&](int64_t i, auto lanes) MCO_LAMBDA { step(k + i, lanes); });
+    MCO_UNROLL for (int64_t r = 0; r < kRows; ++r) sums[r * apart * kDotStride + column] =
+        SumOfLanes(dots[r]);
   }
 }
 
-// Rows read side by side keep more requests in flight.
-template <int64_t kRows, bool kPrefetch>
+// Rows read side by side keep more requests in flight. With kSpread they lie far apart, and each leads on to
+// its neighbour: the processor then sees a few long streams, which it fetches half as fast again as many
+// short ones. It keeps up with float32 unasked; 16-bit rows take more instructions a line, and gain from
+// requests.
+template <int64_t kRows, bool kSpread>
 void DotsBy(const Product& p, int64_t begin, int64_t end, const Epilogue& epilogue) {
-  static_assert(kGroupRows % kRows == 0);
-  constexpr int64_t kSumsStride = 16;
-  float sums[2][kGroupRows * kSumsStride] = {};
-  for (int64_t first = begin; first < end; first += kGroupRows) {
-    const int64_t rows = Least(kGroupRows, end - first);
+  static_assert(kDotRows % kRows == 0);
+  float sums[2][kDotRows * kDotStride] = {};
+  for (int64_t first = begin; first < end; first += kDotRows) {
+    const int64_t rows = Least(kDotRows, end - first), turns = (rows + kRows - 1) / kRows;
     WithElements(p.a[0].element, p.b.element, [&](auto t, auto b) {
       for (int factor = 0; factor < p.factors; ++factor) {
-        for (int64_t row = 0; row < rows; row += kRows) {
-          DotRows<kRows, kPrefetch, decltype(t), decltype(b)>(p, p.a[factor], first + row,
-                                                              sums[factor] + row * kSumsStride, kSumsStride);
+        for (int64_t turn = 0; turn < turns; ++turn) {
+          const int64_t row = kSpread ? turn : turn * kRows;
+          DotRows<kRows, kSpread && sizeof t == 2, decltype(t), decltype(b)>(
+              p, p.a[factor], first + row, kSpread ? turns : 1, sums[factor] + row * kDotStride);
         }
       }
     });
-    epilogue({first, 0, rows, p.columns, {sums[0], sums[1]}, kSumsStride});
+    epilogue({first, 0, rows, p.columns, {sums[0], sums[1]}, kDotStride});
   }
 }
 

@@ -1,9 +1,10 @@
-"""`store` lists the signatures and command lines of the tree around the package. `open` tries that list on it."""
+"""`store` lists the signatures and command lines that a release's docs show. `open` tries that list on a later tree."""
 
 import argparse
 import importlib
 import inspect
 import json
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -12,12 +13,21 @@ from unittest import mock
 import ms_custom_ops
 
 ROOT = Path(ms_custom_ops.__file__).parent.parent
-MODULES = ("ms_custom_ops", "ms_custom_ops.llama")
-VALUES = {"--soc": "Ascend910B3"}  # "2" serves every other flag as a number, a shape, a name or a path
+MODULES = ("ms_custom_ops", "ms_custom_ops.llama", "ms_custom_ops.ascendc")
+# "2" serves every other argument as a number, a shape, a name or a path.
+VALUES = {"soc": "Ascend910B3", "operator": "swiglu", "hold_out": "0.1", "warmup": "0.1"}
 
 
-def signatures():
-    for module in map(importlib.import_module, MODULES):
+def words_in_docs():
+    """Those set as code."""
+    text = "\n".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
+    return {*re.findall(r"\w+", code), *re.findall(r"--[\w-]+|\w+\.py", code)}
+
+
+def public_names():
+    present = [name for name in MODULES if ROOT.joinpath(*name.split(".")).is_dir()]
+    for module in map(importlib.import_module, present):
         for name in module.__all__:
             value = getattr(module, name)
             if not inspect.isclass(value):
@@ -25,9 +35,9 @@ def signatures():
                 continue
             for member in dir(value):
                 method = getattr(value, member, None)
-                ours = (getattr(method, "__module__", None) or "").startswith("ms_custom_ops")
-                if ours and inspect.isroutine(method) and (member == "__init__" or member[0] != "_"):
-                    yield f"{module.__name__}.{name}.{member}", method
+                code = getattr(method, "fget", method)
+                if inspect.isroutine(code) and (getattr(code, "__module__", "") or "").startswith(MODULES[0]):
+                    yield f"{module.__name__}.{name}.{member}", code
 
 
 def parameters(function):
@@ -68,7 +78,7 @@ def command_lines(parser):
         if isinstance(action, argparse._SubParsersAction):
             return [[name, *line] for name, sub in action.choices.items() for line in command_lines(sub)]
         for flag in [[flag] for flag in action.option_strings] or [[]]:
-            values = action.choices or [VALUES.get("".join(flag), "2")]
+            values = action.choices or [VALUES.get(action.dest, "2")]
             uses.append([flag] if action.nargs == 0 else [[*flag, str(value)] for value in values])
         required += uses[-1:] if action.required else []
     return [
@@ -87,13 +97,26 @@ def accepts(program, argv):
     return True
 
 
+def documented(signatures):
+    words = words_in_docs() | {"__init__", "construct"}
+    samples = [x for x in ROOT.glob("samples/**/*.py") if x.name in words and "parse_args" in x.read_text()]
+    programs = ["ms_custom_ops", *(str(path.relative_to(ROOT)) for path in samples)]
+    return {
+        "signatures": {name: each for name, each in signatures.items() if words >= set(name.split(".")[-2:])},
+        "lines": [
+            [program, argv]
+            for program in programs
+            for argv in command_lines(parser_of(program, [], False))
+            if words >= {word for word in argv if word.startswith("--")}
+        ],
+    }
+
+
 if __name__ == "__main__":
-    found = {"signatures": {name: parameters(function) for name, function in signatures()}}
+    signatures = {name: parameters(function) for name, function in public_names()}
     if sys.argv[1] == "store":
-        samples = [path for path in ROOT.glob("samples/**/*.py") if "parse_args" in path.read_text()]
-        programs = ["ms_custom_ops", *(str(path.relative_to(ROOT)) for path in samples)]
-        found["lines"] = [[p, argv] for p in programs for argv in command_lines(parser_of(p, [], False))]
+        found = documented(signatures)
     else:
         lines = json.loads(Path("store.json").read_text())["lines"]
-        found["lines"] = [line for line in lines if accepts(*line)]
+        found = {"signatures": signatures, "lines": [line for line in lines if accepts(*line)]}
     Path(f"{sys.argv[1]}.json").write_text(json.dumps(found))

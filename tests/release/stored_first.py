@@ -85,18 +85,6 @@ def store():
     Path("layers.pickle").write_bytes(pickle.dumps(layers))
 
 
-def decode(layer):
-    """Three tokens, then two, through a window of six slots."""
-    cache = (Tensor(np.zeros((2, 2, 6, 4), np.float32)),) * 2
-    outputs = []
-    for start, end in ((0, 3), (3, 5)):
-        keys = np.arange(start - 6, end)
-        unseen = np.tile((keys < 0) | (keys > np.arange(start, end)[:, None]), (2, 1, 1))
-        output, cache = layer(X[:, start:end], POSITIONS[start:end], cache=cache, unseen=Tensor(unseen))
-        outputs += [output, *cache]
-    return outputs
-
-
 def whole(model):
     loss, gradients = ms.value_and_grad(lambda: model(IDS, IDS), None, model.trainable_params())()
     return [model(IDS), model(IDS, None, POSITIONS), loss, *gradients, model.generate(IDS, 3)]
@@ -114,8 +102,6 @@ def results():
     yield "pickle norm", [layers["norm"](X), *layers["norm"](X, Y)]
     for name in ("rotary", "dynamic", "longrope"):
         yield f"pickle {name}", [*layers[name](Q, K), *layers[name](Q, K, POSITIONS)]
-    block = model.model.layers[0]
-    yield "cache", [*decode(block), *decode(block.self_attn), block.mlp.decode(X)]
 
     ms.set_context(mode=ms.GRAPH_MODE)
     yield "pickle compiled", [layers["norm"](X), *layers["longrope"](Q, K), *layers["rotary"](Q, K)]
@@ -123,8 +109,12 @@ def results():
     yield "mindir operators", nn.GraphCell(ms.load("operators.mindir"))(*OPERANDS)
 
 
-if __name__ == "__main__":
+def main(store, results):
     if sys.argv[1] == "store":
         store()
     arrays = {f"{name} {i}": x.asnumpy() for name, tensors in results() for i, x in enumerate(tensors)}
     np.savez(sys.argv[1], package=mco.__file__, **arrays)
+
+
+if __name__ == "__main__":
+    main(store, results)

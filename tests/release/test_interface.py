@@ -1,0 +1,63 @@
+"""The signatures and command lines that the earlier releases' docs show, against the current code."""
+
+import json
+import re
+
+import pytest
+
+from .releases import RELEASES, ROOT, upgrade
+
+pytestmark = pytest.mark.release
+
+# Changed on purpose. CHANGELOG.md must name the last word of each, in its upgrade steps.
+BREAKS = {
+    "ms_custom_ops.llama.LlamaConfig.__init__ bos_token_id",
+    "ms_custom_ops.llama.LlamaConfig.__init__ eos_token_id",
+    "ms_custom_ops.llama.LlamaMLP.decode",
+    "ms_custom_ops.llama.LlamaAttention.construct unseen",
+    "ms_custom_ops.llama.LlamaBlock.construct unseen",
+    "ms_custom_ops.llama.LlamaForCausalLM.generate do_sample",
+    "ms_custom_ops.llama.LlamaForCausalLM.generate temperature",
+    "ms_custom_ops.llama.LlamaForCausalLM.stream do_sample",
+    "ms_custom_ops.llama.LlamaForCausalLM.stream temperature",
+}
+AMONG_KEYWORDS = {"ms_custom_ops.llama.LlamaForCausalLM.from_pretrained revision"}  # `**overrides` takes it
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def interfaces(request, tmp_path_factory):
+    folder = upgrade("interface.py", request.param, tmp_path_factory.mktemp("interface"))
+    return [json.loads((folder / f"{action}.json").read_text()) for action in ("store", "open")]
+
+
+def broken(old, new):
+    """The parameters that are gone, have moved or have another default, and new ones that a call must pass."""
+    for index, (name, kind, default) in enumerate(old):
+        places = new[index : index + 1] if kind == "POSITIONAL_OR_KEYWORD" else new
+        if not any(
+            each[::2] == [name, default] and each[1] in (kind, "POSITIONAL_OR_KEYWORD") for each in places
+        ):
+            yield name
+    for name, kind, default in new:
+        if "_empty" in default and not kind.startswith("VAR") and name not in [each[0] for each in old]:
+            yield name
+
+
+def test_signatures_are_kept_or_have_an_upgrade_step(interfaces):
+    old, new = (interface["signatures"] for interface in interfaces)
+    assert ["layout", "KEYWORD_ONLY", "'BSHD'"] in old["ms_custom_ops.rope"]
+    assert "ms_custom_ops.llama.LlamaForCausalLM.generate" in old
+    breaks = old.keys() - new.keys()
+    breaks |= {f"{name} {each}" for name in old.keys() & new.keys() for each in broken(old[name], new[name])}
+    breaks -= AMONG_KEYWORDS
+    assert breaks - BREAKS == set()
+    for each in breaks:
+        word = re.split(r"[. ]", each)[-1]
+        assert re.search(rf"\b{word}\b", (ROOT / "CHANGELOG.md").read_text()), f"no upgrade step for {each}"
+
+
+def test_command_lines_are_accepted(interfaces):
+    old, new = (interface["lines"] for interface in interfaces)
+    assert {"ms_custom_ops", "samples/train_llama.py"} <= {program for program, _ in old}
+    assert any(argv[-2:] == ["--buffers", "1"] for _, argv in old)
+    assert [line for line in old if line not in new] == []

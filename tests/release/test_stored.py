@@ -1,0 +1,76 @@
+"""What the earlier releases stored, opened by the current code."""
+
+import re
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from ..samples.chat_model import byte_tokenizer
+from .releases import FIRST, RELEASES, SECOND, upgrade
+
+pytestmark = pytest.mark.release
+
+PROGRAMS = {FIRST: "stored_first.py", SECOND: "stored_second.py"}
+# What each added. McoCachedAttention is only in graphs that `generate` keeps to itself.
+SYMBOLS = {
+    FIRST: {
+        "McoSwiglu", "McoSwigluGrad", "McoSwigluPacked", "McoSwigluPackedGrad", "McoSwigluQuant", "McoLinearSwiglu",
+        "McoRope", "McoRopeQk", "McoRmsNorm", "McoRmsNormGrad", "McoAddRmsNorm", "McoAddRmsNormGrad",
+    },
+    SECOND: {
+        "McoSwigluClamped", "McoSwigluClampedGrad", "McoSwigluClampedPacked", "McoSwigluClampedPackedGrad",
+        "McoGeglu", "McoGegluGrad", "McoRmsNormOffset", "McoRmsNormOffsetGrad", "McoAddRmsNormOffset",
+        "McoAddRmsNormOffsetGrad", "McoAttention", "McoAttentionGrad", "McoCrossEntropy", "McoCrossEntropyGrad",
+        "McoLinearCrossEntropy", "McoLinearCrossEntropyGrad", "McoLinearCrossEntropySum", "McoMatmul",
+    },
+}  # fmt: skip
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def commit(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def stored(commit, tmp_path_factory):
+    return upgrade(PROGRAMS[commit], commit, tmp_path_factory.mktemp("stored"))
+
+
+@pytest.mark.parametrize("kind", ["folder", "ckpt", "pickle", "mindir"])
+def test_it_gives_the_same_results(stored, kind):
+    old, new = np.load(stored / "store.npz"), np.load(stored / "open.npz")
+    assert old["package"] == new["package"] == str(stored / "site/ms_custom_ops/__init__.py")
+    names = [name for name in old if name.startswith(kind)]
+    assert names and names == [name for name in new if name.startswith(kind)]
+    for name in names:
+        assert np.isfinite(old[name]).all() and old[name].any(), name
+        assert (new[name].shape, new[name].dtype) == (old[name].shape, old[name].dtype), name
+        np.testing.assert_allclose(new[name], old[name], rtol=2e-5, atol=2e-5, err_msg=name)
+
+
+def test_the_graphs_call_every_symbol_in_the_upgraded_library(commit, stored):
+    library = re.escape(bytes(stored / "site/ms_custom_ops/_native/libmco_cpu.so"))
+    graphs = b"".join(path.read_bytes() for path in stored.glob("*.mindir"))
+    assert {name.decode() for name in re.findall(library + rb":(Mco[A-Za-z]+)", graphs)} >= SYMBOLS[commit]
+
+
+@pytest.fixture(scope="module")
+def resumed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("resumed")
+    byte_tokenizer().save_pretrained(folder / "chat")
+    return upgrade("resumed.py", SECOND, folder)
+
+
+@pytest.mark.parametrize("run", ["full", "lora"])
+def test_a_stopped_run_resumes_to_the_model_of_an_unbroken_one(resumed, run):
+    start, unbroken, upgraded = (
+        load_file(resumed / name / "model.safetensors") for name in ("chat", f"store-{run}", f"open-{run}")
+    )
+    assert upgraded.keys() == unbroken.keys()
+    error, learnt = (
+        np.linalg.norm([np.linalg.norm(other[name] - unbroken[name]) for name in unbroken])
+        for other in (upgraded, start)
+    )
+    # Optimisers differ in where they add epsilon. Lost moments or a lost step count cost over ten times this.
+    assert error < 5e-3 * learnt

@@ -1,13 +1,14 @@
 """A real checkpoint, in float32, against transformers in float64."""
 
+import os
+
+import huggingface_hub
 import mindspore as ms
 import numpy as np
 import pytest
 from mindspore import nn
 
 from ms_custom_ops.llama import LlamaForCausalLM
-from ms_custom_ops.llama.head import tied_logits
-from ms_custom_ops.llama.storage.source import CONFIG, WEIGHTS, Source
 
 from .models import distance, their_model, their_results, their_tokens
 
@@ -16,17 +17,22 @@ TEXT = (
     "A kernel reads each row once, turns it by its position, and writes it back before the next row arrives."
 )
 
-CHEAP_BY_DEFAULT = ["pynative", pytest.param("graph", marks=pytest.mark.slow)]
+# Compiling 30 layers takes a minute.
+CHEAP_BY_DEFAULT = pytest.mark.parametrize(
+    "mode", ["pynative", pytest.param("graph", marks=pytest.mark.slow)], indirect=True
+)
 
 
 @pytest.fixture(scope="module")
 def tokenizer():
-    source = Source(NAME)
+    names = ("tokenizer.json", "config.json", "model.safetensors")
     try:
-        files = [source.require(name) for name in ("tokenizer.json", CONFIG, WEIGHTS)]
+        files = [huggingface_hub.hf_hub_download(NAME, name) for name in names]
     except OSError as error:
+        if os.environ.get("CI"):
+            raise
         pytest.skip(f"{NAME} cannot be downloaded: {error}")
-    return pytest.importorskip("tokenizers").Tokenizer.from_file(str(files[0]))
+    return pytest.importorskip("tokenizers").Tokenizer.from_file(files[0])
 
 
 @pytest.fixture(scope="module")
@@ -44,54 +50,40 @@ def expected(theirs, ids):
     return their_results(theirs, ids)
 
 
-def compiled_step(model):
-    """Compiling 30 layers is most of these tests' time, so one graph gives logits, fused loss and gradients."""
-    named = dict(model.set_train().parameters_and_names())
-
-    def forward(ids):
-        hidden = model.model(ids, None)
-        weight = model.model.embed_tokens.weight
-        return model.next_token_loss(hidden, ids, None, weight), tied_logits(hidden, weight, model.backend)
-
-    differentiated = ms.value_and_grad(forward, None, list(named.values()), has_aux=True)
-
-    def step(ids):
-        (loss, logits), grads = differentiated(ms.Tensor(ids))
-        return (
-            logits.asnumpy(),
-            float(loss),
-            {name: x.asnumpy() for name, x in zip(named, grads, strict=True)},
-        )
-
-    return step
+def checked_step(model, ids, expected):
+    """A function that gives the loss and the gradients, once its first results have been compared."""
+    named, ids = dict(model.set_train().parameters_and_names()), ms.Tensor(ids)
+    differentiated = ms.value_and_grad(model, None, list(named.values()))
+    loss, grads = differentiated(ids, ids)
+    assert float(loss) == pytest.approx(expected[1], abs=1e-4)
+    assert distance({name: x.asnumpy() for name, x in zip(named, grads, strict=True)}, expected[2]) < 5e-4
+    return lambda: differentiated(ids, ids)
 
 
-def assert_equal_results(actual, expected):
-    assert np.abs(actual[0] - expected[0]).max() < 2e-3
-    assert actual[1] == pytest.approx(expected[1], abs=1e-4)
-    assert distance(actual[2], expected[2]) < 5e-4
+@CHEAP_BY_DEFAULT
+@pytest.mark.parametrize("backend", ["cpu", "emulator"])
+def test_logits(backend, ids, expected, mode):
+    logits = LlamaForCausalLM.from_pretrained(NAME, backend=backend)(ms.Tensor(ids))
+    assert np.abs(logits.asnumpy() - expected[0]).max() < 2e-3
 
 
-def test_logits_loss_and_every_gradient_then_twenty_steps(ids, expected, graph_mode):
+def test_loss_and_every_gradient_in_a_graph_then_twenty_steps(ids, expected, graph_mode):
     model = LlamaForCausalLM.from_pretrained(NAME)
-    step, losses = compiled_step(model), []
-    assert_equal_results(step(ids), expected)
+    step, losses = checked_step(model, ids, expected), []
     optimizer = nn.SGD(model.trainable_params(), 1e-3)
     for _ in range(20):
-        _, loss, grads = step(ids)
-        losses.append(loss)
-        optimizer(ms.mutable(tuple(ms.Tensor.from_numpy(grad) for grad in grads.values())))
+        loss, grads = step()
+        losses.append(float(loss))
+        optimizer(ms.mutable(tuple(grads)))
     assert (np.diff(losses) < 0).all() and losses[-1] < losses[0] / 2
 
 
-@pytest.mark.parametrize("mode", CHEAP_BY_DEFAULT, indirect=True)
-def test_on_the_emulator(ids, expected, mode):
-    assert_equal_results(
-        compiled_step(LlamaForCausalLM.from_pretrained(NAME, backend="emulator"))(ids), expected
-    )
+@CHEAP_BY_DEFAULT
+def test_loss_and_every_gradient_on_the_emulator(ids, expected, mode):
+    checked_step(LlamaForCausalLM.from_pretrained(NAME, backend="emulator"), ids, expected)
 
 
-@pytest.mark.parametrize("mode", CHEAP_BY_DEFAULT, indirect=True)
+@CHEAP_BY_DEFAULT
 def test_greedy_tokens(tokenizer, theirs, mode):
     short, long = tokenizer.encode("The capital of France is").ids, tokenizer.encode(TEXT).ids[:9]
     prompts = np.array([[0] * (9 - len(short)) + short, long])

@@ -44,6 +44,8 @@ class EveryFunction(nn.Cell):
         self.dense = nn.Dense(8, 8)
         self.matrix = ms.Parameter(np.ones((8, 8), np.float32), name="matrix")
         self.norm = ms.Parameter(np.ones(8, np.float32), name="norm")
+        self.head = ms.Parameter(np.ones((5, 8), np.float32), name="head")
+        self.labels = ms.Tensor(np.arange(12).reshape(2, 3, 2) % 5)
         self.cos, self.sin = (
             ms.Tensor(wave(np.arange(24).reshape(3, 8)), ms.float32) for wave in (np.cos, np.sin)
         )
@@ -57,7 +59,11 @@ class EveryFunction(nn.Cell):
             mco.rope(x, self.cos, self.sin),
             mco.swiglu(normed, total),
             mco.swiglu_packed(y),
+            mco.geglu(normed, y),
             mco.linear_swiglu(x, self.matrix, self.matrix),
+            mco.attention(q, k, y),
+            mco.cross_entropy(y, self.labels),
+            mco.linear_cross_entropy(y, self.head, self.labels),
         )
 
 

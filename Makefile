@@ -11,7 +11,12 @@ NATIVE_SOURCES = $(shell find op_impl tiling tests samples -name '*.h' -o -name 
 demo: build
 	$(BIN)/python samples/train_llama.py $(ARGS)
 
-PYTEST = $(BIN)/python -m pytest -n 2 --dist loadfile
+# A run ends in its failures and its counts.
+export PYTEST_ADDOPTS := --quiet -rfE --disable-warnings $(PYTEST_ADDOPTS)
+
+# Processes for a suite. With 0 it runs in pytest's own, for when several targets run at once.
+WORKERS ?= 2
+PYTEST = $(BIN)/python -m pytest -n $(WORKERS) --dist loadfile
 
 # Whole programs and training runs, which spend their time compiling.
 JOBS := tests/samples tests/training tests/test_command_line.py tests/test_process.py
@@ -25,10 +30,12 @@ test-jobs: $(VENV)/.dev build
 test-slow: $(VENV)/.dev build
 	$(BIN)/python -m pytest -m slow $(ARGS)
 
-test-install: $(VENV)/.dev build
-	$(BIN)/python -m pytest -m install $(ARGS)
+INSTALLS ?= wheel or sdist or git_url
 
-# What the first release stored and accepted, against this tree. Needs the git history.
+test-install: $(VENV)/.dev build
+	$(BIN)/python -m pytest -m install tests/test_install.py -k '$(INSTALLS)' $(ARGS)
+
+# What the earlier releases stored and accepted, against this tree. Needs the git history.
 test-release: $(VENV)/.dev build
 	$(BIN)/python -m pytest -m release tests/release $(ARGS)
 
@@ -39,17 +46,23 @@ define on_stand_in
 	. build/stand-in$(notdir $(1))/cann/set_env.sh && $(1)/bin/python -m pytest $(2)
 endef
 
+# A graph refuses bad input before it has a backend, and the main suite tries the reference.
+ON_STAND_IN := not reference and not (test_errors.py and test_bad_input and graph)
+
 test-ascend: $(VENV)/.dev .venv-oldest/.ready build
-	$(call on_stand_in,$(VENV),-n 2 --dist loadgroup tests/ascend tests/ops -k 'not reference' $(ARGS))
+	$(call on_stand_in,$(VENV),-n $(WORKERS) --dist loadgroup tests/ascend tests/ops -k '$(ON_STAND_IN)' $(ARGS))
 	$(call on_stand_in,.venv-oldest,tests/ascend/test_launch.py)
 
 # The tests of how MindSpore calls us, on the oldest one that pyproject.toml admits.
 FACING := tests/ops tests/test_import.py tests/test_storage.py tests/test_backends.py tests/layers/test_gates.py \
   tests/llama/test_batches.py tests/llama/test_checkpoint.py tests/training/test_capture.py \
   tests/training/test_amp.py tests/ascendc/test_operator.py
+# These vary what our kernels get, but not how MindSpore gets to them.
+NOT_FACING := emulator or reference or test_rope_forms.py or unusual_shapes or test_other_graphs or non_finite \
+  or (test_amp.py and test_the_model and not auto-None)
 
 test-oldest: .venv-oldest/.ready build
-	.venv-oldest/bin/python -m pytest -n 2 --dist loadfile $(FACING) -k 'not emulator and not reference' $(ARGS)
+	.venv-oldest/bin/python -m pytest -n $(WORKERS) --dist loadfile $(FACING) -k 'not ($(NOT_FACING))' $(ARGS)
 
 # It has its own MindSpore, and borrows every other package.
 PACKAGES = "$$($(1)/bin/python -c 'import site; print(site.getsitepackages()[0])')"
@@ -102,11 +115,11 @@ define on_build
 	CXX='$(1)' CXXFLAGS='$(2)' $(BIN)/python setup.py --quiet build_ext --build-lib build/$@
 	$(1) -std=c++17 -O1 -pthread $(2) tests/kernels/runner.cpp -ldl -o build/$@/runner
 	MCO_TEST_RUNNER='$(3) "$(CURDIR)/build/$@/runner" "$(CURDIR)/build/$@/ms_custom_ops/_native"' \
-	  $(BIN)/python -m pytest --exitfirst --capture=sys -n 2 $(4)
+	  $(BIN)/python -m pytest --exitfirst --capture=sys -n $(WORKERS) $(4)
 endef
 
 # The SIMD files keep their own -O3. These flags cut the time to compile them by two thirds, and drop no check.
-QUICK := -g1 -O1 -fno-unswitch-loops -fno-tree-vectorize -fno-tree-pre -fno-gcse -fno-expensive-optimizations
+QUICK := -g1 -Og -fno-unswitch-loops -fno-tree-vectorize -fno-tree-pre -fno-gcse -fno-expensive-optimizations
 ASAN := $(QUICK) -fsanitize=address,undefined -fno-sanitize-recover=all --param=asan-instrumentation-with-call-threshold=0
 
 # Instrumentation makes GCC warn of faults that are not there, so here warnings are no errors.

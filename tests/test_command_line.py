@@ -19,11 +19,14 @@ def test_info(capsys):
     assert all(word in text for word in ("mindspore", "isa", "threads", "emulator", "build-ascend"))
 
 
-def test_selftest_passes_and_leaves_no_files(capsys):
+def test_selftest_passes_and_leaves_no_files(monkeypatch, capsys):
+    """On two of its calls. test_install.py runs them all."""
+    every = selftest.sample_calls
+    monkeypatch.setattr(selftest, "sample_calls", lambda dtype: every(dtype)[-2:])
     assert main(["selftest", "--json"]) == 0
     results = json.loads(capsys.readouterr().out)
     assert results["backend"] == "cpu" and not os.listdir()
-    assert len(results["checks"]) == 6 * len(selftest.sample_calls("float32")) >= 54
+    assert len(results["checks"]) == 12 and len(every("float32")) >= 9
 
 
 def test_selftest_fails_on_a_small_error(monkeypatch, capsys):

@@ -10,8 +10,9 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 LAUNCH = """
-import sys, numpy as np
-from ms_custom_ops import ascendc
+import sys, mindspore as ms, numpy as np
+from ms_custom_ops import ascendc, swiglu
+assert abs(float(swiglu(ms.Tensor([1.0]), ms.Tensor([2.0]), backend="emulator")) - 1.462117) < 1e-5
 x = np.ones(64, np.float32)
 ascendc.load(sys.argv[1], "scale<64>").launch(1, x, x, 3, 0, bytes(8))
 print(x.mean())
@@ -60,8 +61,7 @@ def test_a_clean_install(source, tmp_path):
     command = [*obeying_modes, venv / "bin/ms-custom-ops"]
     run("chmod", "-R", "a-w", venv)
     try:
-        for backend in ("cpu", "emulator"):
-            assert " 0 failed" in run(*command, "selftest", "--backend", backend, **options)
+        assert " 0 failed" in run(*command, "selftest", **options)
         assert "cmake" in run(*command, "build-ascend", "--dry-run", **options)
         assert list(home.rglob("mco_swiglu.cpp"))
         sample = [*obeying_modes, venv / "bin/python", tmp_path / "samples/train_llama.py", "--steps", "24"]

@@ -4,12 +4,18 @@ import dataclasses
 
 import mindspore as ms
 import numpy as np
+import pytest
 
 from ms_custom_ops import specs
 from ms_custom_ops.verify.calls import Backward, Forward, as_arrays, as_dout
 from ms_custom_ops.verify.selftest import REFERENCE_BOUNDS
 
 SMALL = {label: make for spec in specs.families().values() for label, make in spec.small.items()}
+
+# Compiling a call takes about a second. So most tests of graphs take one call of each family: its last, which has
+# the most options. `make test-slow` runs the others.
+ONE_OF_EACH = [list(spec.small)[-1] for spec in specs.families().values() if spec.small]
+COMPILED = [label if label in ONE_OF_EACH else pytest.param(label, marks=pytest.mark.slow) for label in SMALL]
 
 
 def assert_within(actual, expected, backend, widening=1):

@@ -37,12 +37,12 @@ class Both(nn.Cell):
     ],
     ids=["packing", "layout", "pairing"],
 )
-def test_variants_in_one_graph_keep_their_own_bprops(variants, fused, graph_mode):
+def test_variants_in_one_graph_keep_their_own_bprops(variants, device, graph_mode):
     """A graph gives primitives that look alike the same bprop, silently."""
-    net = Both(*[Backward(Forward(call, fused), call.float_inputs) for call in variants])
+    net = Both(*[Backward(Forward(call, device), call.float_inputs) for call in variants])
     douts = variants[0].douts()
     for call, results in zip(variants, net(as_dout(douts), *variants[0].tensors()), strict=True):
-        assert_within(as_arrays(results), call.expected() + call.expected_grads(douts), fused)
+        assert_within(as_arrays(results), call.expected() + call.expected_grads(douts), device)
 
 
 class OneOutput(nn.Cell):
@@ -78,6 +78,7 @@ class LearnedAngles(nn.Cell):
 
 
 @pytest.mark.parametrize("recompute", [False, True])
+@pytest.mark.parametrize("backend", ["cpu", "ascend", "reference"], indirect=True)
 def test_tables_computed_from_a_parameter_learn(recompute, backend, mode):
     x, angles = specs.normal([2, 3, 2, 8], "float32", 0), specs.normal([3, 8], "float32", 1)
     net = LearnedAngles(ms.Tensor(angles), backend)
@@ -89,11 +90,11 @@ def test_tables_computed_from_a_parameter_learn(recompute, backend, mode):
     assert_close(grad, expected, 1e-5)
 
 
-def test_a_graph_pays_nothing_for_table_gradients_that_it_does_not_ask_for(fused, graph_mode):
+def test_a_graph_pays_nothing_for_table_gradients_that_it_does_not_ask_for(device, graph_mode):
     call = rope_call(2, 3, [2, 1], 8, "float32", positions="BS")
 
     def operators(positions):
-        net = Backward(Forward(call, fused), positions)
+        net = Backward(Forward(call, device), positions)
         net(as_dout(call.douts()), *call.tensors())
         return net.get_func_graph_proto()
 

@@ -22,17 +22,17 @@ def test_values_and_gradients(make_call, dtype, backend):
 
 # Compiling is what these tests spend their time on, and the arithmetic is that of PyNative mode. bfloat16 has
 # the fewest built-in operators, and test_under_jit compiles float32.
+def test_values_and_gradients_in_a_graph(make_call, device, graph_mode):
+    check(make_call("bfloat16", 3), device)
+
+
 @pytest.mark.parametrize(
     ("backend", "dtype"),
-    [
-        *itertools.product(["cpu", "ascend"], specs.DTYPES),
-        ("emulator", "bfloat16"),
-        ("reference", "bfloat16"),
-    ],
+    [("cpu", "float16"), ("ascend", "float16"), ("emulator", "bfloat16"), ("reference", "bfloat16")],
     indirect=True,
 )
-def test_values_and_gradients_in_a_graph(make_call, dtype, backend, graph_mode):
-    check(make_call(dtype, 3), backend)
+def test_other_graphs(family_call, dtype, backend, graph_mode):
+    check(family_call(dtype, 3), backend)
 
 
 def jitted(net):
@@ -44,20 +44,20 @@ def jitted(net):
 
 
 @pytest.mark.parametrize("backend", ["cpu", "ascend", "reference"], indirect=True)
-def test_under_jit(make_call, backend):
-    check(make_call("float32", 3), backend, jitted)
+def test_under_jit(family_call, backend):
+    check(family_call("float32", 3), backend, jitted)
 
 
-def test_an_eager_gradient_of_a_compiled_call(make_call, device):
+def test_an_eager_gradient_of_a_compiled_call(family_call, device):
     def inside(net):
         return Backward(jitted(net.forward), net.positions) if isinstance(net, Backward) else jitted(net)
 
-    check(make_call("float32", 3), device, inside)
+    check(family_call("float32", 3), device, inside)
 
 
 @pytest.mark.parametrize("unknown", ["lengths", "all_lengths", "rank"])
-def test_one_graph_serves_every_shape(make_call, unknown, device, graph_mode):
-    first, second = make_call("float32", 3), make_call("float32", 7)
+def test_one_graph_serves_every_shape(family_call, unknown, device, graph_mode):
+    first, second = family_call("float32", 3), family_call("float32", 7)
 
     def symbolic(a, b):
         if a is None:
@@ -88,11 +88,12 @@ class Differentiated(ms.nn.Cell):
         return self.step(*inputs)
 
 
-@pytest.mark.parametrize(
-    ("mode", "dtype"), [*itertools.product(["pynative"], specs.DTYPES), ("graph", "bfloat16")], indirect=True
-)
-def test_empty_batch(make_call, dtype, device, mode):
+def test_empty_batch(make_call, dtype, device):
     check(make_call(dtype, 0), device)
+
+
+def test_empty_batch_in_a_graph(family_call, device, graph_mode):
+    check(family_call("bfloat16", 0), device)
 
 
 @pytest.mark.parametrize("call", UNUSUAL, ids=lambda call: f"{call.name}{list(call.inputs[0].shape)}")

@@ -8,9 +8,9 @@ from mindspore import nn
 import ms_custom_ops as mco
 from ms_custom_ops.verify.calls import Backward, Forward, as_arrays
 
-from ..ops.checks import SMALL, assert_within, check
+from ..ops.checks import COMPILED, SMALL, assert_within, check
 
-# Each way takes about a second for an operator, so only `fullgraph` tries all of them by default.
+# Each way takes about a second for an operator, so only `fullgraph` tries every family by default.
 QUICK = ("rope_qk", "add_rms_norm_offset", "cross_entropy")
 LABELS = [label if label in QUICK else pytest.param(label, marks=pytest.mark.slow) for label in SMALL]
 
@@ -23,7 +23,7 @@ def with_the_whole_graph(net):
     return step
 
 
-@pytest.mark.parametrize("label", SMALL)
+@pytest.mark.parametrize("label", COMPILED)
 def test_fullgraph(label):
     check(SMALL[label]("float32", 3), "cpu", with_the_whole_graph)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from . import __version__
 from .backends import BACKENDS
+from .tables import markdown_table
 
 
 def device_name() -> str:
@@ -67,10 +68,7 @@ def as_text(facts: dict[str, Any], indent: str = "") -> str:
 def as_table(operators: dict[str, dict[str, str]]) -> str:
     """In Markdown, as docs/backends.md holds it."""
     header = ["operator", *next(iter(operators.values()))]
-    rows = [header, *([name, *runs.values()] for name, runs in operators.items())]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+    return markdown_table(header, [[name, *runs.values()] for name, runs in operators.items()])
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from ..tables import markdown_table
 from . import studies
 from .targets import Rows, Studies, verdicts
 from .timing import Timing
@@ -60,7 +61,7 @@ def as_text(machine: dict[str, Any], rows: Rows, figures: Studies) -> str:
     if rows:
         columns = [name for name in COLUMNS if any(name in times for times in rows.values())]
         body = [[str(row), *_cells(times, columns)] for row, times in rows.items()]
-        parts += [LEGEND, _table(["", *columns, "speed"], body)]
+        parts += [LEGEND, markdown_table(["", *columns, "speed"], body)]
     for name, found in figures.items():
         if found:
             study = studies.load(name)
@@ -68,7 +69,7 @@ def as_text(machine: dict[str, Any], rows: Rows, figures: Studies) -> str:
             for verdict in study.targets(found):
                 for label, ratio in verdict.ratios.items():
                     body.append([verdict.target + f" ({label})" * (len(verdict.ratios) > 1), _short(ratio)])
-            parts += [f"{study.__doc__}", _table([name, ""], body)]
+            parts += [f"{study.__doc__}", markdown_table([name, ""], body)]
     return "\n\n".join(parts)
 
 
@@ -82,12 +83,6 @@ def _cells(times: dict[str, Timing], columns: list[str]) -> list[str]:
 
 def _short(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def _table(head: list[str], body: list[list[str]]) -> str:
-    widths = [max(3, *map(len, column)) for column in zip(head, *body, strict=True)]
-    lines = [head, ["-" * width for width in widths], *body]
-    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
 
 
 def plot(machine: dict[str, Any], rows: Rows, path: Path) -> None:

@@ -10,11 +10,8 @@ A family's module has, as rms_norm.py shows:
 - `SPEC` (see _spec.py), which lists the kernels, and the calls to test, to time and to profile.
 """
 
-import functools
-import importlib
-import pkgutil
-
 from ._call import DTYPES, Call, Launch, expected, normal
+from ._discovery import kernels_by_name, specs_by_family
 from ._llama import MODELS
 from ._spec import Kernel, Modelled, Option, Profiled, Row, Spec, Target, Tensor
 
@@ -39,10 +36,8 @@ __all__ = [
 ]
 
 
-@functools.cache
 def families() -> dict[str, Spec]:
-    names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
-    return {name: importlib.import_module(f"{__name__}.{name}").SPEC for name in names}
+    return specs_by_family()
 
 
 def rows() -> list[Row]:
@@ -50,4 +45,4 @@ def rows() -> list[Row]:
 
 
 def kernels() -> dict[str, Kernel]:
-    return {name: kernel for spec in families().values() for name, kernel in spec.kernels.items()}
+    return kernels_by_name()

@@ -3,11 +3,11 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from ms_custom_ops.timing import timeline
 from ms_custom_ops.timing.model import Soc
 from ms_custom_ops.timing.native import PIPES, Call
+from ms_custom_ops.timing.timeline import Instruction, write_plot, write_trace
 
 NOTICE = "Modelled from the kernel's instruction trace, not measured on an NPU."
 CHANNELS = ("memory bandwidth", "read and write bandwidth", "L2 bandwidth")
@@ -15,15 +15,6 @@ CHANNELS = ("memory bandwidth", "read and write bandwidth", "L2 bandwidth")
 
 def describe_plan(plan: dict[str, Any]) -> str:
     return ", ".join(f"{key} {value}" for key, value in plan.items() if key != "kernel")
-
-
-class Instruction(NamedTuple):
-    core: int
-    pipe: str
-    name: str
-    source: str
-    start_us: float
-    end_us: float
 
 
 @dataclass
@@ -97,11 +88,11 @@ class Profile:
 
     def plot(self, path: str | os.PathLike[str]) -> None:
         """Draw the first core's timeline, as .png, .svg or .pdf."""
-        timeline.write_plot(Path(path), {self.title: self})
+        write_plot(Path(path), {self.title: self})
 
     def trace(self, path: str | os.PathLike[str]) -> None:
         """Write the first cores' timelines for Perfetto."""
-        timeline.write_trace(Path(path), self.title, self)
+        write_trace(Path(path), self.title, self)
 
     def __str__(self) -> str:
         shares = self.utilisation.items()

@@ -3,19 +3,32 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple, Protocol
 
 from ms_custom_ops.timing.native import PIPES
-
-if TYPE_CHECKING:
-    from ms_custom_ops.timing.report import Profile
 
 TRACED_CORES = 4
 LABELS = {"mte2": "MTE2 (in)", "vector": "vector", "cube": "cube", "mte3": "MTE3 (out)", "scalar": "scalar"}
 COLOURS = {"mte2": "#0072b2", "vector": "#d55e00", "cube": "#cc79a7", "mte3": "#009e73", "scalar": "#666666"}
 
 
-def write_trace(path: Path, title: str, profile: "Profile") -> None:
+class Instruction(NamedTuple):
+    core: int
+    pipe: str
+    name: str
+    source: str
+    start_us: float
+    end_us: float
+
+
+class Timed(Protocol):
+    """What is drawn of a profile."""
+
+    timeline: list[Instruction]
+    time_us: float
+
+
+def write_trace(path: Path, title: str, profile: Timed) -> None:
     """In Chrome's trace format, with a process for each core and a thread for each pipe."""
     events: list[dict[str, object]] = []
     for core in sorted({step.core for step in profile.timeline}):
@@ -43,7 +56,7 @@ def write_trace(path: Path, title: str, profile: "Profile") -> None:
     path.write_text(json.dumps({"traceEvents": events, "otherData": {"modelled": True, "title": title}}))
 
 
-def write_plot(path: Path, profiles: Mapping[str, "Profile"]) -> None:
+def write_plot(path: Path, profiles: Mapping[str, Timed]) -> None:
     """The first core's pipes, in one panel for each titled profile."""
     try:
         from matplotlib.figure import Figure

@@ -9,8 +9,9 @@ import shlex
 import subprocess
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from ..specs import Row
 from .peak import Peak, peak_of
@@ -41,7 +42,7 @@ class PyTorch:
         """The fastest setting keeps its pages, so it is not the smallest."""
         process = Process("the PyTorch process", self.variables | (FASTEST if fastest else {}))
         if fastest:
-            process.call(_unlock_mkl)
+            process.call(unlock_mkl)
         return process
 
     def turn(self, make: Callable[..., Run], *arguments: Any) -> Turn:
@@ -59,16 +60,16 @@ class PyTorch:
 
 
 def row_run(row: Row, column: str) -> Run:
+    import ml_dtypes  # here, since it takes over the name "bfloat16" from MindSpore
     import torch
 
-    stand_in = "float16" if row.dtype == "bfloat16" else row.dtype  # NumPy has no bfloat16 here
-    call = replace(row, dtype=stand_in).call()
-    inputs = [
-        None
-        if x is None
-        else torch.from_numpy(x).to(getattr(torch, row.dtype) if x.dtype == stand_in else None)
-        for x in call.inputs
-    ]
+    def tensor(x: np.ndarray) -> Any:
+        if x.dtype == ml_dtypes.bfloat16:  # which PyTorch does not take from NumPy
+            return torch.from_numpy(x.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(x)
+
+    call = row.call()
+    inputs = [None if x is None else tensor(x) for x in call.inputs]
     function = call.in_torch_rewritten if column == "compile*" else call.in_torch
     if column != "torch":
         function = torch.compile(function, dynamic=False, fullgraph=True)
@@ -89,7 +90,7 @@ def with_gradients(function: Callable[..., Any], inputs: list[Any], trained: tup
 _turns: list[Turn] = []
 
 
-def _unlock_mkl() -> None:
+def unlock_mkl() -> None:
     """Before PyTorch is imported."""
     with tempfile.TemporaryDirectory() as folder:
         compiler = shlex.split(os.environ.get("CXX") or "c++")

@@ -1,4 +1,4 @@
-"""SmolLM2-135M with random weights, and transformers' side of the studies of the whole model."""
+"""SmolLM2-135M with random weights, and transformers' side of the study of generation."""
 
 import importlib.util
 from typing import Any
@@ -27,33 +27,10 @@ def has_transformers() -> bool:
     return importlib.util.find_spec("transformers") is not None
 
 
-def _their_model() -> Any:
-    import transformers
-
-    return transformers.LlamaForCausalLM(transformers.LlamaConfig(**CONFIG, eos_token_id=None))
-
-
-def their_step(length: int, compiled: bool) -> Run:
-    import torch
-
-    model = _their_model().train()
-    optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
-
-    def step(ids: Any) -> None:
-        model(ids, labels=ids, use_cache=False).loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-
-    step(torch.tensor(token_ids(2)))  # so that the optimiser's state exists
-    if compiled:  # the blocks share one compilation, where the whole model would take minutes
-        for layer in model.model.layers:
-            layer.compile(dynamic=False)
-        model.loss_function = torch.compile(model.loss_function, dynamic=False)
-    return lambda: step(torch.tensor(token_ids(length)))
-
-
 def their_generation(length: int, count: int) -> Run:
     import torch
+    import transformers
 
-    model, ids = _their_model().eval(), torch.tensor(token_ids(length))
+    model: Any = transformers.LlamaForCausalLM(transformers.LlamaConfig(**CONFIG, eos_token_id=None)).eval()
+    ids = torch.tensor(token_ids(length))
     return lambda: model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=count)

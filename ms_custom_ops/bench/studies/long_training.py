@@ -1,17 +1,19 @@
-"""Peak host memory in a training step of SmolLM2-135M with AdamW, float32, 1 x 4096 tokens."""
+"""Peak memory of samples/fine_tune.py on SmolLM2-135M-Instruct with rows of 4096 tokens, beside transformers."""
 
 from collections.abc import Iterator
 
-from . import Figures, Setup, Verdict, _smollm2, _steps, ratios
+from . import Figures, Setup, Verdict, ratios
+from ._fine_tuning import Job
 
 DEFAULT = False
-LENGTH = 4096
+LENGTH, STEPS = 4096, 2
 
 
 def measure(setup: Setup) -> Figures:
-    figures = {"MB, ours": _steps.ours(setup, LENGTH, 1)[1]}
-    if setup.torch and _smollm2.has_transformers():
-        figures["MB, torch"] = _steps.theirs(setup, LENGTH, 1, compiled=False, fastest=False)[1]
+    job = Job(setup, LENGTH)
+    figures = {"MB, ours": job.ours(STEPS).megabytes}
+    if job.has_peer:
+        figures["MB, torch"] = job.theirs(STEPS, fastest=False).megabytes
     return figures
 
 

@@ -119,8 +119,8 @@ define on_build
 endef
 
 # The SIMD files keep their own -O3. These flags cut the time to compile them by two thirds, and drop no check.
-QUICK := -g1 -Og -fno-unswitch-loops -fno-tree-vectorize -fno-tree-pre -fno-gcse -fno-expensive-optimizations
-ASAN := $(QUICK) -fsanitize=address,undefined -fno-sanitize-recover=all --param=asan-instrumentation-with-call-threshold=0
+QUICK := -g1 -fno-unswitch-loops -fno-tree-vectorize -fno-tree-pre -fno-gcse -fno-expensive-optimizations
+ASAN := -O1 $(QUICK) -fsanitize=address,undefined -fno-sanitize-recover=all --param=asan-instrumentation-with-call-threshold=0
 
 # Instrumentation makes GCC warn of faults that are not there, so here warnings are no errors.
 test-asan test-tsan: export MS_CUSTOM_OPS_WERROR = 0
@@ -130,10 +130,12 @@ test-asan: $(VENV)/.dev build
 
 # ThreadSanitizer cannot start under the widest address randomisation of recent kernels.
 test-tsan: $(VENV)/.dev build
-	$(call on_build,$(CXX),$(QUICK) -fsanitize=thread,env TSAN_OPTIONS=halt_on_error=1 setarch -R,tests/kernels -k callers)
+	$(call on_build,$(CXX),-Og $(QUICK) -fsanitize=thread,env TSAN_OPTIONS=halt_on_error=1 setarch -R,tests/kernels -k callers)
 
 # Needs Debian's g++-aarch64-linux-gnu and qemu-user. The emulator has no code of its own for Arm, so it is only built.
+# Its baseline is the portable code that every other target runs, so that gets only the edges of the number formats.
+test-neon: ON_ARM = not streamed and (test_numerics.py or not baseline)
 test-neon: export MCO_TEST_BACKENDS = cpu
 test-neon: export MCO_TEST_ISAS = baseline neon
 test-neon: $(VENV)/.dev build
-	$(call on_build,aarch64-linux-gnu-g++,-O0,qemu-aarch64 -L /usr/aarch64-linux-gnu,tests/kernels -k 'not streamed')
+	$(call on_build,aarch64-linux-gnu-g++,-O0,qemu-aarch64 -L /usr/aarch64-linux-gnu,tests/kernels -k '$(ON_ARM)')

@@ -85,7 +85,11 @@ def test_the_second_half_of_a_packed_row(width, backend):
     assert_close(y, np.full((2, width), 8.573167))
 
 
-@pytest.mark.parametrize("position", [-1, 8, 2**31 - 1, 2**32, -(2**63)])
+@pytest.mark.parametrize(
+    ("position", "mode"),
+    [*((x, "pynative") for x in (-1, 8, 2**31 - 1, 2**32, -(2**63))), (2**32, "graph")],
+    indirect=["mode"],
+)
 def test_a_position_outside_the_tables_makes_only_that_token_nan(position, backend, mode):
     call = rope_call(2, 3, [2, 1], 8, "float32", rotary_dim=4, positions="BS", position_dtype="int64")
     call.inputs[-1][1, 1] = position

@@ -45,7 +45,7 @@ def upgrade(program, commit, folder):
     for tree, action in ((built(commit), "store"), (ROOT, "open")):
         shutil.rmtree(site, ignore_errors=True)
         for part in ("ms_custom_ops", "samples", "docs"):
-            shutil.copytree(tree / part, site / part)
+            shutil.copytree(tree / part, site / part, ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(tree / "README.md", site)
         python(HERE / program, action, cwd=folder, PYTHONPATH=site)
     return folder

@@ -16,18 +16,28 @@ from ..backends import ascend, choice, library, primitive
 from . import amp
 from .ascend_bprop import with_attribute_arguments
 from .definitions import Instead, define, definitions, substitute
+from .spelled_out import spread
 from .storage import check_storage
 
 Attrs = tuple[Any, ...]
 Spec = tuple[tuple[int, ...], str] | str  # a tensor's shape and dtype, or the type of anything else
 
-__all__ = ["Instead", "define", "forget_kernels", "intercepting", "launch"]
+__all__ = ["Instead", "check", "define", "forget_kernels", "intercepting", "launch"]
 
 
 def launch(name: str, backend: str | None, attrs: Attrs, *tensors: Any) -> Any:
-    """Check the arguments and run the operator, in any mode."""
-    kernel, extra = _select(name, backend, attrs, *tensors)
-    return kernel(*tensors, *extra)
+    """Check the arguments and run the operator, in any mode.
+
+    A graph finds what to recompute, and what is a gradient, by its nodes' scopes. A call with `*` loses the
+    scope, so neither the kernel nor `_select`, from which the kernel inherits it, may be called that way.
+    """
+    kernel, extra = _select(name, backend, attrs, _describe(*tensors))
+    return kernel(tensors + extra)
+
+
+def check(name: str, backend: str | None, attrs: Attrs, *tensors: Any) -> Any:
+    """Make `launch`'s checks, and launch nothing."""
+    return _select(name, backend, attrs, _describe(*tensors))
 
 
 Interceptor = Callable[[str, str | None, Attrs], Callable[..., Any] | None]
@@ -58,9 +68,9 @@ def intercepting(interceptor: Interceptor) -> Iterator[None]:
 _one_caller = threading.RLock()
 
 
-def _select_eagerly(name: str, backend: str | None, attrs: Attrs, *tensors: Any) -> tuple[Any, Attrs]:
+def _select_eagerly(name: str, backend: str | None, attrs: Attrs, tensors: Any) -> tuple[Any, Attrs]:
     if (interceptor := _local.interceptor) and (kernel := interceptor(name, backend, attrs)):
-        return kernel, ()
+        return lambda args: kernel(*args), ()
     dtype = None
     try:
         kernel, extra = _find(name, backend, attrs, _specs(tensors))
@@ -71,7 +81,7 @@ def _select_eagerly(name: str, backend: str | None, attrs: Attrs, *tensors: Any)
 
     check_storage(name, tensors)
 
-    def call(*args: Any) -> Any:
+    def call(args: tuple[Any, ...]) -> Any:
         with _one_caller:
             return amp.call_uncast(kernel, args, dtype)
 
@@ -91,16 +101,21 @@ def _specs(tensors: Iterable[Any]) -> list[Spec]:
     ]
 
 
-def _select_in_graph(name: Any, backend: Any, attrs: Any, *tensors: Any) -> tuple[Any, Attrs]:
-    specs: list[Spec] = [
+def _specs_in_graph(*tensors: Any) -> tuple[Spec, ...]:
+    return tuple(
         (tuple(x["shape"]), str(x["dtype"].element_type()))
         if isinstance(x["dtype"], ms.dtype.TensorType)
         else type(x["value"]).__name__
         for x in tensors
-    ]
-    return _find(name["value"], backend["value"], attrs["value"], specs)
+    )
 
 
+def _select_in_graph(name: Any, backend: Any, attrs: Any, specs: Any) -> tuple[Any, Attrs]:
+    kernel, extra = _find(name["value"], backend["value"], attrs["value"], specs["value"])
+    return spread(kernel, len(specs["value"]) + len(extra)), extra
+
+
+_describe = Staged("describe_tensors", lambda *tensors: tensors, _specs_in_graph)
 _select = Staged("select_kernel", _select_eagerly, _select_in_graph)
 
 

@@ -1,4 +1,4 @@
-"""Functions of any number of arguments, for the places where a graph refuses `*args`."""
+"""Functions of any number of arguments, for the places where a graph refuses or mishandles `*args`."""
 
 import functools
 import linecache
@@ -7,22 +7,31 @@ from typing import Any
 
 _SOURCE = """\
 def wrap(call):
-    def spelled_out({arguments}):
-        return call(({arguments}))
+    def spelled_out({parameters}):
+        return call({arguments})
     return spelled_out
 """
 
 
 def spell_out(call: Callable[[tuple[Any, ...]], Any], count: int) -> Callable[..., Any]:
     """A function of `count` named arguments, which hands them to `call` as a tuple."""
-    return _wrapper(count)(call)
+    names = "".join(f"x{i}, " for i in range(count))
+    return _wrapper(f"<function of {count} arguments>", names, f"({names})")(call)
+
+
+def spread(call: Callable[..., Any], count: int) -> Callable[[tuple[Any, ...]], Any]:
+    """A function of a tuple, which hands its `count` items to `call`.
+
+    It is new each time, since a graph gives a function the scope of the place that first uses it.
+    """
+    items = "".join(f"items[{i}], " for i in range(count))
+    return _wrapper(f"<call with {count} arguments>", "items", items)(call)
 
 
 @functools.cache
-def _wrapper(count: int) -> Callable[..., Callable[..., Any]]:
+def _wrapper(name: str, parameters: str, arguments: str) -> Callable[..., Callable[..., Any]]:
     """A graph compiles from source, which `linecache` holds for it."""
-    source = _SOURCE.format(arguments="".join(f"x{i}, " for i in range(count)))
-    name = f"<function of {count} arguments>"
+    source = _SOURCE.format(parameters=parameters, arguments=arguments)
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     namespace: dict[str, Any] = {"__name__": __name__}
     exec(compile(source, name, "exec"), namespace)

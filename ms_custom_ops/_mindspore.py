@@ -151,6 +151,27 @@ def take_general_eager_route(primitive: ops.Custom) -> None:
         primitive.del_prim_attr("attr_names")
 
 
+def around_graphs(before: Callable[[Any], Any], after: Callable[[Any], None]) -> None:
+    """From now on a graph runs on `before(arguments)`, and under an eager gradient `after` sees its result."""
+    feature = "the ascend backend"
+    eager = _find(feature, "mindspore._c_expression:PyNativeExecutor_")
+    grad_jit = _find(feature, "grad_jit", eager)
+
+    def run_jit(executor: Any, *args: Any) -> Any:
+        result = grad_jit(executor, *before(args))
+        if records_gradients():
+            after(result)
+        return result
+
+    def preceded(run: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda executor, args, phase: run(executor, before(args), phase)
+
+    eager.grad_jit = run_jit
+    for name in ("GraphExecutor_", "JitExecutor_"):
+        executor = _find(feature, f"mindspore._c_expression:{name}")
+        executor.__call__ = preceded(executor.__call__)
+
+
 def splits_graphs() -> bool:
     return ms.get_auto_parallel_context("parallel_mode") in ("semi_auto_parallel", "auto_parallel")
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from mindspore import Tensor
 
 from ..backends import library
+from ..backends.views import is_view
 
 
 def check_storage(name: str, tensors: Sequence[Tensor]) -> None:
@@ -14,7 +15,7 @@ def check_storage(name: str, tensors: Sequence[Tensor]) -> None:
             raise RuntimeError(
                 f"{name}: {argument} is uninitialized. Load it from a checkpoint, or call its init_data()."
             )
-        if argument in schema.written and _is_view(x):
+        if argument in schema.written and is_view(x):  # the kernel would get a copy
             raise ValueError(
                 f"{name}: {argument} is written in place, so it cannot be a view of another tensor"
             )
@@ -26,8 +27,3 @@ def _has_data(x: Tensor) -> bool:
     Trying an operator on it would tell too, but MindSpore may raise that error again in a later call.
     """
     return x.nbytes == 0 or x.data_ptr() != 0
-
-
-def _is_view(x: Tensor) -> bool:
-    """The kernel would get a copy. So it would of a reshaped whole tensor, but MindSpore cannot tell that one."""
-    return x.nbytes > 0 and (not x.is_contiguous() or x.untyped_storage().size() > x.nbytes)

@@ -132,6 +132,9 @@ int aclDestroyIntArray(Object* object) { return delete object, 0; }
 
 int aclnnInit() { return 0; }
 int aclnnFinalize() { return 0; }
+int InitHugeMemThreadLocal() { return 0; }
+void UnInitHugeMemThreadLocal() {}
+void ReleaseHugeMem() {}
 int aclSetAclOpExecutorRepeatable(Executor* executor) { return executor->repeatable = true, 0; }
 int aclDestroyAclOpExecutor(Executor* executor) { return delete executor, 0; }
 int aclSetTensorAddr(Executor*, size_t, Tensor* tensor, void* data) { return tensor->data = data, 0; }

@@ -1,0 +1,83 @@
+"""A compiled graph reads the right elements whatever it was given before. Also run on MindSpore 2.7.1."""
+
+import mindspore as ms
+import numpy as np
+import pytest
+from mindspore import nn, ops
+
+import ms_custom_ops as mco
+from ms_custom_ops.backends import views
+
+from .stand_in.device import recording
+from .test_launch import assert_close, normal, swiglu
+
+WHOLE, UP = normal(3, 4, 4), normal(4, 4, seed=1)
+
+
+@pytest.fixture(autouse=True)
+def _no_view_yet():
+    views._viewed.clear()
+
+
+def in_turn():
+    """Tensors with their values: each kind of view, followed by a plain tensor on the device or the host."""
+    whole = ms.Tensor(WHOLE) * 1
+    yield whole[0] * 1, WHOLE[0]
+    for view in (lambda x: x[1], lambda x: x[2].T, lambda x: x[0]):
+        yield view(whole), view(WHOLE)
+        yield whole[2] * 1, WHOLE[2]
+        yield view(whole), view(WHOLE)
+        yield ms.Tensor(UP), UP
+
+
+def ours_and_built_in(x, up):
+    return mco.swiglu(x, up), ops.matmul(x, up), mco.swiglu(x.reshape(2, 8), up.reshape(2, 8)).reshape(4, 4)
+
+
+class Net(nn.Cell):
+    def construct(self, pair):
+        return ours_and_built_in(pair[0], pair[1])
+
+
+@pytest.mark.parametrize("compiler", ["jit", "graph mode"])
+def test_arguments(compiler):
+    net, compiled = Net(), ms.jit(ours_and_built_in)
+    for x, values in in_turn():
+        if compiler == "graph mode":
+            ms.set_context(mode=ms.GRAPH_MODE)
+            results = net(ms.mutable((x, ms.Tensor(UP))))
+            ms.set_context(mode=ms.PYNATIVE_MODE)
+        else:
+            results = compiled(x, ms.Tensor(UP))
+        for result, expected in zip(
+            results, (swiglu(values, UP), values @ UP, swiglu(values, UP)), strict=True
+        ):
+            assert_close(result, expected)
+
+
+def test_gradients_that_enter_a_backward_graph():
+    compiled = ms.jit(ours_and_built_in)
+
+    def two_results(x, up):
+        return compiled(x, up)[:2]
+
+    grad = ops.GradOperation(get_all=True, sens_param=True)(two_results)
+    for x, values in in_turn():
+        assert_close(grad(x, ms.Tensor(UP), (x, x))[1], swiglu(values, values) + values.T @ values)
+
+
+def test_nothing_is_copied_and_writes_arrive():
+    @ms.jit
+    def add_gate(x, up):
+        x.add_(mco.swiglu(up, up))
+        return up
+
+    whole, plain = ms.Tensor(WHOLE) * 1, ms.Tensor(UP) * 1
+    add_gate(whole[1], ms.Tensor(UP)).asnumpy()
+    with recording() as launches:
+        add_gate(plain, ms.Tensor(UP))
+        ms.runtime.synchronize()
+        names = [name for name, _ in launches()]
+    assert names == ["aclnnMcoSwiglu", "aclnnInplaceAdd"]
+    assert_close(whole, WHOLE + np.eye(3)[1, :, None, None] * swiglu(UP, UP))
+    assert_close(plain, UP + swiglu(UP, UP))

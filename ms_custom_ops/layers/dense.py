@@ -6,10 +6,9 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, nn
 
-from .. import _mindspore
-from ..backends import choice
 from ..ops.matmul import amp_casts_products, linear
 from ..ops.staging import Staged
+from .base import is_as_built
 
 
 def question(function: Callable[..., bool]) -> Staged:
@@ -18,10 +17,6 @@ def question(function: Callable[..., bool]) -> Staged:
     In the module that defines it, AMP level O1 finds a question only if its answer is assigned to a name.
     """
     return Staged(function.__name__, function, lambda *args: function(*(each["value"] for each in args)))
-
-
-def runs_on_host(backend: str | None) -> bool:
-    return choice.resolve(backend) in ("cpu", "emulator")
 
 
 class HostDense(nn.Dense):
@@ -56,12 +51,7 @@ def _is_uncast(dense: HostDense) -> bool:
 
 def is_altered(cell: nn.Cell) -> bool:
     """Whether a call does anything but run the `construct` of the cell's class."""
-    return "construct" in vars(cell) or bool(_mindspore.hooks(cell))
-
-
-def precision(cell: nn.Cell) -> list[str]:
-    """The flags that `to_float` and AMP have set."""
-    return [name for name in ("fp16", "bf16", "fp32") if cell.get_flags().get(name)]
+    return not is_as_built(cell, type(cell), beside=cell)
 
 
 @question
@@ -71,9 +61,7 @@ def plain_dense(owner: nn.Cell, *names: str) -> bool:
     An adapter, a subclass, a hook, an activation or a precision of its own makes it false.
     """
     return all(
-        type(cell) in (nn.Dense, nn.Linear, HostDense)
+        is_as_built(cell, nn.Dense, nn.Linear, HostDense, beside=owner)
         and getattr(cell, "activation", None) is None
-        and not is_altered(cell)
-        and precision(cell) == precision(owner)
         for cell in (getattr(owner, name) for name in names)
     )

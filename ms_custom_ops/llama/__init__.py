@@ -1,8 +1,7 @@
 """A compact LLaMA made of this package's layers. It reads and writes Hugging Face checkpoints."""
 
-from .attention import LlamaAttention
-from .block import LlamaBlock, LlamaMLP
+from .cache import KVCache
 from .config import LlamaConfig
-from .model import LlamaForCausalLM
+from .model import LlamaAttention, LlamaBlock, LlamaForCausalLM, LlamaMLP
 
-__all__ = ["LlamaAttention", "LlamaBlock", "LlamaConfig", "LlamaForCausalLM", "LlamaMLP"]
+__all__ = ["KVCache", "LlamaAttention", "LlamaBlock", "LlamaConfig", "LlamaForCausalLM", "LlamaMLP"]

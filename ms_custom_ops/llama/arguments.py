@@ -4,6 +4,7 @@ import numbers
 from typing import Any, NamedTuple
 
 import mindspore as ms
+import numpy as np
 from mindspore import Tensor
 
 from ..ops.staging import Staged
@@ -82,4 +83,16 @@ check_arguments = Staged(
     "check_llama_arguments",
     lambda *args: _check(*map(_of_value, args)),
     lambda *args: _check(*map(_of_description, args)),
+)
+
+
+def require_known_ids(caller: str, ids: np.ndarray, count: int) -> None:
+    if (outside := ids[(ids < 0) | (ids >= count)]).size:
+        raise ValueError(f"{caller}: input_ids holds {outside[0]}, but needs ids from 0 to {count - 1}")
+
+
+check_ids_if_eager = Staged(
+    "check_token_values",
+    lambda ids, count: require_known_ids("LlamaForCausalLM", ids.asnumpy(), count),
+    lambda *_: True,
 )

@@ -70,10 +70,11 @@ def test_python_in_a_hook_runs_at_every_step_until_the_hook_is_removed():
     handle = model.model.layers[0].mlp.register_forward_pre_hook(lambda _, x: lengths.append(x[0].shape[1]))
     model.generate(IDS, 3)
     handle.remove()
-    model.register_forward_hook(scale_output)
-    with pytest.warns(UserWarning, match="hooks on the model itself do not run"):
-        model.generate(IDS, 3)
+    model.generate(IDS, 3)
     assert lengths == [6, 1, 1]
+    model.register_forward_hook(lambda _, inputs, _logits: lengths.append(inputs[0].shape[1]))
+    model.generate(IDS, 3)
+    assert lengths == [6, 1, 1] * 2
 
 
 @pytest.mark.parametrize("tied", [False, True])

@@ -4,9 +4,7 @@ import mindspore as ms
 import numpy as np
 import pytest
 
-from ms_custom_ops.llama import LlamaBlock, LlamaConfig
-
-from .models import SIZES, distance, loss_and_grads, seeded, their_results, their_twin, tiny, token_ids
+from .models import distance, loss_and_grads, their_results, their_twin, tiny, token_ids
 
 IDS = token_ids(2, 7)
 
@@ -53,13 +51,10 @@ def test_parts_of_a_batch_add_up_to_the_whole():
     assert model(ms.Tensor(IDS), ms.Tensor(IDS * 0 - 100), num_items_in_batch=0) == 0
 
 
-def test_a_block_with_a_cache_and_a_mask_of_the_callers_keeps_its_window():
-    block = seeded(LlamaBlock(LlamaConfig(**SIZES, model_type="mistral", sliding_window=3)))
-    hidden = ms.Tensor(np.random.default_rng(0).normal(size=(1, 6, 32)), ms.float32)
-    cache, outputs = (ms.ops.zeros((1, 2, 4, 8)),) * 2, []
-    for start, end in [(0, 4), (4, 6)]:
-        keys, tokens = np.arange(start - 4, end), np.arange(start, end)
-        unseen = ms.Tensor(((keys < 0) | (keys > tokens[:, None]))[None])
-        output, cache = block(hidden[:, start:end], ms.Tensor(tokens), cache, unseen)
-        outputs.append(output.asnumpy())
-    np.testing.assert_allclose(np.concatenate(outputs, 1), block(hidden).asnumpy(), atol=2e-5)
+@pytest.mark.parametrize("positions", [None, np.arange(7)], ids=["no positions", "positions"])
+def test_a_mask_that_numbers_documents_keeps_them_apart(positions):
+    model, mask = tiny(), np.array([[1, 1, 1, 2, 2, 2, 0], [0, 1, 1, 2, 2, 3, 3]])
+    positions = None if positions is None else ms.Tensor(positions)
+    logits = model(ms.Tensor(IDS), None, positions, attention_mask=ms.Tensor(mask)).asnumpy()
+    expected = each_alone(model, np.split(IDS[mask > 0], [3, 6, 8, 10]))
+    np.testing.assert_allclose(logits[mask > 0], expected, atol=5e-5)

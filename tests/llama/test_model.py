@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from mindspore import nn
 
-from ms_custom_ops.layers import rope
-from ms_custom_ops.llama import LlamaBlock, LlamaConfig, LlamaForCausalLM, block
+from ms_custom_ops.layers import rope, shared_graph
+from ms_custom_ops.layers import swiglu as gates
+from ms_custom_ops.llama import LlamaBlock, LlamaConfig, LlamaForCausalLM
 
 from .models import (
     FAMILIES,
@@ -106,6 +107,33 @@ def test_q_and_k_keep_learning_in_a_block_on_its_own(fused, graph_mode):
     assert distance(grads(fused), expected) < 5e-5
 
 
+@pytest.fixture
+def graphs(monkeypatch):
+    """The compiled function that each block has run through."""
+    used, graph = [], shared_graph._graph
+    monkeypatch.setattr(shared_graph, "_graph", lambda *key: used.append(graph(*key)) or used[-1])
+    return used
+
+
+def test_in_eager_training_blocks_share_one_graph_at_any_length(graphs):
+    model = tiny(num_hidden_layers=4)
+    model.model.layers[1].recompute()
+    model.model.layers[2].mlp.register_forward_hook(lambda *_: None)  # so this block runs eagerly
+    twin = their_twin(model.set_train())
+    for length in (7, 5):
+        ids = token_ids(2, length)
+        assert distance(loss_and_grads(model, ids)[1], their_results(twin, ids)[2]) < 1e-4
+    assert len(graphs) == 2 * (3 + 1) and len(set(graphs)) == 1
+
+
+def test_blocks_that_differ_get_graphs_of_their_own(graphs):
+    model, ids = tiny(), token_ids(2, 7)
+    twin = their_twin(model)
+    model.model.layers[1].input_layernorm.eps = twin.model.layers[1].input_layernorm.variance_epsilon = 0.5
+    assert distance(loss_and_grads(model, ids)[1], their_results(twin, ids)[2]) < 1e-4
+    assert len(set(graphs)) == 2
+
+
 def test_a_model_holds_one_table():
     model = tiny(num_hidden_layers=3)
     assert len({id(layer.self_attn.rotary_emb) for layer in model.model.layers}) == 1
@@ -175,10 +203,10 @@ def one_percent_off(x, forward):
 @pytest.mark.parametrize("forward", [True, False], ids=["forward", "backward"])
 @pytest.mark.parametrize("kernel", ["swiglu", "rope_qk"])
 def test_thirty_steps_would_catch_an_error_of_one_percent(kernel, forward, unfused_run, monkeypatch):
-    true_swiglu, true_rope_qk = block.swiglu, rope.rope_qk
+    true_swiglu, true_rope_qk = gates.swiglu, rope.rope_qk
 
-    def swiglu(gate, up, backend):
-        return one_percent_off(true_swiglu(gate, up, backend=backend), forward)
+    def swiglu(gate, up, **options):
+        return one_percent_off(true_swiglu(gate, up, **options), forward)
 
     def rope_qk(q, k, cos, sin, positions, layout, interleaved, backend):
         q, k = true_rope_qk(
@@ -186,5 +214,5 @@ def test_thirty_steps_would_catch_an_error_of_one_percent(kernel, forward, unfus
         )
         return one_percent_off(q, forward), one_percent_off(k, forward)
 
-    monkeypatch.setattr(*((block, kernel, swiglu) if kernel == "swiglu" else (rope, kernel, rope_qk)))
+    monkeypatch.setattr(*((gates, kernel, swiglu) if kernel == "swiglu" else (rope, kernel, rope_qk)))
     assert distance(thirty_steps("cpu"), unfused_run) > 10 * TOLERANCE

@@ -1,0 +1,111 @@
+"""What the model does with integers: ids to vectors, positions and padding to documents, labels to the loss."""
+
+from typing import Any
+
+import mindspore as ms
+from mindspore import Parameter, Tensor, ops
+from mindspore.common.initializer import Normal, initializer
+
+from ..layers.base import Layer, OwnPrecision
+from ..layers.rope import count_up
+from ..ops.cross_entropy import cross_entropy
+from ..ops.linear_cross_entropy import linear_cross_entropy, training_loss
+from ..ops.lookup import lookup
+from ..ops.staging import narrow, needs_grad, widen
+from .arguments import check_ids_if_eager
+from .config import LlamaConfig
+
+IGNORED_LABEL = -100
+
+
+def activation_dtype(dtype: Any) -> Any:
+    """On a CPU, bfloat16 is only how the matrices are held."""
+    return ms.float32 if dtype == ms.bfloat16 and ms.get_context("device_target") == "CPU" else dtype
+
+
+class Embedding(Layer):
+    """The padding token's row gets no gradient from here. An id outside the table is an error.
+
+    A graph cannot raise one and stay usable, so there such a token is NaN.
+    """
+
+    def __init__(self, config: LlamaConfig, dtype: Any, backend: str | None) -> None:
+        super().__init__(backend)
+        shape = [config.vocab_size, config.hidden_size]
+        self.weight = Parameter(initializer(Normal(config.initializer_range), shape, dtype), name="weight")
+        self.dtype = activation_dtype(dtype)
+        pad = config.pad_token_id  # as in transformers, -1 is the last row
+        self.padding_idx = pad + shape[0] * (pad < 0) if isinstance(pad, int) else None
+
+    def construct(self, ids: Tensor) -> Tensor:
+        check_ids_if_eager(ids, self.weight.shape[0])
+        rows = narrow(lookup(self.weight, ids, backend=self.backend), self.dtype)
+        if self.padding_idx is None or not needs_grad(rows):
+            return rows
+        return ops.where(ops.expand_dims(ids == self.padding_idx, -1), ops.stop_gradient(rows), rows)
+
+
+class Documents(OwnPrecision):
+    """Gives the positions, with 0 for whatever the padding holds, and the `segments` of `mco.attention`.
+
+    Padding neither starts a document nor ends one. A mask that counts up, as in [1, 1, 2, 2], marks documents.
+    """
+
+    def construct(self, ids: Tensor, positions: Tensor | None, mask: Tensor | None) -> tuple[Any, Any]:
+        if mask is None:
+            return positions, None if positions is None else document_ids(positions, ids.shape[0])
+        real = ops.cast(ops.cast(mask, ms.bool_), ms.int32)
+        marks = ops.abs(ops.cast(mask, ms.int32))
+        if positions is None:
+            return None, ops.stop_gradient((marks + 1) * real - 1)
+        positions = positions * ops.cast(real, positions.dtype)
+        last_real = ops.cummax(ops.cast(count_up(real.shape[1]), ms.int32) * real, 1)[0]
+        last_real = ops.stop_gradient(last_real)
+        held, marks = ops.gather_elements(positions, 1, last_real), ops.gather_elements(marks, 1, last_real)
+        starts = ops.logical_or(held <= _before(held), marks != _before(marks))
+        return positions, (_count(ops.cast(starts, ms.int32) * real) + 1) * real - 1
+
+
+def document_ids(positions: Tensor, batch: int) -> Tensor:
+    """[B, S]. A position that is not greater than the one before it starts a new document."""
+    rows = positions.reshape(-1, positions.shape[-1])
+    return _count(rows <= _before(rows)) + ops.zeros((batch, 1), ms.int32)
+
+
+def _before(rows: Tensor) -> Tensor:
+    """Each element's left neighbour. The first has itself."""
+    return ops.gather(rows, ops.maximum(count_up(rows.shape[1]) - 1, 0), 1)
+
+
+def _count(starts: Tensor) -> Tensor:
+    return ops.stop_gradient(ops.cumsum(ops.cast(starts, ms.int32), 1))
+
+
+def next_labels(labels: Tensor) -> Tensor:
+    """What each token predicts. Shifting the labels is far cheaper than shifting the hidden states."""
+    following = count_up(labels.shape[1]) + 1
+    targets = ops.gather(labels, following % labels.shape[1], 1)
+    return ops.masked_fill(targets, ops.logical_or(targets < 0, following == labels.shape[1]), IGNORED_LABEL)
+
+
+class NextTokenLoss(OwnPrecision):
+    """Cross entropy in float32: the mean, or the sum over `count`.
+
+    With `weight`, x is the head's input rather than the logits, which then never exist in full.
+    `frozen` says that its gradient is unlikely to be asked for.
+    """
+
+    def construct(
+        self, x: Tensor, labels: Tensor, count: Any = None, weight: Tensor | None = None, frozen: bool = False
+    ) -> Tensor:
+        targets = next_labels(labels)
+        if weight is None:
+            total = cross_entropy(x, targets, reduction="sum", backend=self.backend)
+        elif self.training:  # this also computes the head's gradients
+            total = training_loss(x, weight, targets, frozen=frozen, mean=count is None, backend=self.backend)
+            if count is None:
+                return total
+        else:
+            total = linear_cross_entropy(x, weight, targets, reduction="none", backend=self.backend).sum()
+        count = widen(targets >= 0).sum() if count is None else ops.cast(count, ms.float32).reshape(())
+        return total / (count + widen(count == 0))

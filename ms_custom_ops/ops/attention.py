@@ -6,10 +6,13 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, ops
 
+from ..backends import choice
 from ..backends.primitive import Bprop
 from . import attention_built_in as built_in
+from . import attention_npu as npu
+from .attention_npu_cache import cached_on_npu
 from .axes import Axes, declare_axes
-from .dispatch import Instead, define, launch
+from .dispatch import Instead, check, define, launch
 from .rope import layout_code
 from .staging import no_grad, placeholder
 
@@ -38,6 +41,44 @@ def attention(
     )
     ids = placeholder(ms.int32) if segments is None else segments
     return launch("attention", backend, attrs, q, k, v, ids)[0]
+
+
+def self_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    positions: Tensor | None = None,
+    segments: Tensor | None = None,
+    *,
+    scale: float | None = None,
+    window: int | None = None,
+    backend: str | None = None,
+) -> Tensor:
+    """Causal BSHD `attention` with a key for each query, for the model. It is not public.
+
+    Without `segments`, a position that is not greater than the one before it starts a new document. An NPU
+    then moves no tokens, and with dynamic shapes it builds no mask.
+    """
+    starts = None
+    if segments is None and positions is not None:
+        rows = positions.reshape(-1, positions.shape[-1])
+        starts = rows <= npu.left_neighbours(rows)
+    attrs = _attributes(0, True, window, scale, None, segments is not None)
+    rule = npu.flash_rule(q, k, attrs) if _is_npu(backend) else None
+    if rule is None:
+        ids = segments if starts is None else ops.stop_gradient(ops.cumsum(ops.cast(starts, ms.int32), 1))
+        return attention(q, k, v, scale=scale, window=window, segments=ids, backend=backend)
+    check("attention", backend, attrs, q, k, v, placeholder(ms.int32) if segments is None else segments)
+    if segments is not None:
+        return npu.by_segments(q, k, v, segments, rule)
+    if starts is not None:
+        return npu.by_documents(q, k, v, ops.broadcast_to(starts, (q.shape[0], q.shape[1])), rule)
+    return npu.flash(q, k, v, rule)
+
+
+@ops.constexpr(reuse_result=False)
+def _is_npu(backend: str | None) -> bool:
+    return ms.get_context("device_target") == "Ascend" and choice.requested(backend) in ("auto", "ascend")
 
 
 def cached_attention(
@@ -103,10 +144,11 @@ def _make_bprop(backend: str, *attrs: Any) -> Bprop:
 
 
 def _axes(call: Any) -> Axes:
-    letters = call["layout"].replace("T", "S")
+    letters = call.get("layout", "BSHD").replace("T", "S")
     inputs = dict.fromkeys("qkv", letters)
-    if call["segments"] is not None:
-        inputs["segments"] = "S" if len(call["segments"]) == 1 else "BS" if call["segments"][0] > 1 else "1S"
+    for name in ("positions", "segments"):
+        if (shape := call.get(name)) is not None:
+            inputs[name] = "S" if len(shape) == 1 else "BS" if shape[0] > 1 else "1S"
     whole = {
         "S": "each query needs the keys of the whole sequence",
         "D": "a score sums over a head's channels",
@@ -116,16 +158,18 @@ def _axes(call: Any) -> Axes:
 
 _ON_HOST = Instead("the CPU kernel", "cpu")
 _FLASH = "MindSpore's `flash_attention_score`, or unfused operators where that refuses the case"
+_DECODING = "MindSpore's `fused_infer_attention_score` and `flash_attention_score`"
 
 define(
     "attention",
     built_in.unfused,
     _make_bprop,
-    instead={"emulator": _ON_HOST, "ascend": Instead(_FLASH, lambda _backend: built_in.on_ascend)},
+    instead={"emulator": _ON_HOST, "ascend": Instead(_FLASH, lambda _backend: npu.on_npu)},
 )
 define(
     "cached_attention",
     built_in.unfused_cached,
-    instead={"emulator": _ON_HOST, "ascend": Instead("unfused operators", lambda _: built_in.unfused_cached)},
+    instead={"emulator": _ON_HOST, "ascend": Instead(_DECODING, lambda _backend: cached_on_npu)},
 )
 declare_axes(attention, _axes)
+declare_axes(self_attention, _axes)

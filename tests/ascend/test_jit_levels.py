@@ -3,7 +3,7 @@
 import mindspore as ms
 import pytest
 
-from tests.ops.checks import SMALL, check
+from tests.ops.checks import COMPILED, check
 
 
 def at_o1(net):
@@ -11,6 +11,6 @@ def at_o1(net):
     return net
 
 
-@pytest.mark.parametrize("label", SMALL)
+@pytest.mark.parametrize("label", COMPILED)
 def test_values_and_gradients_at_o1(label, graph_mode):
-    check(SMALL[label]("float32", 3), "ascend", at_o1)
+    check(COMPILED[label]("float32", 3), "ascend", at_o1)

@@ -94,7 +94,9 @@ def expand(q, k, v, mask, options):
     """The masked scores, and q, k and v in BNSD with all heads."""
     q, k, v = map(options.by_heads, (q, k, v))
     k, v = (np.repeat(x, q.shape[1] // x.shape[1], 1) for x in (k, v))
-    scores = options.scale * q @ k.swapaxes(2, 3)
+    scores = (
+        (options.scale * q @ k.swapaxes(2, 3)).astype(np.float32).astype(np.float64)
+    )  # as their maximum is
     return np.where(hidden_scores(mask, *scores.shape[2:], options), -np.inf, scores), q, k, v
 
 

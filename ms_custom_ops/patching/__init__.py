@@ -1,4 +1,4 @@
-"""Switching a mindone model to the fused operators, and back."""
+"""Switching a model of mindone or mindformers to the fused operators, and back."""
 
 from .switch import PatchReport, patch, unpatch
 

@@ -1,5 +1,5 @@
-"""Tests against mindone and mindformers, which need the environment of requirements.txt."""
+"""Tests against mindone and mindformers, which need the environment of `make test-ecosystem`."""
 
 from importlib.util import find_spec
 
-collect_ignore = [f"test_{name}.py" for name in ("mindone", "mindformers") if find_spec(name) is None]
+collect_ignore_glob = [f"test_{name}*.py" for name in ("mindone", "mindformers") if find_spec(name) is None]

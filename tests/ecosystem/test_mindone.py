@@ -11,7 +11,7 @@ from mindspore import nn
 
 import ms_custom_ops as mco
 from ms_custom_ops.ops import dispatch
-from ms_custom_ops.patching.families import FAMILIES
+from ms_custom_ops.patching.mindone.families import FAMILIES
 
 from ..llama.models import SIZES, distance, seeded, token_ids, weights
 from . import cpu_stand_ins  # noqa: F401
@@ -148,7 +148,8 @@ def test_every_mask_gives_the_same(family, launched):
     for name, (mask, fused) in MASKS.items():
         launched.clear()
         assert_same(everything(model, attention_mask=mask), everything(twin, attention_mask=mask))
-        assert ("attention" in launched) == fused or "Gemma" in family, name
+        capped_bias = family == "Gemma2" and name in ("right padding", "a hole")  # padding is a bias
+        assert ("attention" in launched) == (fused and not capped_bias), name
 
 
 def test_a_mask_that_is_written_to_or_learnt():
@@ -253,6 +254,7 @@ def test_switches_other_models_and_unpatch(launched, graph_mode):
     expected = model(IDS)[0].asnumpy()
     mco.patch(model)
     assert operators(model) == ALL  # although it had been compiled
+    ms.set_context(mode=ms.PYNATIVE_MODE)
     assert not operators(other)
     for switch, operator in {
         "rope": "rope_qk",
@@ -263,11 +265,12 @@ def test_switches_other_models_and_unpatch(launched, graph_mode):
         assert switch not in mco.patch(model, **{switch: False}).replaced
         assert operators(model) == ALL - {operator}
     mco.unpatch(model)
+    ms.set_context(mode=ms.GRAPH_MODE)
     assert not operators(model)
     assert [type(cell) for _, cell in model.cells_and_names()] == classes
 
 
-def test_another_activation_is_left_alone(graph_mode):
+def test_another_activation_is_left_alone():
     model = build(hidden_act="relu")
     expected = model(IDS)[0].asnumpy()
     with pytest.warns(UserWarning, match="left model.layers.0.mlp alone: its activation, ReLU, is not SiLU"):

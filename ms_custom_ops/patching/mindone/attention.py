@@ -10,9 +10,10 @@ from typing import Any
 
 from mindspore import Tensor, ops
 
-from ..layers.dense import is_altered
-from ..ops.attention import attention
-from ..ops.staging import Staged, in_graph
+from ...layers.dense import question
+from ...ops.attention import attention
+from ...ops.staging import Staged, in_graph
+from ..rules import is_untouched
 from . import masks
 from .families import Family
 
@@ -66,10 +67,14 @@ def _slides(module: Any) -> bool:
 
 def _hands_on_its_mask(trunk: Any) -> bool:
     home = trunk._unfused_class.__module__
-    return all(type(layer).__module__ == home and not is_altered(layer) for layer in trunk.layers)
+    return all(type(layer).__module__ == home and is_untouched(layer, layer) for layer in trunk.layers)
 
 
-_is_watched = Staged("is_watched", is_altered, lambda cell: is_altered(cell["value"]))
+@question
+def _is_watched(cell: Any) -> bool:
+    return not is_untouched(cell, cell)
+
+
 _is_stock = Staged("is_stock", lambda _: False, lambda trunk: _hands_on_its_mask(trunk["value"]))
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from mindspore import Tensor
 
-from ..ops.rms_norm import rms_norm
-from ..ops.rope import rope_qk
-from ..ops.staging import narrow, widen
-from ..ops.swiglu import geglu, swiglu, swiglu_packed
+from ...ops.rms_norm import rms_norm
+from ...ops.rope import rope_qk
+from ...ops.staging import narrow, widen
+from ...ops.swiglu import geglu, swiglu, swiglu_packed
 from .families import Family
 
 

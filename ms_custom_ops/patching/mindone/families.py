@@ -25,21 +25,3 @@ FAMILIES = {
     "Gemma2": _GEMMA,
     "Gemma3": _GEMMA,
 }
-
-# By the end of a class's name: the switches of `patch` that apply to it.
-PARTS = {
-    "Attention": ("rope", "attention"),
-    "MLP": ("swiglu",),
-    "RMSNorm": ("rms_norm",),
-    "ForCausalLM": ("loss",),
-}
-
-_CLASSES = {
-    f"mindone.transformers.models.{name.lower()}.modeling_{name.lower()}.{name}{part}": family
-    for name, family in FAMILIES.items()
-    for part in (*PARTS, "Model")
-}
-
-
-def family_of(kind: type) -> Family | None:
-    return _CLASSES.get(f"{kind.__module__}.{kind.__name__}")

@@ -1,0 +1,1 @@
+"""What `patch` does to the training models of mindformers."""

@@ -1,0 +1,1 @@
+"""What `patch` does to the models of mindone."""

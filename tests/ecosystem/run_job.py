@@ -1,0 +1,27 @@
+"""Trains as mindformers' run_mindformer.py does, which its wheel lacks. Writes each step's loss to result.json."""
+
+import json
+import sys
+from pathlib import Path
+
+import mindspore as ms
+from mindformers import MindFormerConfig, Trainer, build_context
+
+from tests.ascend.stand_in.device import recording
+
+
+class Losses(ms.Callback):
+    def __init__(self):
+        self.values = []
+
+    def on_train_step_end(self, run_context):
+        self.values.append(run_context.original_args().net_outputs[0].asnumpy().item())
+
+
+if __name__ == "__main__":
+    config, losses = MindFormerConfig(sys.argv[sys.argv.index("--config") + 1]), Losses()
+    build_context(config)
+    with recording() as launches:
+        Trainer(config, callbacks=[losses]).train()
+        ours = sorted({name for name, _ in launches() if "Mco" in name})
+    Path("result.json").write_text(json.dumps({"losses": losses.values, "ours": ours}))

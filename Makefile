@@ -64,23 +64,36 @@ NOT_FACING := emulator or reference or test_rope_forms.py or unusual_shapes or t
 test-oldest: .venv-oldest/.ready build
 	.venv-oldest/bin/python -m pytest -n $(WORKERS) --dist loadfile $(FACING) -k 'not ($(NOT_FACING))' $(ARGS)
 
-# It has its own MindSpore, and borrows every other package.
+# Makes an environment that borrows every package that it does not install itself.
 PACKAGES = "$$($(1)/bin/python -c 'import site; print(site.getsitepackages()[0])')"
-
-.venv-oldest/.ready: $(VENV)/.dev
+define borrowing_environment
 	$(BIN)/python -m venv --clear $(@D)
 	printf 'import site; site.addsitedir("%s")\n' $(call PACKAGES,$(VENV)) > $(call PACKAGES,$(@D))/borrowed.pth
+endef
+
+.venv-oldest/.ready: $(VENV)/.dev
+	$(borrowing_environment)
 	$(@D)/bin/python -m pip install --quiet mindspore==2.7.1
 	touch $@
 
-# mindone and mindformers pin versions that the other environments cannot hold.
+# mindone and mindformers need an older transformers, which need not load PyTorch, and an older huggingface_hub,
+# which lacks the pytest plugin that the borrowed one announces.
+MINDFORMERS := 2.0.0 2.1.0
+test-ecosystem: export USE_TORCH = 0
+test-ecosystem: export PYTEST_DISABLE_PLUGIN_AUTOLOAD = 1
 test-ecosystem: .venv-ecosystem/.ready build
-	.venv-ecosystem/bin/python -m pytest tests/ecosystem/test_mindone.py tests/ecosystem/test_mindformers.py $(ARGS)
+	.venv-ecosystem/bin/python -m pytest tests/ecosystem/test_mindone.py $(ARGS)
+	.venv-ecosystem/bin/python -m tests.ascend.stand_in build/stand-in.venv-ecosystem
+	. build/stand-in.venv-ecosystem/cann/set_env.sh && for release in $(MINDFORMERS); do \
+	  PYTHONPATH="$$PYTHONPATH:$(CURDIR)/tests/ecosystem/placeholders:$(CURDIR)/.venv-ecosystem/mindformers-$$release" \
+	  .venv-ecosystem/bin/python -m pytest tests/ecosystem/test_mindformers*.py $(ARGS) || exit; done
 
-.venv-ecosystem/.ready: tests/ecosystem/requirements.txt
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --requirement $<
-	$(@D)/bin/python -m pip install --quiet --no-deps mindformers==2.1.0
+.venv-ecosystem/.ready: tests/ecosystem/requirements.txt $(VENV)/.dev
+	$(borrowing_environment)
+	$(@D)/bin/python -m pip install --quiet --no-compile --no-warn-conflicts --requirement $<
+	$(@D)/bin/python -m pip install --quiet --no-compile --no-deps mindone==0.5.0
+	for release in $(MINDFORMERS); do $(@D)/bin/python -m pip install --quiet --no-compile --no-deps \
+	  --target $(@D)/mindformers-$$release mindformers==$$release || exit; done
 	touch $@
 
 bench: $(VENV)/.dev build

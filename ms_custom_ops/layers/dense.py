@@ -49,11 +49,6 @@ def _is_uncast(dense: HostDense) -> bool:
     return type(dense) is HostDense and not flags.get("fp16") and not flags.get("bf16")
 
 
-def is_altered(cell: nn.Cell) -> bool:
-    """Whether a call does anything but run the `construct` of the cell's class."""
-    return not is_as_built(cell, type(cell), beside=cell)
-
-
 @question
 def plain_dense(owner: nn.Cell, *names: str) -> bool:
     """Whether the children with those names compute x weight^T + bias, and nothing else.

@@ -73,6 +73,12 @@ def embedding_backward(dy, rows, count, padding, _scale_by_frequency):
     return sum_into_rows(dy * (rows != padding)[..., None], rows, count)
 
 
+def sort(x, axis, descending, count=None):
+    order = np.argsort(-x if descending else x, axis, kind="stable")
+    order = np.take(order, range(count or x.shape[axis]), axis)
+    return np.take_along_axis(x, order, axis), order
+
+
 def search_sorted(ordered, values, right, sorter):
     if ordered.ndim != 1 or sorter is not None:
         raise NotImplementedError("the stand-in searches only one row that is already sorted")
@@ -143,9 +149,7 @@ reduction("Mean", np.mean, "unused")
 reduction("ReduceSum", np.sum, "unused")
 define("ArgMax", "tensor int unused out", np.argmax)
 define("SearchSorted", "tensor tensor unused bool tensor out", search_sorted)
-define(
-    "Sort", "tensor unused int unused out out", lambda x, axis: (np.sort(x, axis), x.argsort(axis, "stable"))
-)
+define("Sort", "tensor unused int bool out out", sort)
 define("Cumsum", "tensor int unused out", np.cumsum)
 define("MaxDim", "tensor int unused out out", lambda x, axis: (x.max(axis), x.argmax(axis)))
 define("Softmax", "tensor int out", lambda x, axis: np.exp(log_softmax(x, axis)), FLOATS)

@@ -5,7 +5,7 @@ import numpy as np
 from .. import aclop
 from ..aclnn import binary, define
 from ..values import FLOATS, checked_indices
-from .aclnn_basics import along, sigmoid
+from .aclnn_basics import along, sigmoid, sort
 
 
 def norm_dtypes(x, gamma, *_):
@@ -50,12 +50,6 @@ def rope_grad(dy, cos, sin, x, mode):
     return dx, (dy * x).sum(shared), (dy * rotate_halves(x, mode)).sum(shared)
 
 
-def sort(x, axis, descending, count=None):
-    order = np.argsort(-x if descending else x, axis, kind="stable")
-    order = np.take(order, range(count or x.shape[axis]), axis)
-    return np.take_along_axis(x, order, axis), order
-
-
 def index_add(x, axis, indices, terms, alpha):
     np.add.at(
         np.moveaxis(x, axis, 0), checked_indices(indices, x.shape[axis]), np.moveaxis(terms, axis, 0) * alpha
@@ -95,7 +89,6 @@ define(
 define("RotaryPositionEmbeddingGrad", "tensor tensor tensor tensor int out out out", rope_grad, FLOATS)
 
 binary("FmodScalar", np.fmod)
-define("Sort", "tensor unused int bool out out", sort)
 define("Topk", "tensor int int bool unused out out", lambda x, k, axis, largest: sort(x, axis, largest, k))
 define("IndexAdd", "tensor int tensor tensor scalar out", index_add)
 define("InplaceScatter", "inout int tensor tensor int", scatter)

@@ -72,7 +72,7 @@ def self_attention(
     if segments is not None:
         return npu.by_segments(q, k, v, segments, rule)
     if starts is not None:
-        return npu.by_documents(q, k, v, ops.broadcast_to(starts, (q.shape[0], q.shape[1])), rule)
+        return npu.by_documents(q, k, v, starts, rule)
     return npu.flash(q, k, v, rule)
 
 

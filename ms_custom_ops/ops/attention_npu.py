@@ -78,7 +78,8 @@ def flash_with_mask(q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, rule: Rule,
 
 
 def by_documents(q: Tensor, k: Tensor, v: Tensor, starts: Tensor, rule: Rule) -> Tensor:
-    """`starts` is [B, S], and true for the first token of each document and of each row."""
+    """`starts` is [B, S] or [1, S], and true for the first token of each document and of each row."""
+    starts = _every_row(starts, q)
     starts, most = starts.reshape(-1), _most_documents(starts)
     if most is not None:
         ends = _ends(starts, most)
@@ -100,9 +101,7 @@ def _ends(starts: Tensor, count: int) -> Tensor:
 def by_segments(q: Tensor, k: Tensor, v: Tensor, segments: Tensor, rule: Rule) -> Tensor:
     """For as many queries as keys. Sorting a row by its ids makes a document of each id."""
     batch, length = q.shape[0], q.shape[1]
-    ids, order = mint.sort(
-        ops.broadcast_to(segments.reshape(-1, length), (batch, length)), dim=1, stable=True
-    )
+    ids, order = mint.sort(_every_row(segments.reshape(-1, length), q), dim=1, stable=True)
     ids, order = ops.stop_gradient(ids), ops.stop_gradient(order)
     starts = ops.logical_or(ids != left_neighbours(ids), count_up(length) == 0)
     if rule[3]:  # a window counts the tokens that lie between, which sorting takes out
@@ -131,9 +130,13 @@ def _masked(q: Tensor, k: Tensor, v: Tensor, segments: Tensor, rule: Rule) -> Te
     return zeroed(y, blind)
 
 
+def _every_row(rows: Tensor, q: Tensor) -> Tensor:
+    return rows if _has_every_row(rows, q) else ops.broadcast_to(rows, (q.shape[0], q.shape[1]))
+
+
 def left_neighbours(rows: Tensor) -> Tensor:
     """The first of each row has itself."""
-    return ops.gather(rows, ops.maximum(count_up(rows.shape[1]) - 1, 0), 1)
+    return ops.gather(rows, ops.maximum(ops.range(-1, rows.shape[1] - 1, 1, UNLIMITED), 0), 1)
 
 
 def zeroed(x: Tensor, where: Tensor) -> Tensor:
@@ -181,6 +184,11 @@ def _of_shapes(function: Any) -> Staged:
 def _earlier_keys(q: Any, k: Any) -> int | None:
     """How many keys come before the first query, if that is known and not negative."""
     return k[1] - q[1] if 0 < q[1] <= k[1] else None
+
+
+@_of_shapes
+def _has_every_row(rows: Any, q: Any) -> bool:
+    return rows[0] == q[0] > 0
 
 
 @_of_shapes

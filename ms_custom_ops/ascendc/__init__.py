@@ -2,5 +2,6 @@
 
 from .arguments import Output, Placeholder
 from .kernel import Kernel, load
+from .project import Project, load_project
 
-__all__ = ["Kernel", "Output", "Placeholder", "load"]
+__all__ = ["Kernel", "Output", "Placeholder", "Project", "load", "load_project"]

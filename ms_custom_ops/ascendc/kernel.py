@@ -6,13 +6,14 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..timing.model import Model, Soc, bound_us
 from ..timing.native import Call
 from ..timing.report import Profile
-from . import compiler, source
+from . import compiler, device_code, source
 from .arguments import Arguments, Parameter, Role
 from .native import Library
 
@@ -33,10 +34,19 @@ def load(
         raise TypeError(
             "defines takes a dict, such as {'DTYPE_X': 'half'}, and include_dirs a list of folders"
         )
+    folders = [Path(folder).resolve() for folder in include_dirs]
+    tiling = source.host_tiling(entry, [file.parent, file.parent.parent / "op_host", *folders])
+    return compile_kernel(file, entry, defines, folders, tiling)
+
+
+def compile_kernel(
+    file: Path, entry: str, defines: Mapping[str, Any], folders: Sequence[Path], tiling: str
+) -> "Kernel":
+    """`tiling` is C++ that comes before the file, as the structs that CANN's build generates do."""
     function = entry.partition("<")[0].rpartition("::")[2].strip()
-    text = compiler.preprocess(file, entry, defines, [Path(folder).resolve() for folder in include_dirs])
+    text = compiler.preprocess(file, entry, defines, folders, tiling)
     where, line, names = source.find_entry(text, function)
-    library = Library(compiler.build(file, text), entry, where, line)
+    library = Library(compiler.build(file, device_code.for_host_compiler(text, function)), entry, where, line)
 
     declared, parameters = source.declared_dtypes(defines), []
     for index, (is_pointer, dtype, size) in enumerate(library.parameters()):
@@ -102,9 +112,8 @@ class Kernel:
         """
         from .operator import Operator  # imports MindSpore
 
-        return Operator(
-            self, arguments, out_shape, out_dtype, bprop, self._library.find_soc(soc).name, tiling_key
-        )
+        launch = partial(self.launch, soc=self._library.find_soc(soc).name)
+        return Operator(self.entry, launch, arguments, out_shape, out_dtype, bprop, tiling_key)
 
     def _run(self, cores: int, arguments: Arguments, soc: Soc, tiling_key: int, model: Model | None) -> str:
         for name, value in (("cores", cores), ("tiling_key", tiling_key)):

@@ -14,7 +14,14 @@ from .arguments import Arguments, Memory
 
 
 class _Tensor(ctypes.Structure):
-    _fields_ = (("name", c_char_p), ("role", c_int), ("data", c_void_p), ("bytes", c_int64))
+    _fields_ = (
+        ("name", c_char_p),
+        ("role", c_int),
+        ("data", c_void_p),
+        ("bytes", c_int64),
+        ("float_bytes", c_int),
+        ("guard_bytes", c_int64),
+    )
 
 
 class _Site(ctypes.Structure):
@@ -28,9 +35,7 @@ class _Request(ctypes.Structure):
         ("call", c_void_p),
         ("values", POINTER(c_char_p)),
         ("tensors", POINTER(_Tensor)),
-        ("structs", POINTER(_Tensor)),
         ("tensor_count", c_uint32),
-        ("struct_count", c_uint32),
         ("tiling_key", c_uint64),
         ("cores", c_uint32),
         ("soc", c_char_p),
@@ -43,7 +48,14 @@ class _Request(ctypes.Structure):
 def _tensors(memories: Sequence[Memory]) -> ctypes.Array[_Tensor]:
     return (_Tensor * len(memories))(
         *(
-            _Tensor(m.name.encode(), m.role, None if m.array is None else m.array.ctypes.data, m.bytes)
+            _Tensor(
+                m.name.encode(),
+                m.role,
+                None if m.array is None else m.array.ctypes.data,
+                m.bytes,
+                m.float_bytes,
+                m.guard_bytes,
+            )
             for m in memories
         )
     )
@@ -77,9 +89,7 @@ class Library:
             call=ctypes.cast(self._dll.mco_call_entry, c_void_p),
             values=(c_char_p * len(arguments.values))(*arguments.values),
             tensors=_tensors(arguments.tensors),
-            structs=_tensors(arguments.structs),
             tensor_count=len(arguments.tensors),
-            struct_count=len(arguments.structs),
             tiling_key=tiling_key,
             cores=cores,
             soc=soc.name.encode(),

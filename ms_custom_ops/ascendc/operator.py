@@ -8,8 +8,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
-from .arguments import Output
-from .kernel import Kernel
+from .arguments import Output, array_of
 
 
 def _like_first(first: Any, *_others: Any) -> Any:
@@ -32,7 +31,7 @@ def _inputs_of(
 def _with_outputs_marked(args: Sequence[Any], outputs: Sequence[np.ndarray]) -> list[Any]:
     marked, covered = list(args), [0] * len(outputs)
     for position, arg in enumerate(args):
-        array = arg.array if isinstance(arg, Output) else arg
+        array = array_of(arg)
         for index, output in enumerate(outputs):
             if isinstance(array, np.ndarray) and np.may_share_memory(array, output):
                 marked[position] = Output(array)
@@ -47,12 +46,12 @@ class Operator(ops.Custom):
 
     def __init__(
         self,
-        kernel: Kernel,
+        entry: str,
+        launch_kernel: Callable[..., None],
         arguments: Callable[..., Sequence[Any]],
         out_shape: Callable[..., Any] | None,
         out_dtype: Callable[..., Any] | None,
         bprop: Callable[..., Any] | None,
-        soc: str,
         tiling_key: int | Callable[..., int],
     ) -> None:
         parameters, dtypes_of = _inputs_of(arguments, out_dtype), out_dtype or _like_first
@@ -60,12 +59,10 @@ class Operator(ops.Custom):
         def shapes_of(*shapes: Sequence[int]) -> Any:
             if len(shapes) != len(parameters):
                 raise TypeError(
-                    f"this operator of {kernel.entry} takes {len(parameters)} tensors, not {len(shapes)}"
+                    f"this operator of {entry} takes {len(parameters)} tensors, not {len(shapes)}"
                 )
             if not all(shape and min(shape) > 0 for shape in shapes):
-                raise ValueError(
-                    f"{kernel.entry} takes fixed shapes with an axis and an element, not {shapes}"
-                )
+                raise ValueError(f"{entry} takes fixed shapes with an axis and an element, not {shapes}")
             return (out_shape or _like_first)(*shapes)
 
         def launch(*given: np.ndarray) -> Any:
@@ -81,7 +78,7 @@ class Operator(ops.Custom):
             ]
             args = _with_outputs_marked(arguments(*inputs, *outputs), outputs)
             key = tiling_key(*inputs, *outputs) if callable(tiling_key) else tiling_key
-            kernel.launch(*args, soc=soc, tiling_key=key)
+            launch_kernel(*args, tiling_key=key)
             # MindSpore takes results through the buffer protocol, which has no bfloat16.
             results = tuple(y.view(np.uint16) if y.dtype.name == "bfloat16" else y for y in outputs)
             return results if several else results[0]

@@ -1,7 +1,7 @@
 """What CANN's build adds to a kernel's file, and what we read from its text."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ DTYPES = {
     "float32": ("float", "DT_FLOAT"),
     "float16": ("half", "DT_FLOAT16"),
     "bfloat16": ("bfloat16_t", "DT_BF16"),
+    "float64": ("double", "DT_DOUBLE"),
+    "complex64": ("complex64", "DT_COMPLEX64"),
     "bool": ("bool", "DT_BOOL"),
     **{
         f"{sign}int{bits}": (f"{sign}int{bits}_t", f"DT_{sign.upper()}INT{bits}")
@@ -69,9 +71,10 @@ def _structs_of(header: str) -> str:
     return re.sub(r"(?<=,)\s*(\w+)\s*(?=,)", lambda found: lengths.get(found[1]) or found[1], structs)
 
 
-def without_launches(text: str) -> str:
-    """Plain C++: `kernel<<<cores, ...>>>(...)` becomes a call, on the same lines."""
-    return re.sub(r'(?<!operator)<<<[^;{}"]*?>>>(?=\s*\()', lambda found: "\n" * found[0].count("\n"), text)
+def line_at(preprocessed: str, position: int) -> tuple[str, int]:
+    """The file and the line that a character came from."""
+    *_, marker = _LINE_MARKER.finditer(preprocessed, 0, position)
+    return marker[2], int(marker[1]) + preprocessed.count("\n", marker.end(), position)
 
 
 def find_entry(preprocessed: str, entry: str) -> tuple[str, int, list[str]]:
@@ -82,8 +85,23 @@ def find_entry(preprocessed: str, entry: str) -> tuple[str, int, list[str]]:
     )
     if found is None:
         raise ValueError(f"the file defines no function {entry} that returns void")
-    *_, marker = _LINE_MARKER.finditer(preprocessed, 0, found.start())
-    line = int(marker[1]) + preprocessed.count("\n", marker.end(), found.start())
     declarations = re.sub(r"<[^()]*?>|=[^,]*", " ", _LINE_MARKER.sub("", found[1])).split(",")
     names = [re.search(r"[\w*&][\s*&]+(\w+)\s*$", declaration) for declaration in declarations]
-    return marker[2], line, [name[1] if name else "" for name in names]
+    return *line_at(preprocessed, found.start()), [name[1] if name else "" for name in names]
+
+
+def template_arguments(text: str, entry: str, values: Sequence[int]) -> str:
+    """What follows the name of a templated entry. For a `typename`, the value is a dtype's number."""
+    found = re.search(rf"template\s*<([^<>]*)>[^;{{}}]*\b{entry}\s*\(", _COMMENT.sub("", text))
+    parameters = found[1].split(",") if found else []
+    if len(parameters) != len(values):
+        raise ValueError(
+            f"the tiling key holds {len(values)} template arguments, but {entry} has {len(parameters)}"
+        )
+    arguments = (
+        f"::mco::emulator::TypeNumbered<{value}>"
+        if parameter.split()[0] in ("typename", "class")
+        else str(value)
+        for parameter, value in zip(parameters, values, strict=True)
+    )
+    return f"<{', '.join(arguments)}>"

@@ -27,14 +27,21 @@ def _shape(text: str) -> tuple[int, ...]:
 
 
 def _operator(text: str) -> str:
-    if text not in OPERATORS and not Path(text).is_file():
-        raise argparse.ArgumentTypeError(f"'{text}' is neither a file nor one of {', '.join(OPERATORS)}")
+    if text not in OPERATORS and not Path(text).exists():
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is neither a file, a folder nor one of {', '.join(OPERATORS)}"
+        )
     return text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("operator", type=_operator, metavar="OP", help=f"{', '.join(OPERATORS)}, or your own kernel's file")
+    add(
+        "operator",
+        type=_operator,
+        metavar="OP",
+        help=f"{', '.join(OPERATORS)}, or your own project's folder or kernel's file",
+    )
     add("--shape", type=_shape, help="of the first input, such as 1,2048,11008")
     add("--dtype", choices=["float16", "bfloat16", "float32"], help="default: float16")
     add("--soc", help="default: MS_CUSTOM_OPS_SOC, or Ascend910B1")

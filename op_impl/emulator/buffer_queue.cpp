@@ -17,6 +17,7 @@ void BufferQueue::Reserve(int count, int64_t bytes, Site site) {
     Fail(site, Rule::kQueue, "a position has at most ", kMostBuffersPerPosition, " queue buffers");
   }
   for (int i = 0; i < count; ++i) buffers_.push_back(core.ub().Reserve(bytes, true, site));
+  reserved_at_ = site;
   bytes_ = core.ub().buffer(buffers_[0]).end - core.ub().buffer(buffers_[0]).begin;
 }
 
@@ -36,22 +37,25 @@ LocalAddress BufferQueue::Alloc(Site site) {
     if (!core.tracing()) core.ub().Forget(buffer.begin, buffer.end);
     return Acquire(index, {consumer_, producer_}, site);
   }
-  Fail(site, Rule::kQueue, "AllocTensor finds none of the queue's ", buffers_.size(), " buffers free");
+  const UnifiedBuffer::Buffer& oldest = core.ub().buffer(buffers_[next_ % buffers_.size()]);
+  Fail(site, Rule::kQueue, "AllocTensor finds no free buffer among the ", buffers_.size(),
+       " of the queue from ", reserved_at_, ": the tensor from ", oldest.site,
+       oldest.state == State::kHeld ? " needs a FreeTensor first" : " needs a DeQue and a FreeTensor first");
 }
 
-void BufferQueue::Enqueue(LocalAddress tensor, Site site) {
+void BufferQueue::Enqueue(LocalAddress tensor, Route route, Site site) {
   if (queued_.size() == depth_) Fail(site, Rule::kQueue, "EnQue exceeds the queue's depth of ", depth_);
-  Release("EnQue", tensor, State::kQueued, {producer_, consumer_}, site);
+  Release("EnQue", tensor, State::kQueued, route, site);
   queued_.push_back(tensor.buffer);
-  if (consumer_ == kMte3 && Core::Current().tracing()) ++Core::Current().trace().results;
+  if (route.to == kMte3 && Core::Current().tracing()) ++Core::Current().trace().results;
 }
 
-LocalAddress BufferQueue::Dequeue(Site site) {
+LocalAddress BufferQueue::Dequeue(Route route, Site site) {
   RequireBuffers(site);
   if (queued_.empty()) Fail(site, Rule::kQueue, "DeQue finds the queue empty");
   const int32_t index = queued_.front();
   queued_.erase(queued_.begin());
-  return Acquire(index, {producer_, consumer_}, site);
+  return Acquire(index, route, site);
 }
 
 bool BufferQueue::HasFree() const {

@@ -14,8 +14,8 @@ class BufferQueue {
 
   void Reserve(int count, int64_t bytes, Site site);
   LocalAddress Alloc(Site site);
-  void Enqueue(LocalAddress tensor, Site site);
-  LocalAddress Dequeue(Site site);
+  void Enqueue(LocalAddress tensor, Route route, Site site);
+  LocalAddress Dequeue(Route route, Site site);
   void Free(LocalAddress tensor, Site site);
 
   int64_t buffer_bytes() const { return bytes_; }
@@ -31,6 +31,7 @@ class BufferQueue {
   Pipe consumer_;
   size_t depth_;
   int pipes_ = -1;  // the core's count when the queue got its buffers
+  Site reserved_at_ = {};
   int64_t bytes_ = 0;
   std::vector<int32_t> buffers_;
   size_t next_ = 0;  // buffers are lent in turn

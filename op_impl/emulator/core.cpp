@@ -1,5 +1,7 @@
 #include "op_impl/emulator/core.h"
 
+#include "op_impl/emulator/turns.h"
+
 namespace mco::emulator {
 
 Grid::Grid(const char* name, uint32_t cores, int64_t ub_bytes, std::vector<Tensor> tensors, Trace* trace)
@@ -8,24 +10,40 @@ Grid::Grid(const char* name, uint32_t cores, int64_t ub_bytes, std::vector<Tenso
 void Grid::Run(std::function<void()> kernel, Site site) {
   kernel_ = std::move(kernel);
   if (trace_) trace_->cores.resize(cores_);
-  while (started_ < cores_) RunNextCore();
+  std::exception_ptr fault;
+  try {
+    for (uint32_t index = 0; index < cores_ && !turns_; ++index) RunCore(index);
+  } catch (...) {
+    if (!turns_) throw;
+    fault = std::current_exception();
+  }
+  if (turns_) turns_->Finish(fault);
   const std::string unwritten = memory_.FindUnwritten();
   if (!unwritten.empty()) throw Fault(name_, "all cores", site, Rule::kUnwritten, unwritten);
 }
 
-void Grid::RunNextCore() {
-  Core core(*this, started_++);
+void Grid::RunCore(uint32_t index) {
+  Core core(*this, index);
   kernel_();
+  ++ended_;
+  if (waiting_ > 0)
+    Fail(barrier_, Rule::kSync, "this core ends while others wait at SyncAll, which would hang");
   core.ub().RequireNoLeaks();
   core.ordering().RequireNoFlagsLeft();
   if (trace_) trace_->ub_bytes = std::max(trace_->ub_bytes, core.ub().peak_bytes());
 }
 
-Core::Core(Grid& grid, uint32_t index) : grid_(grid), outer_(current_), index_(index), ub_(grid.ub_bytes_) {
-  current_ = this;
+void Grid::Meet(uint32_t index, Site site) {
+  if (ended_ > 0) Fail(site, Rule::kSync, "core 0 has ended without this SyncAll, which would hang");
+  barrier_ = site;
+  waiting_ = (waiting_ + 1) % cores_;
+  if (!turns_) turns_ = std::make_shared<Turns>(cores_, [this](uint32_t core) { RunCore(core); });
+  turns_->Yield(index);
 }
 
-Core::~Core() { current_ = outer_; }
+Core::Core(Grid& grid, uint32_t index) : grid_(grid), index_(index), ub_(grid.ub_bytes_) { current_ = this; }
+
+Core::~Core() { current_ = nullptr; }
 
 bool Core::Issue(const Instruction& instruction) {
   // A count of zero makes an instruction do nothing.
@@ -50,18 +68,10 @@ bool Core::Issue(const Instruction& instruction) {
   return true;
 }
 
-// The next core runs inside this call, and the one after that inside its own. So every core reaches
-// the barrier before any leaves it, without threads; but it works only once in a kernel.
 void Core::SyncAll(Site site) {
-  if (phase_ > 0) Fail(site, Rule::kSync, "the emulator runs at most one SyncAll in a kernel");
   ordering_.BarrierAll();
   Issue({kSyncAllName, site, kScalar, 0, {}});
-  ++grid_.arrived_;
-  if (grid_.started_ < grid_.cores_) grid_.RunNextCore();
-  if (grid_.arrived_ < grid_.cores_) {
-    Fail(site, Rule::kSync, "only ", grid_.arrived_, " of ", grid_.cores_,
-         " cores reach SyncAll, which would hang");
-  }
+  grid_.Meet(index_, site);
   ++phase_;
 }
 

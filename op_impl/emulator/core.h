@@ -1,4 +1,4 @@
-// The emulated chip: a grid of cores that run one kernel, one after another, on the calling thread.
+// The emulated chip: a grid of cores that run one kernel, one after another.
 #pragma once
 
 #include <functional>
@@ -13,6 +13,11 @@
 namespace mco::emulator {
 
 constexpr int kComparisonBytes = 16;
+
+enum class DType;
+enum class AtomicOperation { kAdd, kMax, kMin };
+
+class Turns;
 
 class Grid {
  public:
@@ -33,7 +38,8 @@ class Grid {
  private:
   friend class Core;
 
-  void RunNextCore();
+  void RunCore(uint32_t index);
+  void Meet(uint32_t index, Site site);
 
   const char* name_;
   uint32_t cores_;
@@ -43,8 +49,10 @@ class Grid {
   std::function<void()> kernel_;
   std::set<Rule> waived_ = WaivedRules();
   std::set<std::tuple<const char*, int, Rule>> alarms_;
-  uint32_t started_ = 0;
-  uint32_t arrived_ = 0;  // at SyncAll
+  std::shared_ptr<Turns> turns_;  // from the first SyncAll on
+  uint32_t waiting_ = 0;          // cores, at a SyncAll
+  uint32_t ended_ = 0;
+  Site barrier_ = {};
 };
 
 class Core {
@@ -67,6 +75,9 @@ class Core {
     std::optional<float> deq_scale;
     std::optional<uint64_t> padding;
     std::optional<uint64_t> sum;
+    std::optional<uint64_t> extreme;  // its bits, with its index in the high half
+    std::optional<AtomicOperation> atomic;
+    std::optional<DType> atomic_dtype;
     std::array<uint64_t, 2> mask = kAllLanes;
     std::array<uint8_t, kComparisonBytes> comparison{};
     std::array<uint8_t, kComparisonBytes> comparison_flags{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
@@ -98,7 +109,6 @@ class Core {
   static inline thread_local Core* current_ = nullptr;
 
   Grid& grid_;
-  Core* outer_;
   uint32_t index_;
   uint32_t phase_ = 0;
   UnifiedBuffer ub_;

@@ -1,5 +1,7 @@
 #include "op_impl/emulator/fault.h"
 
+#include <dlfcn.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -11,21 +13,34 @@ namespace {
 
 const char* NameOf(Rule rule) {
   static const char* const names[] = {
-      "dtype",    "round-mode",    "range",         "alignment", "copy-length", "overlap", "ub-overflow",
-      "bounds",   "uninitialised", "queue",         "leak",      "sync",        "barrier", "flag",
-      "event-id", "write-race",    "input-written", "unwritten", "assert"};
+      "dtype",   "round-mode", "range",       "alignment",     "copy-length",   "overlap",   "ub-overflow",
+      "bounds",  "tail",       "array-dtype", "uninitialised", "queue",         "leak",      "sync",
+      "barrier", "flag",       "event-id",    "write-race",    "input-written", "unwritten", "assert"};
   return names[static_cast<int>(rule)];
 }
 
 }  // namespace
 
+// It has no file, and an offset in this library for its line.
+Site SiteOfCaller(const void* return_address) {
+  static const char* const base = [] {
+    Dl_info library;
+    dladdr(&base, &library);
+    return static_cast<const char*>(library.dli_fbase);
+  }();
+  return {"", static_cast<int>(static_cast<const char*>(return_address) - 1 - base)};
+}
+
 std::ostream& operator<<(std::ostream& out, Site site) {
+  if (!*site.file) return out << "code at " << std::hex << site.line << std::dec << ":0";
   const char* slash = std::strrchr(site.file, '/');
   return out << (slash ? slash + 1 : site.file) << ':' << site.line;
 }
 
 std::set<Rule> WaivedRules() {
-  constexpr std::array kWaivable{Rule::kBarrier, Rule::kLeak, Rule::kOverlap, Rule::kUninitialised};
+  constexpr std::array kWaivable{Rule::kArrayDType,    Rule::kBarrier,  Rule::kLeak,
+                                 Rule::kOverlap,       Rule::kTail,     Rule::kUbOverflow,
+                                 Rule::kUninitialised, Rule::kWriteRace};
   std::set<Rule> rules;
   const char* list = std::getenv("MS_CUSTOM_OPS_WAIVE");
   if (!list) return rules;
@@ -34,8 +49,9 @@ std::set<Rule> WaivedRules() {
     const auto rule =
         std::find_if(kWaivable.begin(), kWaivable.end(), [&](Rule r) { return name == NameOf(r); });
     if (rule == kWaivable.end()) {
-      throw std::runtime_error("MS_CUSTOM_OPS_WAIVE has '" + name +
-                               "', but takes only barrier, leak, overlap and uninitialised");
+      std::string known;
+      for (const Rule each : kWaivable) known += Join(known.empty() ? "" : ", ", NameOf(each));
+      throw std::runtime_error(Join("MS_CUSTOM_OPS_WAIVE has '", name, "', but takes only ", known));
     }
     rules.insert(*rule);
   }

@@ -18,6 +18,9 @@ struct Site {
 
 constexpr Site Here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) { return {file, line}; }
 
+// For a call through a pointer, which has no place for that parameter. It is written "code at OFFSET:0".
+Site SiteOfCaller(const void* return_address);
+
 std::ostream& operator<<(std::ostream& out, Site site);
 
 // docs/emulator.md explains each.
@@ -30,6 +33,8 @@ enum class Rule {
   kOverlap,
   kUbOverflow,
   kBounds,
+  kTail,
+  kArrayDType,
   kUninitialised,
   kQueue,
   kLeak,

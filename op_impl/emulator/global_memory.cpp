@@ -3,6 +3,10 @@
 namespace mco::emulator {
 namespace {
 
+constexpr int64_t kLineBytes = 64;
+
+const char* VerbOf(Access access) { return access == kWrite ? " writes" : " reads"; }
+
 // The first range that ends after `byte`.
 template <class Ranges>
 auto FirstAfter(Ranges& ranges, int64_t byte) {
@@ -20,51 +24,133 @@ uint8_t* GlobalMemory::data(uint64_t address) const {
   return base ? base + OffsetAt(address) : nullptr;
 }
 
-void GlobalMemory::Check(const GlobalOperand& operand, const Instruction& instruction, const Visitor& visitor,
-                         const Ordering& ordering) {
+uint64_t GlobalMemory::AddressFor(const void* pointer) const {
+  const auto address = reinterpret_cast<uint64_t>(pointer);
+  for (size_t i = 0; i < tensors_.size() && address >> kSpaceBits == 0; ++i) {
+    const Tensor& tensor = tensors_[i];
+    const int64_t offset = address - reinterpret_cast<uint64_t>(tensor.data);
+    if (tensor.guard_bytes && std::max(-offset, offset - tensor.bytes) < tensor.guard_bytes)
+      return AddressOf(i) + offset;
+  }
+  return address;
+}
+
+void* GlobalMemory::PointerTo(uint64_t address) const {
+  const bool is_real = TensorAt(address) < tensors_.size() && tensors_[TensorAt(address)].guard_bytes;
+  return is_real ? data(address) : reinterpret_cast<void*>(address);
+}
+
+void GlobalMemory::CheckPlace(const GlobalOperand& operand, const Instruction& instruction) const {
   const Site site = instruction.site;
-  const char* verb = operand.access == kWrite ? " writes" : " reads";
+  const char *name = instruction.name, *verb = VerbOf(operand.access);
   const size_t index = TensorAt(operand.start.byte);
-  if (index >= tensors_.size()) Fail(site, Rule::kBounds, instruction.name, verb, " outside every tensor");
+  if (index >= tensors_.size()) Fail(site, Rule::kBounds, name, verb, " outside every tensor");
 
   const Tensor& tensor = tensors_[index];
+  const int viewed = operand.start.float_bytes;
+  if (viewed && tensor.float_bytes && viewed != tensor.float_bytes) {
+    Alarm(site, Rule::kArrayDType, name, verb, " ", tensor.name, " as ", 8 * viewed,
+          "-bit floats, but the array holds ", 8 * tensor.float_bytes, "-bit ones");
+  }
   const int64_t first = OffsetAt(operand.start.byte);
   const int64_t last = first + (operand.rows - 1) * operand.pitch + operand.row_bytes;
   if (first < 0 || last > tensor.bytes) {
-    Fail(site, Rule::kBounds, instruction.name, verb, " bytes ", first, "..", last, " of ", tensor.name,
-         ", which has ", tensor.bytes);
+    const std::string what =
+        Join(name, verb, " bytes ", first, "..", last, " of ", tensor.name, ", which has ", tensor.bytes);
+    const bool is_copy_of_blocks = instruction.pipe != kCube && operand.row_bytes % kBlockBytes == 0;
+    if (first < 0 || last >= tensor.bytes + kBlockBytes || !is_copy_of_blocks)
+      Fail(site, Rule::kBounds, what);
+    Alarm(site, Rule::kTail, what, "; copy the tail with DataCopyPad, or set MS_CUSTOM_OPS_WAIVE=tail");
   }
-  if (tensor.role == Tensor::kInput) {
-    if (operand.access == kWrite)
-      Fail(site, Rule::kInputWritten, instruction.name, " writes input ", tensor.name);
-    return;
-  }
+  if (tensor.role == Tensor::kInput && operand.access == kWrite)
+    Fail(site, Rule::kInputWritten, name, " writes input ", tensor.name);
+}
 
-  Writes& writes = writes_[index];
+void GlobalMemory::Check(const GlobalOperand& operand, const Instruction& instruction, const Visitor& visitor,
+                         const Ordering& ordering) {
+  CheckPlace(operand, instruction);
+  const size_t index = TensorAt(operand.start.byte);
+  const Tensor& tensor = tensors_[index];
+  if (tensor.role == Tensor::kInput) return;
+
+  const Site site = instruction.site;
   const bool unbroken = operand.pitch == operand.row_bytes;
+  // Each core has to clear all of a SyncAll's workspace.
+  const Sharing sharing = operand.sharing == Sharing::kZeros && tensor.role != Tensor::kWorkspace
+                              ? Sharing::kNone
+                              : operand.sharing;
+  Writes& writes = writes_[index];
   for (int64_t row = 0; row < (unbroken ? 1 : operand.rows); ++row) {
-    const int64_t begin = first + row * operand.pitch, end = unbroken ? last : begin + operand.row_bytes;
+    const int64_t begin = OffsetAt(operand.start.byte) + row * operand.pitch;
+    const int64_t end = std::min(tensor.bytes, begin + operand.row_bytes * (unbroken ? operand.rows : 1));
+    if (begin >= end) break;
+    Write access{end, visitor, site, sharing};
     int64_t written = 0;
     for (auto at = FirstAfter(writes, begin); at != writes.end() && at->first < end; ++at) {
       const Write& earlier = at->second;
       written += std::min(end, earlier.end) - std::max(begin, at->first);
       if (earlier.visitor.phase < visitor.phase) continue;
-      if (earlier.visitor.core != visitor.core) {
-        Fail(site, operand.access == kWrite ? Rule::kWriteRace : Rule::kSync, instruction.name, verb,
-             " byte ", std::max(begin, at->first), " of ", tensor.name, ", which core ", earlier.visitor.core,
-             " writes at ", earlier.site);
+      const bool by_others = earlier.visitor.core != visitor.core || earlier.by_several;
+      if (sharing != Sharing::kNone && earlier.sharing == sharing && !(by_others && earlier.over_own)) {
+        access.by_several |= by_others;
+        access.over_own |= earlier.over_own;
+      } else if (by_others) {
+        Alarm(site, operand.access == kWrite ? Rule::kWriteRace : Rule::kSync, instruction.name,
+              VerbOf(operand.access), " byte ", std::max(begin, at->first), " of ", tensor.name, ", which ",
+              earlier.by_several ? "another core" : Join("core ", earlier.visitor.core), " writes at ",
+              earlier.site);
+      } else {
+        access.over_own = sharing == Sharing::kAtomic;
+        if (earlier.visitor.stamp.pipe != kScalar)
+          ordering.RequireFinished(earlier.visitor.stamp, instruction, tensor.name);
       }
-      ordering.RequireFinished(earlier.visitor.stamp, instruction, tensor.name);
     }
-    if (tensor.role == Tensor::kInPlace)
-      CheckInPlace(index, begin, {end, visitor, site}, operand.access, instruction.name);
-    if (operand.access == kWrite) {
-      Overwrite(writes, begin, {end, visitor, site});
-    } else if (written < end - begin && tensor.role != Tensor::kInPlace) {
-      Fail(site, Rule::kUninitialised, instruction.name, " reads bytes ", begin, "..", end, " of ",
+    CheckCache(index, begin, access, operand.access, instruction);
+    if (tensor.role == Tensor::kInPlace) {
+      CheckInPlace(index, begin, access, operand.access, instruction.name);
+    } else if (written < end - begin && (operand.access == kRead || sharing == Sharing::kAtomic)) {
+      Fail(site, Rule::kUninitialised, instruction.name,
+           operand.access == kRead ? " reads" : " accumulates into", " bytes ", begin, "..", end, " of ",
            tensor.name, " before all are written");
     }
+    if (operand.access == kWrite) Overwrite(writes, begin, access);
   }
+}
+
+// The scalar unit stores to a cache of its core's own, which is written back in whole lines.
+void GlobalMemory::CheckCache(size_t index, int64_t begin, const Write& access, Access kind,
+                              const Instruction& instruction) {
+  const Visitor& visitor = access.visitor;
+  const char* tensor = tensors_[index].name;
+  const int64_t first = begin / kLineBytes * kLineBytes;
+  const auto race = [&](uint32_t core, Site other) {
+    Alarm(access.site, Rule::kWriteRace, instruction.name, " writes byte ", begin, " of ", tensor,
+          ", and core ", core, " the same 64 bytes at ", other,
+          ". SetValue writes a whole line of the cache back; use DataCopyPad");
+  };
+  for (auto at = lines_.lower_bound(AddressOf(index) + first);
+       at != lines_.end() && at->first < AddressOf(index) + access.end; ++at) {
+    const auto& [writer, site, dirty] = at->second;
+    const bool own = writer.core == visitor.core;
+    if (!own && kind == kWrite && writer.phase == visitor.phase) race(writer.core, site);
+    if (dirty && (own ? instruction.pipe != kScalar : writer.phase < visitor.phase)) {
+      Fail(access.site, Rule::kSync, instruction.name, VerbOf(kind), " ", tensor, " where core ", writer.core,
+           "'s SetValue at ", site, " is still in the cache; it needs DataCacheCleanAndInvalid");
+    }
+  }
+  if (kind == kRead || instruction.pipe != kScalar) return;
+  for (auto at = FirstAfter(writes_[index], first);
+       at != writes_[index].end() && at->first < first + kLineBytes; ++at) {
+    const Visitor& other = at->second.visitor;
+    if (other.core != visitor.core && other.phase == visitor.phase) race(other.core, at->second.site);
+  }
+  lines_[AddressOf(index) + first] = {visitor, access.site, true};
+}
+
+void GlobalMemory::Flush(uint32_t core, std::optional<uint64_t> address) {
+  auto [at, end] = address ? lines_.equal_range(*address / kLineBytes * kLineBytes)
+                           : std::pair(lines_.begin(), lines_.end());
+  for (; at != end; ++at) at->second.dirty &= at->second.writer.core != core;
 }
 
 // Cores run one after another, so a write that races with a read comes after it as often as before.

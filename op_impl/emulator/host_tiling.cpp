@@ -14,11 +14,11 @@ constexpr int64_t kPadding = 8;
 
 }  // namespace
 
-HostTiling::HostTiling(uint64_t key, std::vector<Tensor> structs) : key_(key), structs_(std::move(structs)) {
-  current = this;
-}
+HostTiling::HostTiling(uint64_t key, std::vector<Tensor> tensors) : key_(key), tensors_(std::move(tensors)) {}
 
 HostTiling::~HostTiling() { current = nullptr; }
+
+void HostTiling::Serve() { current = this; }
 
 bool HostTiling::KeyIs(uint64_t key) {
   current->named_keys_.insert(key);
@@ -27,10 +27,10 @@ bool HostTiling::KeyIs(uint64_t key) {
 
 void HostTiling::Read(void* to, int64_t bytes, const void* address, Site site) {
   if (current) {
-    const std::vector<Tensor>& structs = current->structs_;
+    const std::vector<Tensor>& tensors = current->tensors_;
     const auto given =
-        std::find_if(structs.begin(), structs.end(), [&](const Tensor& one) { return one.data == address; });
-    if (given == structs.end()) {
+        std::find_if(tensors.begin(), tensors.end(), [&](const Tensor& one) { return one.data == address; });
+    if (given == tensors.end()) {
       Fail(site, Rule::kBounds,
            "GET_TILING_DATA needs an argument that was given as a ctypes struct or as bytes");
     }

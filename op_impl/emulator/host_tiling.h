@@ -8,13 +8,16 @@
 
 namespace mco::emulator {
 
-// While one exists, it serves this thread's launches. Our own operators need none: they have no keys, and
+// Our own operators need none: they have no keys, and
 // their plans fill the very struct that the kernel reads.
 class HostTiling {
  public:
-  HostTiling(uint64_t key, std::vector<Tensor> structs);
+  HostTiling(uint64_t key, std::vector<Tensor> tensors);
   ~HostTiling();
   HostTiling(const HostTiling&) = delete;
+
+  // Makes it the one that a kernel on this thread asks.
+  void Serve();
 
   static bool KeyIs(uint64_t key);
   static void Read(void* to, int64_t bytes, const void* address, Site site);
@@ -24,7 +27,7 @@ class HostTiling {
 
  private:
   uint64_t key_;
-  std::vector<Tensor> structs_;
+  std::vector<Tensor> tensors_;
   std::set<uint64_t> named_keys_;
 };
 

@@ -74,7 +74,11 @@ struct LocalOperand {
 struct GlobalAddress {
   uint64_t byte = 0;
   bool bypass_l2 = false;
+  uint8_t float_bytes = 0;  // of an element, if it is a floating-point number
 };
+
+// Stores of one kind but the first, from several cores to the same bytes, do not race.
+enum class Sharing : uint8_t { kNone, kAtomic, kZeros };
 
 // `rows` rows of global memory, `pitch` bytes apart.
 struct GlobalOperand {
@@ -83,6 +87,7 @@ struct GlobalOperand {
   int64_t row_bytes;
   int64_t rows = 1;
   int64_t pitch = 0;
+  Sharing sharing = Sharing::kNone;
 };
 
 struct Instruction {

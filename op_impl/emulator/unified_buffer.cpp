@@ -1,6 +1,7 @@
 #include "op_impl/emulator/unified_buffer.h"
 
 #include <cstring>
+#include <mutex>
 #include <utility>
 
 #include "op_impl/emulator/soc.h"
@@ -9,6 +10,8 @@ namespace mco::emulator {
 namespace {
 
 constexpr size_t kMostBuffers = 64;
+
+std::mutex spares_mutex;
 
 template <class Visit>
 void ForEachBlock(const LocalOperand& operand, Visit visit) {
@@ -21,11 +24,12 @@ void ForEachBlock(const LocalOperand& operand, Visit visit) {
 
 // Storage is handed from core to core, since allocating it would take longer than a small kernel.
 std::vector<std::unique_ptr<UnifiedBuffer::Storage>>& UnifiedBuffer::Spares() {
-  thread_local std::vector<std::unique_ptr<Storage>> spares;
+  static std::vector<std::unique_ptr<Storage>> spares;
   return spares;
 }
 
 UnifiedBuffer::UnifiedBuffer(int64_t capacity) : capacity_(capacity) {
+  const std::lock_guard lock(spares_mutex);
   if (Spares().empty()) Spares().push_back(std::make_unique<Storage>());
   storage_ = std::move(Spares().back());
   Spares().pop_back();
@@ -34,19 +38,23 @@ UnifiedBuffer::UnifiedBuffer(int64_t capacity) : capacity_(capacity) {
   storage_->history.clear();
 }
 
-UnifiedBuffer::~UnifiedBuffer() { Spares().push_back(std::move(storage_)); }
+UnifiedBuffer::~UnifiedBuffer() {
+  const std::lock_guard lock(spares_mutex);
+  Spares().push_back(std::move(storage_));
+}
 
 int64_t UnifiedBuffer::Top() const {
   int64_t top = 0;
-  for (const Buffer& buffer : buffers_) top = std::max(top, buffer.end);
+  for (const Buffer& buffer : buffers_) top = std::max(top, buffer.spare ? 0 : buffer.end);
   return top;
 }
 
 void UnifiedBuffer::Extend(int64_t end, int64_t limit, int64_t bytes, Site site) {
   if (end > limit) {
-    Fail(site, Rule::kUbOverflow, "a buffer of ", bytes, " bytes brings the total to ", end, ", but UB has ",
-         limit);
+    Alarm(site, Rule::kUbOverflow, "a buffer of ", bytes, " bytes brings the total to ", end, ", but UB has ",
+          limit);
   }
+  end = std::min(end, capacity_ + kUbKeptBack);
   if (end <= peak_bytes_) return;
   Forget(std::exchange(peak_bytes_, end), end);
   storage_->history.resize((end + kBlockBytes - 1) / kBlockBytes);
@@ -80,7 +88,7 @@ LocalAddress UnifiedBuffer::Place(int64_t begin, int64_t bytes, Site site) {
 
 LocalAddress UnifiedBuffer::Locate(int64_t byte) const {
   for (size_t i = 0; i < buffers_.size(); ++i) {
-    if (buffers_[i].begin <= byte && byte < buffers_[i].end)
+    if (!buffers_[i].spare && buffers_[i].begin <= byte && byte < buffers_[i].end)
       return {byte, static_cast<int32_t>(i), buffers_[i].loan};
   }
   return {};
@@ -88,8 +96,16 @@ LocalAddress UnifiedBuffer::Locate(int64_t byte) const {
 
 void UnifiedBuffer::RequireSpare(int64_t bytes, const char* user, Site site) const {
   if (Top() + bytes <= capacity_) return;
-  Fail(site, Rule::kUbOverflow, user, " needs ", bytes, " bytes of UB above all buffers, which leave ",
-       capacity_ - Top());
+  Alarm(site, Rule::kUbOverflow, user, " needs ", bytes, " bytes of UB above all buffers, which leave ",
+        capacity_ - Top());
+}
+
+LocalOperand UnifiedBuffer::PlaceSpare(int64_t most_bytes, const char* user, Site site) {
+  RequireSpare(kBlockBytes, user, site);
+  const int64_t bytes = std::clamp<int64_t>(capacity_ - Top(), kBlockBytes, most_bytes);
+  const LocalAddress start = Place(Top(), bytes, site);
+  buffers_[start.buffer].spare = true;
+  return {kWrite, start, bytes};
 }
 
 void UnifiedBuffer::ReleaseAll() {
@@ -97,7 +113,10 @@ void UnifiedBuffer::ReleaseAll() {
   buffers_.clear();
 }
 
-void UnifiedBuffer::Forget(int64_t begin, int64_t end) { std::memset(undefined(begin), 1, end - begin); }
+void UnifiedBuffer::Forget(int64_t begin, int64_t end) {
+  end = std::min(end, peak_bytes_);
+  if (begin < end) std::memset(undefined(begin), 1, end - begin);
+}
 
 void UnifiedBuffer::CheckPlace(const LocalOperand& operand, const Instruction& instruction) const {
   const Site site = instruction.site;
@@ -118,6 +137,7 @@ void UnifiedBuffer::CheckPlace(const LocalOperand& operand, const Instruction& i
     Fail(site, Rule::kBounds, name, operand.access == kWrite ? " writes" : " reads", " up to byte ",
          operand.End() - buffer.begin, " of a buffer of ", buffer.end - buffer.begin);
   }
+  if (operand.End() > peak_bytes_) Fail(site, Rule::kBounds, name, " reaches beyond the end of UB");
 }
 
 void UnifiedBuffer::CheckOrder(const LocalOperand& operand, const Instruction& instruction,
@@ -178,7 +198,8 @@ void UnifiedBuffer::RequireNoLeaks() const {
   for (const Buffer& buffer : buffers_) {
     if (!buffer.in_queue || buffer.state == State::kFree) continue;
     Alarm(buffer.site, Rule::kLeak, "this tensor is never ",
-          buffer.state == State::kHeld ? "freed" : "dequeued");
+          buffer.state == State::kHeld ? "freed; give it to its queue's FreeTensor after its last use"
+                                       : "dequeued");
   }
 }
 

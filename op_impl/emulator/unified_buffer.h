@@ -21,6 +21,7 @@ class UnifiedBuffer {
     Site site;           // of the last change of state
     int event;           // the ID of the flag that its next user waits for, or -1
     Stamp written = {};  // last, in a trace
+    bool spare = false;  // above the others, where later ones may go
   };
 
   explicit UnifiedBuffer(int64_t capacity);
@@ -37,6 +38,7 @@ class UnifiedBuffer {
 
   // For a call that uses the UB above all buffers.
   void RequireSpare(int64_t bytes, const char* user, Site site) const;
+  LocalOperand PlaceSpare(int64_t most_bytes, const char* user, Site site);
 
   Buffer& buffer(int32_t index) { return buffers_[index]; }
   int64_t peak_bytes() const { return peak_bytes_; }

@@ -12,7 +12,7 @@ import pytest
 from ms_custom_ops import specs
 from ms_custom_ops.backends import ascend_build, ascend_package, library
 
-HERE = Path(__file__).parent
+CANN = Path(__file__).parents[2] / "op_impl/emulator/cann"
 RULES = library.load("cpu")
 KERNELS = [name for name, schema in RULES.schemas.items() if "ascend" in schema.backends]
 
@@ -40,11 +40,11 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def op_build(project):
-    """Runs fake_cann/op_build.cpp, built with the include paths and the standard of CANN's template."""
+    """Runs op_build.h, built with the include paths and the standard of CANN's template."""
     sources = [word for file in sorted(project.glob("op_host/*.cpp")) for word in ("-include", file)]
-    flags = ["-std=c++11", f"-I{HERE}/fake_cann/include", f"-I{project}/op_kernel"]
+    flags = ["-std=c++11", f"-I{CANN}", f"-I{project}/op_kernel"]
     program = project / "op_build"
-    subprocess.run(["c++", *flags, *sources, HERE / "fake_cann/op_build.cpp", "-o", program], check=True)
+    subprocess.run(["c++", *flags, *sources, "-xc++", CANN / "op_build.h", "-o", program], check=True)
     return lambda *words: subprocess.run([program, *words], capture_output=True, text=True, check=False)
 
 

@@ -111,9 +111,9 @@ def test_the_rules_of_each_kind_of_array(scale, x):
         ({"cores": 49}, ValueError, "cores is 49"),
         ({"cores": 4.0}, TypeError, "cores takes an integer, not float"),
         ({"x": np.zeros(256)}, TypeError, "x is float64, but needs to be float32"),
-        ({"y": np.zeros(256)}, TypeError, "y is float64, but needs to be float32 or float16"),
+        ({"y": np.zeros(256, complex)}, TypeError, "y is complex128, but needs to be float32 or float16"),
         ({"x": np.zeros(512, np.float32)[::2]}, ValueError, "x is not contiguous"),
-        ({"x": [1.0]}, TypeError, "x is a pointer, and takes a NumPy array"),
+        ({"x": [1.0]}, TypeError, r"x\[0\] is a pointer, and takes a NumPy array"),
         ({"x": Placeholder((256,), "float32")}, TypeError, "only `profile` takes"),
         ({"y": Output(read_only(np.zeros(256, np.float32)))}, ValueError, "y is an Output, but read-only"),
         ({"factor": "1"}, TypeError, "factor is float16, and takes a number, not str"),
@@ -165,13 +165,13 @@ def test_what_cannot_be_loaded(tmp_path, monkeypatch):
         ascendc.load(file, "entry")
     file.write_text("void entry() {\n  missing();\n}\n")
     with pytest.raises(
-        RuntimeError, match=r"(?s)broken.cpp does not compile.*broken.cpp:2:.*missing.*emulator lacks"
+        RuntimeError, match=r"(?s)broken.cpp does not compile.*broken.cpp:2:.*missing is not declared"
     ):
         ascendc.load(file, "entry")
     with pytest.raises(ValueError, match="defines no function other"):
         ascendc.load(file, "other")
-    with pytest.raises(ValueError, match="DTYPE_X is float64"):
-        ascendc.load(file, "entry", {"DTYPE_X": np.float64})
+    with pytest.raises(ValueError, match="DTYPE_X is complex128"):
+        ascendc.load(file, "entry", {"DTYPE_X": np.complex128})
     monkeypatch.setenv("CXX", "no-such-c++")
     with pytest.raises(RuntimeError, match=r"there is no 'no-such-c\+\+'. Install g\+\+"):
         ascendc.load(file, "entry")

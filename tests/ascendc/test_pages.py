@@ -48,6 +48,7 @@ def test_a_reader_sees_what_the_page_shows(page, script, capsys):
     for number, (kind, text) in enumerate(blocks(page)):
         if kind == "cpp":
             file = Path(text.split()[1])
+            file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text)
         elif kind == "diff":
             file.write_text(patched(file.read_text(), text))

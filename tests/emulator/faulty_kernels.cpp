@@ -554,6 +554,87 @@ KERNEL(AccumulatesAcrossRepeats, 1) {
   DataCopy(y, b, kCount);
 }
 
+KERNEL(TailRoundedUp, 1) {
+  DataCopy(a, x[4], kCount);  // breaks tail
+}
+
+KERNEL(FloatsReadAsHalves, 1) {
+  GlobalTensor<half> halves;
+  halves.SetGlobalBuffer(reinterpret_cast<half*>(x.GetPhyAddr()));
+  halves.GetValue(0);  // breaks array-dtype
+}
+
+KERNEL(ScalarStoresShareACacheLine, 2) {
+  y.SetValue(15 * GetBlockIdx(), 1);  // breaks write-race
+}
+
+KERNEL(ScalarStoreStillInTheCache, 1) {
+  workspace.SetValue(0, 1);
+  DataCopyPad(a, workspace, {1, 4, 0, 0, 0}, {});  // breaks sync
+}
+
+KERNEL(ScalarStoresCrossSyncAll, 2) {
+  workspace.SetValue(16 * GetBlockIdx(), 1);
+  DataCacheCleanAndInvalid<float, CacheLine::SINGLE_CACHE_LINE>(workspace[16 * GetBlockIdx()]);
+  SyncAll();
+  for (int i = 0; i < 64; ++i)
+    y.SetValue(64 * GetBlockIdx() + i, workspace.GetValue(16 * (1 - GetBlockIdx())));
+}
+
+KERNEL(AtomicAddToNothing, 1) {
+  SetAtomicAdd<float>();
+  DataCopy(y, a, kCount);  // breaks uninitialised
+}
+
+KERNEL(AtomicAddRacesWithClearing, 2) {
+  if (GetBlockIdx() == 0) InitOutput(y, kCount);
+  SetAtomicAdd<float>();
+  DataCopy(y, a, kCount);  // breaks write-race
+}
+
+KERNEL(ReadOfASumThatOthersAddTo, 2) {
+  if (GetBlockIdx() == 0) InitOutput(y, kCount);
+  SyncAll();
+  SetAtomicAdd<float>();
+  DataCopy(y, a, kCount);
+  PipeBarrier<PIPE_ALL>();
+  if (GetBlockIdx() == 1) DataCopy(b, y, kCount);  // breaks sync
+}
+
+KERNEL(CoresAddUpBetweenBarriers, 3) {
+  if (GetBlockIdx() == 2) InitOutput(y, kCount, 0.5f);
+  for (int round = 0; round < 3; ++round) {
+    SyncAll();
+    assert(y.GetValue(7) == 0.5f + 3 * round);
+    SyncAll();
+    SetAtomicAdd<float>();
+    DataCopy(y, a, kCount);
+    SetAtomicNone();
+  }
+}
+
+KERNEL(EachCoreClearsTheBarriersFlags, 2) {
+  GlobalTensor<int32_t> flags;
+  flags.SetGlobalBuffer(reinterpret_cast<int32_t*>(workspace.GetPhyAddr()));
+  InitOutput(flags, 16);
+  SyncAll(flags, As<int32_t>(blank));
+  DataCopy(y[64 * GetBlockIdx()], a, 64);
+}
+
+KERNEL(OneCoreSkipsTheSecondSyncAll, 2) {
+  SyncAll();
+  if (GetBlockIdx() == 0) SyncAll();  // breaks sync
+}
+
+KERNEL(SinInPlace, 1) {
+  Sin(a, a, kCount);  // breaks overlap
+}
+
+KERNEL(BroadcastOfRaggedRows, 1) {
+  const uint32_t to[] = {4, 5}, from[] = {1, 5};
+  Broadcast<float, 2, 0>(a, b, to, from);  // breaks alignment
+}
+
 KERNEL(CoresSwapHalvesAcrossSyncAll, 2) {
   DataCopy(workspace[64 * GetBlockIdx()], a, 64);
   SyncAll();
@@ -571,7 +652,7 @@ extern "C" const char* run_kernel(const char* name) {
   const int64_t bytes = kCount * sizeof(float);
   const Case& kernel = cases.at(name);
   emulator::Grid grid(name, kernel.cores, emulator::kUbBytes,
-                      {{"x", emulator::Tensor::kInput, x.data(), bytes},
+                      {{"x", emulator::Tensor::kInput, x.data(), bytes, sizeof(float)},
                        {"y", emulator::Tensor::kOutput, y.data(), bytes},
                        {"workspace", emulator::Tensor::kWorkspace, workspace.data(), bytes}});
   try {

@@ -11,6 +11,7 @@ from .compiling import EMULATOR, ROOT
 
 EMULATED, LACKING = (ROOT / "docs/reference/emulated-calls.md").read_text().split("## Not emulated")
 OUR_OWN = {"Current", "emulated", "RouteOf"}
+KEYWORDS = {"__attribute__", "operator"}
 
 
 def names_in(text, column):
@@ -47,7 +48,7 @@ def public_names(preprocessed):
 
 
 def test_the_page_lists_every_call_and_no_other():
-    declared = public_names(compile_text("", "-E", "-P").stdout) - OUR_OWN
+    declared = public_names(compile_text("", "-E", "-P").stdout) - OUR_OWN - KEYWORDS
     assert declared | {"TQue"} == names_in(EMULATED, 1) | names_in(LACKING, 2)
 
 
@@ -67,8 +68,7 @@ def test_each_lacking_call_says_so():
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("AscendC::GlobalTensor<float>().SetValue(0, 1)", "SetValue is not emulated"),
-        ("__ubuf__ float* p", "pointer into UB is not emulated"),
+        ("AscendC::ScalarCast<float, half, AscendC::RoundMode::CAST_ODD>(1)", "ScalarCast is not emulated"),
         ("half x = 1; x = x * x", "deleted"),
     ],
 )

@@ -10,7 +10,7 @@ using namespace AscendC;
 void Check(int which) {
   ascendc_assert(which != 1, "got %d and %f\n", which, half(0.5));
   assert(which != 2, "two");
-  ASCENDC_ASSERT(which != 3, { KERNEL_LOG(KERNEL_ERROR, "it is %d", which); });
+  ASCENDC_ASSERT(which < 0, { KERNEL_LOG(KERNEL_ERROR, "dropped, as by CANN"); });
 }
 
 #include <cassert>
@@ -60,7 +60,6 @@ def test_a_profile_prints_nothing(kernel, x, capfd):
     [
         (1, r":6: \[assert\] which != 1 is false: got 1 and 0.500000$"),
         (2, r":7: \[assert\] which != 2 is false: two$"),
-        (3, r":8: \[assert\] which != 3 is false$"),
         (4, r":15: \[assert\] which != 4 is false$"),
         (5, r":22: \[bounds\] DumpTensor"),
         (6, r":23: \[uninitialised\] .* start with a TPipe or InitSocState"),

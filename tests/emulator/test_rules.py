@@ -66,7 +66,7 @@ def test_a_waived_rule_warns_once_and_the_others_still_hold(compiled, monkeypatc
 
 def test_a_rule_that_guards_memory_cannot_be_waived(monkeypatch):
     monkeypatch.setenv("MS_CUSTOM_OPS_WAIVE", "bounds")
-    with pytest.raises(RuntimeError, match="MS_CUSTOM_OPS_WAIVE has 'bounds', but takes only barrier"):
+    with pytest.raises(RuntimeError, match="MS_CUSTOM_OPS_WAIVE has 'bounds', but takes only array-dtype"):
         library.load("emulator").run("swiglu", [np.ones(1, np.float32)] * 2)
 
 

@@ -32,6 +32,12 @@ LocalTensor<T> Load(LocalMemAllocator<>& ub, GM_ADDR address) {
   return to;
 }
 
+template <class T>
+__ubuf__ T* Raw(const LocalTensor<T>& tensor) { return (__ubuf__ T*)tensor.GetPhyAddr(); }
+
+template <class T, void (*kCall)(const LocalTensor<T>&, const LocalTensor<T>&, const T&, const int32_t&)>
+void Through(const LocalTensor<T>& dst, const LocalTensor<T>& src, T scalar) { kCall(dst, src, scalar, N); }
+
 #define CASE(number, D, T, ...)                                      \\
   if (which == number) {                                             \\
     [[maybe_unused]] const auto a = Load<T>(ub, x), b = Load<T>(ub, y); \\
@@ -65,6 +71,27 @@ class Case(NamedTuple):
 
 def join(*parts):
     return np.concatenate([np.ravel(part) for part in parts])
+
+
+def softmax_with_statistics(x):
+    most = x.max(1, keepdims=True)
+    total = np.exp(x - most).sum(1, keepdims=True)
+    return join(np.exp(x - most) / total, total.repeat(8), most.repeat(8))
+
+
+LIBRARY = {
+    **{
+        name: getattr(np, name.lower())
+        for name in ["Sin", "Cos", "Tan", "Sinh", "Cosh", "Log", "Log2", "Log10"]
+    },
+    **{name: getattr(np, name.lower()) for name in ["Sign", "Floor", "Ceil", "Round", "Trunc"]},
+    **{f"A{name}": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
+    "Erfc": np.vectorize(math.erfc),
+    "Lgamma": np.vectorize(math.lgamma),
+    "Frac": lambda x: np.modf(x)[0],
+    "FasterGelu": lambda x: x / (1 + np.exp(-1.702 * x)),
+    "Exp<float, 10>": np.exp,
+}
 
 
 def packed(flags):
@@ -328,7 +355,100 @@ CASES = [
         "DataCopyPad(gm, a, {2, 4, 0, 4}); PipeBarrier<PIPE_ALL>(); DataCopy(d, gm, N)",
         lambda a, b, d: [a[0], d[1], a[8]],
     ),
+    # The vendor's library
+    *(
+        Case(f"{name}(d, a, N)", lambda a, b, d, formula=formula: formula(a), rtol=2e-6)
+        for name, formula in LIBRARY.items()
+    ),
+    Case("Abs(b, b, N); Power(d, b, a, N)", lambda a, b, d: abs(b) ** a, rtol=2e-6),
+    Case("Power(d, a, 3, As<uint8_t>(work), N)", lambda a, b, d: a**3, "int32"),
+    Case("Power(d, 2.0f, a)", lambda a, b, d: 2**a, rtol=2e-6),
+    Case("Fmod(d, a, b, N)", lambda a, b, d: np.fmod(a, b)),
+    Case("Xor(d, a, b, N)", lambda a, b, d: a ^ b, "int16"),
+    Case("ReGlu(d, a, b, N)", lambda a, b, d: a * np.maximum(b, 0)),
+    Case(
+        "GeGLU(d, a, b, N)",
+        lambda a, b, d: a * b / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (b + 0.044715 * b**3))),
+        rtol=4e-6,
+    ),
+    Case("SwiGLU(d, a, b, 0.5f, N)", lambda a, b, d: a * b / (1 + np.exp(-b / 2)), rtol=2e-6),
+    Case("Swish(d, a, N, 2.0f)", lambda a, b, d: a / (1 + np.exp(-2 * a)), rtol=2e-6),
+    Case("ClampMin(b, a, -1.0f, N); ClampMax(d, b, 2.0f, N)", lambda a, b, d: a.clip(-1, 2)),
+    Case("ArithProgression(d, 5, -3, 70)", lambda a, b, d: 5 - 3 * LANE[:70], "int32"),
+    Case(
+        "const uint32_t to[] = {3, 8}, from[] = {1, 8}; Broadcast<float, 2, 0>(d, a, to, from)",
+        lambda a, b, d: np.tile(a[:8], 3),
+    ),
+    Case(
+        "const uint32_t to[] = {3, 5}, from[] = {3, 1}; BroadCast<float, 2, 1>(d, a, to, from, bits)",
+        lambda a, b, d: a[:3].repeat(5),
+    ),
+    Case("Sum(d, a, {4, 16, 11})", lambda a, b, d: a.reshape(-1, 16)[:4, :11].sum(1)),
+    Case("Mean(d, a, bits, {4, 16, 8})", lambda a, b, d: a.reshape(-1, 16)[:4, :8].mean(1)),
+    Case(
+        "const uint32_t shape[] = {4, 13}; ReduceMax<float, Pattern::Reduce::RA>(d, a, shape, true)",
+        lambda a, b, d: a.reshape(-1, 16)[:4, :13].max(0),
+    ),
+    Case(
+        "const uint32_t shape[] = {4, 16}; ReduceMin<float, Pattern::Reduce::AR>(d, a, bits, shape, false)",
+        lambda a, b, d: a.reshape(-1, 16)[:4].min(1),
+    ),
+    Case(
+        "SoftMax(d, d[32], d[48], a, SoftMaxTiling(), {2, 16, 2, 16})",
+        lambda a, b, d: softmax_with_statistics(a[:32].reshape(2, 16)),
+        rtol=2e-6,
+    ),
+    Case(
+        "SoftmaxGrad(d, a, b, SoftMaxTiling(), false, {1, 16, 1, 16})",
+        lambda a, b, d: (a[:16] - a[:16] @ b[:16]) * b[:16],
+    ),
+    Case(
+        "for (int i = 0; i < 64; ++i) bits(i) = i % 3;"
+        "SelectWithBytesMask(d, a, 9.0f, bits, As<uint8_t>(work), {2, 16, 32})",
+        lambda a, b, d: np.where(LANE[:64].reshape(2, 32)[:, :16].ravel() % 3, 9, a[:32]),
+    ),
+    Case(
+        "constexpr half values[] = {1.0f, -0.3f, 1e-6f, 2049.0f, 2051.0f, 65519.0f, 0.0f};"
+        "for (int i = 0; i < 7; ++i) d(i) = values[i]",
+        lambda a, b, d: [1, -0.3, 1e-6, 2049, 2051, 65519, 0],
+        "float16",
+    ),
+    # By pointer, as a template's argument
+    Case("Through<float, Muls>(d, a, 3.0f)", lambda a, b, d: 3 * a),
+    # Atomic copies
+    *(
+        Case(
+            f"SetAtomic{name}<half>(); DataCopy(gm, a, N); SetAtomicNone();"
+            "PipeBarrier<PIPE_ALL>(); DataCopy(d, gm, N)",
+            lambda a, b, d, formula=formula: formula(a, d),
+            "float16",
+        )
+        for name, formula in {"Add": np.add, "Max": np.maximum, "Min": np.minimum}.items()
+    ),
+    # The compiler's built-in functions
+    Case(
+        "set_vector_mask(0, 0xffff); vsub(Raw(d), Raw(a), Raw(b), 1, 1, 1, 1, 8, 8, 8);"
+        "vmuls(Raw(d), Raw(d), 2, 1, 1, 1, 8, 8)",
+        lambda a, b, d: 2 * (a - b)[:16],
+    ),
+    Case(
+        "AscendCUtils::SetMask<float>(9); vcadd(Raw(d), Raw(a), 2, 1, 1, 8, false);"
+        "vcadd(nullptr, Raw(a), 3, 1, 1, 8, true); kept = GetAccVal(); d(2) = *reinterpret_cast<float*>(&kept)",
+        lambda a, b, d: [a[:9].sum(), a[64:73].sum(), a.reshape(4, 64)[:3, :9].sum()],
+    ),
+    Case(
+        "WholeReduceMin(work, a[64], 64, 3, 1, 1, 8); float value, index; GetReduceMaxMinCount(value, index);"
+        "d(0) = value; d(1) = *reinterpret_cast<int*>(&index)",
+        lambda a, b, d: [a[64:].min(), a[64:].argmin()],
+    ),
     # The scalar unit
+    Case(
+        "const int64_t values[] = {ScalarCountLeadingZero(5), CountBitsCntSameAsSignBit(-4), ScalarGetSFFValue<0>(7),"
+        "ScalarGetCountOfValue<1>(13), ScalarCast<float, int32_t, RoundMode::CAST_ROUND>(-2.5f)};"
+        "for (int i = 0; i < 5; ++i) d.SetValue(i, values[i])",
+        lambda a, b, d: [61, 61, 3, 3, -3],
+        "int32",
+    ),
     Case(
         "const int64_t values[] = {GetBlockIdx(), block_idx, GetBlockNum(), block_num, DivCeil(9, 4), Ceil(8, 4),"
         "CeilDivision(9, 0), AlignUp(9, 4), GetDataBlockSizeInBytes(), As<half>(a[8]).GetSize(), ub.GetCurAddr()};"
@@ -359,7 +479,8 @@ def test_values(kernel, number):
         arrays.append(wide[-1].astype(dtype))
     kernel.launch(1, *arrays, number)
 
-    want = np.ravel(case.expected(*wide))
+    with np.errstate(invalid="ignore"):
+        want = np.ravel(case.expected(*wide))
     want = join(want, wide[2][len(want) :])
     if not case.rtol:
         want = want.astype(arrays[2].dtype)

@@ -13,9 +13,7 @@ struct McoRequest {
   void (*call)(const void* const*);
   const void* const* values;  // one for each parameter
   const mco::emulator::Tensor* tensors;
-  const mco::emulator::Tensor* structs;
   uint32_t tensor_count;
-  uint32_t struct_count;
   uint64_t tiling_key;
   uint32_t cores;
   const char* soc;
@@ -39,10 +37,11 @@ std::string Launch(const McoRequest& r) {
   const Soc& soc = SocNamed(r.soc);
   Trace trace;
   trace.computes = r.computes;
-  HostTiling tiling(r.tiling_key, {r.structs, r.structs + r.struct_count});
+  HostTiling tiling(r.tiling_key, {r.tensors, r.tensors + r.tensor_count});
   Grid grid(r.name, r.cores, soc.ub_bytes, {r.tensors, r.tensors + r.tensor_count},
             r.model ? &trace : nullptr);
   const auto on_core = [&] {
+    tiling.Serve();
     CatchCrashes([&] { r.call(r.values); });
     tiling.RequireKnownKey(r.site);
   };

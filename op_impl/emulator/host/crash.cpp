@@ -6,6 +6,7 @@
 #include <signal.h>
 
 #include <array>
+#include <atomic>
 
 #include "op_impl/emulator/fault.h"
 
@@ -30,30 +31,32 @@ void OnSignal(int signal) {
   siglongjmp(*landing, signal);
 }
 
-// Cores nest at a SyncAll, and so do these.
+// After a SyncAll each core has a thread, and one of these.
 class Guard {
  public:
-  explicit Guard(sigjmp_buf& here) : outer_(landing) {
+  explicit Guard(sigjmp_buf& here) {
     struct sigaction action{};
     action.sa_handler = OnSignal;
-    for (size_t i = 0; i < kSignals.size() && !outer_; ++i) sigaction(kSignals[i], &action, &usual[i]);
+    if (count_++ == 0) {
+      for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &action, &usual[i]);
+    }
     landing = &here;
   }
 
   ~Guard() {
-    landing = outer_;
-    if (!outer_) RestoreHandlers();
+    landing = nullptr;
+    if (--count_ == 0) RestoreHandlers();
   }
 
  private:
-  sigjmp_buf* outer_;
+  static inline std::atomic<int> count_ = 0;
 };
 
 std::string OffsetsOfFrames() {
   Dl_info own, other;
   dladdr(&frame_count, &own);
   std::ostringstream text;
-  text << "crash at" << std::hex;
+  text << "code at" << std::hex;
   for (int i = 0; i < frame_count; ++i) {
     if (!dladdr(frames[i], &other) || other.dli_fbase != own.dli_fbase) continue;
     text << ' ' << static_cast<char*>(frames[i]) - static_cast<char*>(own.dli_fbase);
@@ -72,10 +75,9 @@ void CatchCrashes(const std::function<void()>& kernel) {
   if (signal == SIGFPE) Fail({where.c_str(), 0}, Rule::kRange, "an integer is divided by zero");
   if (signal == SIGILL || signal == SIGTRAP)
     Fail({where.c_str(), 0}, Rule::kRange, "this line's behaviour is undefined");
-  Fail(
-      {where.c_str(), 0}, Rule::kBounds,
-      "a pointer leads nowhere. The emulator reaches an array only through a GlobalTensor, never through its "
-      "__gm__ pointer");
+  Fail({where.c_str(), 0}, Rule::kBounds,
+       "a pointer leads nowhere. A bare pointer is emulated only for reading a read-only array or a struct; "
+       "use a tensor's GetValue and SetValue");
 }
 
 }  // namespace mco::emulator

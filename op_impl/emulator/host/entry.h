@@ -23,6 +23,14 @@ std::string NumPyName() {
   }
 }
 
+// The dtype with this number in DT_*, for the argument of a templated entry.
+template <int kNumber>
+using TypeNumbered =
+    std::conditional_t<kNumber == DT_BF16, bfloat16_t,
+                       std::tuple_element_t<kNumber == DT_BF16 ? 0 : kNumber,
+                                            std::tuple<float, half, int8_t, int32_t, uint8_t, void, int16_t,
+                                                       uint16_t, uint32_t, int64_t, uint64_t, double, bool>>>;
+
 // JSON: whether it is a pointer, the dtype of it or of its elements, and its size.
 template <class T>
 std::string DescribeParameter() {

@@ -114,11 +114,12 @@ class Scheduler {
     cores_[core].at_barrier = true;
     barrier_time_ = std::max(barrier_time_, time + model_.write_latency + model_.read_latency);
     if (++arrived_ < cores_.size()) return;
+    arrived_ = 0;
     for (uint32_t other = 0; other < cores_.size(); ++other) {
       cores_[other].at_barrier = false;
       cores_[other].pipes[kScalar].free_at = result_.spans[other][cores_[other].next - 1].end = barrier_time_;
-      Advance(other);
     }
+    for (uint32_t other = 0; other < cores_.size(); ++other) Advance(other);
   }
 
   bool StepPipe(uint32_t core, Pipe pipe) {

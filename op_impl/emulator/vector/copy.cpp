@@ -1,5 +1,6 @@
 #include "ascendc/copy.h"
 
+#include "ascendc/global.h"
 #include "op_impl/emulator/vector/lanes.h"
 #include "op_impl/emulator/vector/numbers.h"
 
@@ -41,18 +42,57 @@ void CopyIn(const char* name, const LocalOperand& to, const GlobalOperand& from,
     const auto pad = [&](int64_t at, int64_t end) {
       for (; at < end; at += element_bytes) (start + at).Assign(&filler, element_bytes, !padding);
     };
+    const int64_t bytes =
+        core.grid().memory().BytesInside(from.start.byte + row * from.pitch, from.row_bytes);
     pad(0, skip);
-    (start + skip).Assign(source + row * from.pitch, from.row_bytes);
-    pad(skip + from.row_bytes, to.row_bytes);
+    (start + skip).Assign(source + row * from.pitch, bytes);
+    pad(skip + bytes, to.row_bytes);
   }
 }
 
-void CopyOut(const char* name, const GlobalOperand& to, const LocalOperand& from, Site site) {
+template <class Number>
+void Accumulate(AtomicOperation operation, DType dtype, uint8_t* to, const uint8_t* from, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += BytesOf(dtype, 1)) {
+    const Number a = LoadOne<Number>(dtype, to + at), b = LoadOne<Number>(dtype, from + at);
+    const Number result = operation == AtomicOperation::kAdd   ? a + b
+                          : operation == AtomicOperation::kMax ? Larger(a, b)
+                                                               : Smaller(a, b);
+    Store(dtype, &result, to + at, 1);
+  }
+}
+
+// Without data it gives the benefit of the doubt.
+bool HoldsZeros(const LocalOperand& operand) {
   Core& core = Core::Current();
+  if (core.tracing()) return true;
+  if (operand.start.byte < 0 || operand.End() > core.ub().peak_bytes()) return false;
+  return std::all_of(core.ub().data(operand.start.byte), core.ub().data(operand.End()), std::logical_not());
+}
+
+void CopyOut(const char* name, GlobalOperand to, LocalOperand from, Site site) {
+  Core& core = Core::Current();
+  GlobalMemory& memory = core.grid().memory();
+  const Core::Registers& registers = core.registers();
+  if (registers.atomic && !registers.atomic_dtype)
+    Fail(site, Rule::kUninitialised, "an atomic copy needs a dtype, from SetAtomicType");
+  to.sharing = registers.atomic ? Sharing::kAtomic : HoldsZeros(from) ? Sharing::kZeros : Sharing::kNone;
+  // What a tail writes beyond its tensor is dropped, and so need not be defined.
+  if (GlobalMemory::TensorAt(to.start.byte) < memory.tensors().size()) {
+    const int64_t beyond =
+        to.row_bytes - memory.BytesInside(to.start.byte + (to.rows - 1) * to.pitch, to.row_bytes);
+    if (beyond < to.row_bytes) from.short_by = beyond;
+  }
   if (!core.Issue({name, site, kMte3, 0, {from}, {to}})) return;
-  uint8_t* target = core.grid().memory().data(to.start.byte);
   for (int64_t row = 0; row < to.rows; ++row) {
-    std::memcpy(target + row * to.pitch, core.ub().data(from.ByteAt(row, 0)), to.row_bytes);
+    uint8_t* target = memory.data(to.start.byte) + row * to.pitch;
+    const uint8_t* source = core.ub().data(from.ByteAt(row, 0));
+    const int64_t bytes = memory.BytesInside(to.start.byte + row * to.pitch, to.row_bytes);
+    if (registers.atomic) {
+      const auto accumulate = IsFloating(*registers.atomic_dtype) ? Accumulate<float> : Accumulate<int64_t>;
+      accumulate(*registers.atomic, *registers.atomic_dtype, target, source, bytes);
+    } else {
+      std::memcpy(target, source, bytes);
+    }
   }
 }
 
@@ -156,6 +196,41 @@ void ReadScalar(GlobalAddress at, void* value, int64_t bytes, Site site) {
 void WriteScalar(LocalAddress at, const void* value, int64_t bytes, Site site) {
   if (Core::Current().Issue({"SetValue", site, kScalar, 0, {Element(kWrite, at, bytes)}}))
     Bytes::At(at.byte).Assign(value, bytes);
+}
+
+void WriteScalar(GlobalAddress at, const void* value, int64_t bytes, Site site) {
+  Core& core = Core::Current();
+  if (core.Issue({"SetValue", site, kScalar, 0, {}, {{kWrite, at, bytes}}}))
+    std::memcpy(core.grid().memory().data(at.byte), value, bytes);
+}
+
+void SetAtomicDType(DType dtype, Site site) {
+  DTypeSet{DType::kInt8, DType::kInt16, DType::kInt32, DType::kHalf, DType::kBfloat16, DType::kFloat}.Require(
+      dtype, "atomic copy", site);
+  Core::Current().registers().atomic_dtype = dtype;
+}
+
+// It fills the UB above all buffers, and copies that as often as it takes.
+void FillGlobal(const char* name, GlobalAddress dst, DType dtype, const void* value, int64_t count,
+                Site site) {
+  kWords.Require(dtype, name, site);
+  Core& core = Core::Current();
+  const int64_t size = BytesOf(dtype, 1), bytes = count * size;
+  if (bytes == 0) return;
+  LocalOperand spare =
+      core.ub().PlaceSpare(std::min<int64_t>(WholeBlocks(bytes), UINT8_MAX * kRepeatBytes), name, site);
+  core.ordering().Await(kVector, core.ordering().Signal(kMte3));
+  if (core.Issue({name, site, kVector, DivideUp(spare.row_bytes, kRepeatBytes), {spare}})) {
+    for (int64_t at = 0; at < spare.row_bytes; at += size)
+      Bytes::At(spare.start.byte + at).Assign(value, size);
+  }
+  core.ordering().Await(kMte3, core.ordering().Signal(kVector));
+  for (int64_t done = 0; done < bytes; done += spare.row_bytes) {
+    const int64_t length = std::min(spare.row_bytes, bytes - done);
+    CopyOut(name, {kWrite, {dst.byte + done, dst.bypass_l2, dst.float_bytes}, length},
+            {kRead, spare.start, length}, site);
+  }
+  core.ordering().Barrier(kMte3);
 }
 
 }  // namespace mco::emulator

@@ -1,5 +1,5 @@
-#include "ascendc/activations.h"
-#include "op_impl/emulator/vector/lanes.h"
+#include "ascendc/library.h"
+#include "op_impl/emulator/vector/library.h"
 #include "op_impl/emulator/vector/operations.h"
 
 namespace mco::emulator {
@@ -62,39 +62,32 @@ void Compute(Operation operation, const Extent& extent, Strided dst, std::initia
   Apply(instruction, definition.on_integers, from, from, sources.size(), false, scalar, sign_bit);
 }
 
-void Activate(Operation operation, Strided dst, Strided src, const AscendC::LocalTensor<uint8_t>* scratch,
-              int64_t count, Site site) {
+void CallLibrary(Operation operation, Strided dst, std::initializer_list<Strided> sources, double scalar,
+                 const Scratch& scratch, int64_t count, Site site) {
+  using O = Operation;
   const Definition& definition = DefinitionOf(operation);
-  definition.dtypes.Require(src.dtype, definition.name, site);
-  VectorCall call = CallOf(definition, src.dtype, site);
+  definition.dtypes.Require(dst.dtype, definition.name, site);
+  VectorCall call = CallOf(definition, dst.dtype, site);
   call.guessed = true;
-  const Lanes lanes = Lanes::Of(Extent::Counted(count), PerRepeat(src.dtype), site);
+  const Lanes lanes = Lanes::Of(Extent::Counted(count), PerRepeat(dst.dtype), site);
   if (count == 0) return;
-  const LocalOperand out = lanes.Operand(dst, kWrite), in = lanes.Operand(src, kRead);
-  if (operation != Operation::kGelu) RequireDisjoint(call, out, in);
-
-  // Each of the function's instructions but the last, which carries all the arithmetic, costs only its start.
-  Core& core = Core::Current();
-  Instruction step{call.name, site, kVector, 0, {}};
-  if (scratch) {
-    RequireRange(site, "the size of the scratch tensor", scratch->GetSize(), kRepeatBytes, INT32_MAX);
-    const LocalOperand used{kWrite, scratch->emulated(), scratch->GetSize()};
-    RequireDisjoint(call, used, in);
-    RequireDisjoint(call, used, out);
-    // Its first and last blocks stand for all of it, which would count as work in a trace.
-    if (core.Issue({call.name,
-                    site,
-                    kVector,
-                    0,
-                    {{kWrite, used.start, kBlockBytes, 2,
-                      used.row_bytes / kBlockBytes * kBlockBytes - kBlockBytes}}})) {
-      core.ub().Forget(used.start.byte, used.End());
-    }
-  } else if (operation != Operation::kSilu) {
-    core.ub().RequireSpare(kRepeatBytes, call.name, site);
+  std::vector<LocalOperand> operands{lanes.Operand(dst, kWrite)};
+  for (const Strided& source : sources) {
+    operands.push_back(lanes.Operand(source, kRead));
+    if (!IsAnyOf(operation, O::kGelu, O::kFasterGelu, O::kRound, O::kTrunc))
+      RequireDisjoint(call, operands[0], operands.back());
   }
-  for (int i = scratch ? 2 : 1; i < definition.cost.fast + definition.cost.slow; ++i) core.Issue(step);
-  Apply(Elementwise(call, lanes, dst, {src}), definition.on_floats, dst.dtype, src.dtype, 1, false, nullptr);
+  if (!IsAnyOf(operation, O::kSilu, O::kSwish, O::kLog, O::kLog10))
+    UseScratch(call, scratch, kRepeatBytes, operands);
+  StartInstructions(call, definition.cost.fast + definition.cost.slow - (scratch.tensor ? 2 : 1));
+  const Elementwise instruction(call, lanes, dst, sources);
+  if (IsFloating(dst.dtype)) {
+    Apply<float>(instruction, definition.on_floats, dst.dtype, dst.dtype, sources.size(), false, nullptr,
+                 scalar);
+  } else {
+    Apply<int64_t>(instruction, definition.on_integers, dst.dtype, dst.dtype, sources.size(), false, nullptr,
+                   scalar);
+  }
 }
 
 void Fill(const Extent& extent, Strided dst, const void* scalar, Site site) {
@@ -110,14 +103,15 @@ void Fill(const Extent& extent, Strided dst, const void* scalar, Site site) {
   });
 }
 
-void Number(const Extent& extent, Strided dst, const void* first, Site site) {
+void Number(const Extent& extent, Strided dst, const void* first, const void* step, Site site) {
   kNumbers.Require(dst.dtype, "CreateVecIndex", site);
   const Elementwise instruction({"CreateVecIndex", site}, Lanes::Of(extent, PerRepeat(dst.dtype), site), dst,
                                 {});
   instruction.CheckUsualStrides();
   const auto count_from = [&](auto start, const Run& run) {
     decltype(start) values[kLongestRun];
-    for (int64_t i = 0; i < run.count; ++i) values[i] = start + (run.index + i);
+    for (int64_t i = 0; i < run.count; ++i)
+      values[i] = start + (run.index + i) * LoadOne<decltype(start)>(dst.dtype, step);
     Store(dst.dtype, values, run.dst.data, run.count);
     instruction.PassOnFlags(run);
   };

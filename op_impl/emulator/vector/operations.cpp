@@ -7,6 +7,7 @@ constexpr DTypeSet kHalfwords{DType::kInt16, DType::kUint16};
 constexpr DTypeSet kIntegers{DType::kInt16, DType::kUint16, DType::kInt32, DType::kUint32};
 constexpr DTypeSet kFloatsOrInt16{DType::kHalf, DType::kFloat, DType::kInt16};
 constexpr DTypeSet kFloatsOrInt32{DType::kHalf, DType::kFloat, DType::kInt32};
+constexpr DTypeSet kAllFloats{DType::kHalf, DType::kBfloat16, DType::kFloat};
 
 constexpr Cost kFast{1, 0}, kSlow{0, 1};
 
@@ -30,6 +31,19 @@ float TanhByExp(float x) {
 
 float TanhGelu(float x) { return x / (1 + std::exp(-1.5957691216f * (x + 0.044715f * x * x * x))); }
 
+// The vendor's manual leaves the result open outside this range.
+float Reduced(float angle) { return std::fabs(angle) <= 65504 ? angle : NAN; }
+
+float Swished(float x, float beta) { return x / (1 + std::exp(-beta * x)); }
+
+int64_t Raised(int64_t base, int64_t exponent) {
+  if (exponent < 0 && std::abs(base) != 1) return 0;
+  uint64_t result = 1, factor = base;
+  for (uint64_t bits = std::abs(exponent); bits != 0; bits /= 2, factor *= factor)
+    result *= bits % 2 ? factor : 1;
+  return result;
+}
+
 }  // namespace
 
 #define MCO_LOOP(Number, expression)                               \
@@ -48,7 +62,8 @@ float TanhGelu(float x) { return x / (1 + std::exp(-1.5957691216f * (x + 0.04471
     return kDefinition;                                          \
   }
 
-// Costs are from the vendor's table of peak rates. For the library's functions they count its instructions.
+// Costs are from the vendor's table of peak rates. For the library's functions they roughly count its
+// instructions.
 const Definition& DefinitionOf(Operation operation) {
   switch (operation) {
     MCO_DEFINE(Abs, kFloats, kFast, MCO_FLOATS(std::fabs(a)))
@@ -91,6 +106,46 @@ const Definition& DefinitionOf(Operation operation) {
     MCO_DEFINE(Tanh, kFloats, {5, 2}, MCO_FLOATS(TanhByExp(a)))
     MCO_DEFINE(Gelu, kFloats, {11, 3}, MCO_FLOATS(TanhGelu(a)))
     MCO_DEFINE(Erf, kFloats, {23, 1}, MCO_FLOATS(std::erf(a)))
+    MCO_DEFINE(Erfc, kFloats, {39, 3}, MCO_FLOATS(std::erfc(a)))
+    MCO_DEFINE(FasterGelu, kFloats, {2, 2}, MCO_FLOATS(Swished(a, 1.702f)))
+    MCO_DEFINE(Sin, kFloats, {27, 0}, MCO_FLOATS(std::sin(Reduced(a))))
+    MCO_DEFINE(Cos, kFloats, {34, 0}, MCO_FLOATS(std::cos(Reduced(a))))
+    MCO_DEFINE(Tan, kFloats, {33, 1}, MCO_FLOATS(std::tan(Reduced(a))))
+    MCO_DEFINE(Asin, kFloats, {55, 3}, MCO_FLOATS(std::asin(a)))
+    MCO_DEFINE(Acos, kFloats, {57, 3}, MCO_FLOATS(std::acos(a)))
+    MCO_DEFINE(Atan, kFloats, {30, 3}, MCO_FLOATS(std::atan(a)))
+    MCO_DEFINE(Sinh, kFloats, {5, 2}, MCO_FLOATS(std::sinh(a)))
+    MCO_DEFINE(Cosh, kFloats, {4, 2}, MCO_FLOATS(std::cosh(a)))
+    MCO_DEFINE(Asinh, kFloats, {8, 2}, MCO_FLOATS(std::asinh(a)))
+    MCO_DEFINE(Acosh, kFloats, {5, 3}, MCO_FLOATS(std::acosh(a)))
+    MCO_DEFINE(Atanh, kFloats, {5, 2}, MCO_FLOATS(std::atanh(a)))
+    MCO_DEFINE(Lgamma, kFloats, {51, 10}, MCO_FLOATS(std::lgamma(a)))
+    MCO_DEFINE(Log, kFloats, kSlow, MCO_FLOATS(std::log(a)))
+    MCO_DEFINE(Log2, kFloats, {1, 1}, MCO_FLOATS(std::log2(a)))
+    MCO_DEFINE(Log10, kFloats, {1, 1}, MCO_FLOATS(std::log10(a)))
+    MCO_DEFINE(TaylorExp, kFloats, {20, 1}, MCO_FLOATS(std::exp(a)))
+    MCO_DEFINE(Sign, kFloats, {8, 0}, MCO_FLOATS((a > 0) - (a < 0)))
+    MCO_DEFINE(Floor, kFloats, kFast, MCO_FLOATS(std::floor(a)))
+    MCO_DEFINE(Ceil, kFloats, kFast, MCO_FLOATS(std::ceil(a)))
+    MCO_DEFINE(Round, kFloats, kFast, MCO_FLOATS(std::nearbyint(a)))
+    MCO_DEFINE(Trunc, kFloats, kFast, MCO_FLOATS(std::trunc(a)))
+    MCO_DEFINE(Frac, kFloats, {2, 0}, MCO_FLOATS(a - std::trunc(a)))
+    MCO_DEFINE(Fmod, kFloats, {3, 1}, MCO_FLOATS(std::fmod(a, b)))
+    MCO_DEFINE(Xor, kHalfwords, {4, 0}, MCO_INTEGERS(a ^ b))
+    MCO_DEFINE(GeGLU, kFloats, {5, 2}, MCO_FLOATS(a * TanhGelu(b)))
+    MCO_DEFINE(ReGlu, kAllFloats, {2, 0}, MCO_FLOATS(a * Rectified(b)))
+    MCO_DEFINE(Power, kFloatsOrInt32, {20, 2}, MCO_LOOP(float, std::pow(a, b)),
+               MCO_LOOP(int64_t, Raised(a, b)))
+
+    // In these `d` is the scalar.
+    MCO_DEFINE(PowerByScalar, kFloatsOrInt32, {20, 2}, MCO_LOOP(float, std::pow(a, d)),
+               MCO_LOOP(int64_t, Raised(a, d)))
+    MCO_DEFINE(PowerOfScalar, kFloatsOrInt32, {20, 2}, MCO_LOOP(float, std::pow(d, a)),
+               MCO_LOOP(int64_t, Raised(d, a)))
+    MCO_DEFINE(ClampMax, kFloats, {2, 0}, MCO_FLOATS(Smaller(a, d)))
+    MCO_DEFINE(ClampMin, kFloats, {2, 0}, MCO_FLOATS(Larger(a, d)))
+    MCO_DEFINE(Swish, kFloats, {2, 2}, MCO_FLOATS(Swished(a, d)))
+    MCO_DEFINE(SwiGLU, kFloats, {3, 2}, MCO_FLOATS(a * Swished(b, d)))
   }
   __builtin_unreachable();
 }

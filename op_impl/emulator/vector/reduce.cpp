@@ -69,6 +69,13 @@ class Reducer {
     Bytes::At(byte).Assign(from, ResultBytes(), result.undefined);
   }
 
+  // For the register that keeps the extreme of a whole call.
+  std::optional<uint64_t> AsRegister(const Partial& result) const {
+    uint64_t bits = uint64_t{result.index} << 32;
+    Store(dtype_, &result.value, &bits, 1);
+    return result.undefined ? std::nullopt : std::optional(bits);
+  }
+
  private:
   float Rounded(float value) const {
     if (dtype_ == DType::kFloat) return value;
@@ -106,6 +113,9 @@ void ReduceGroups(const Reduction& call, Group group, const Extent& extent, Stri
   out.short_by = out.row_bytes - results(lanes.rows - 1) * size;
   const LocalOperand in = lanes.Operand(src, kRead);
   const bool slow = group == Group::kRepeat || (group == Group::kBlock && src.dtype == DType::kHalf);
+  const bool keeps_extreme = group == Group::kRepeat && call.type != ReduceType::SUM;
+  std::optional<uint64_t>& extreme = Core::Current().registers().extreme;
+  if (keeps_extreme) extreme.emplace();
   if (!Core::Current().Issue(
           {call.name, call.site, kVector, lanes.rows * (slow ? kCyclesOfARepeat : 1), {out, in}}))
     return;
@@ -113,12 +123,30 @@ void ReduceGroups(const Reduction& call, Group group, const Extent& extent, Stri
   if (out.start.byte != in.start.byte || (lanes.rows > 1 && out.pitch > in.pitch))
     RequireDisjoint({call.name, call.site}, out, in);
 
+  Partial overall;
   for (int64_t row = 0; row < lanes.rows; ++row) {
     for (int64_t i = 0; i < results(row); ++i) {
-      const Partial result = reducer.Over(lanes, in, row, i * length, length);
+      Partial result = reducer.Over(lanes, in, row, i * length, length);
       if (!result.empty) reducer.Write(result, out.ByteAt(row, i * size));
+      result.index += row * per_repeat;
+      if (keeps_extreme) overall = reducer.Combine(overall, result);
     }
   }
+  if (keeps_extreme) extreme = reducer.AsRegister(overall);
+}
+
+void SumIntoRegister(const Reduction& call, const Extent& extent, Strided src) {
+  CheckReduction(call, src, src);
+  Core& core = Core::Current();
+  const Lanes lanes = Lanes::Of(extent, PerRepeat(src.dtype), call.site);
+  const LocalOperand in = lanes.Operand(src, kRead);
+  std::optional<uint64_t>& sum = core.registers().sum = 0;
+  if (!core.Issue({call.name, call.site, kVector, lanes.Repeats() * kCyclesOfARepeat, {in}})) return;
+  Reducer reducer(call, src.dtype);
+  Partial result;
+  for (int64_t row = 0; row < lanes.rows; ++row)
+    result = reducer.Combine(result, reducer.Over(lanes, in, row, 0, lanes.per_repeat));
+  sum = reducer.AsRegister({result.value, 0, false, result.undefined});
 }
 
 void ReduceTensor(const Reduction& call, const Extent& extent, Strided dst, Strided src, Strided scratch) {
@@ -151,6 +179,7 @@ void ReduceTensor(const Reduction& call, const Extent& extent, Strided dst, Stri
   out.alignment = size;
   core.Issue({call.name, call.site, in_register || indexed ? kScalar : kVector, 0, {out}});
   if (in_register) core.registers().sum.emplace();
+  if (call.type != ReduceType::SUM) core.registers().extreme.emplace();
   if (!computes) return;
 
   std::vector<Partial> parts;
@@ -163,10 +192,10 @@ void ReduceTensor(const Reduction& call, const Extent& extent, Strided dst, Stri
   Partial result;
   if (in_register) {
     for (const Partial& part : parts) result = reducer.Combine(result, part);
-    Store(src.dtype, &result.value, &*core.registers().sum, 1);
-    if (result.undefined) core.registers().sum.reset();
+    core.registers().sum = reducer.AsRegister({result.value, 0, false, result.undefined});
   } else {
     result = reducer.Tree(parts.data(), parts.size());
+    if (call.type != ReduceType::SUM) core.registers().extreme = reducer.AsRegister(result);
     core.ub().Forget(used.start.byte, used.End());
   }
   reducer.Write(result, out.start.byte);
@@ -176,6 +205,12 @@ void ReadSum(void* sum, size_t bytes, Site site) {
   const std::optional<uint64_t>& bits = Core::Current().registers().sum;
   if (!bits) Fail(site, Rule::kUninitialised, "no ReduceSum by count has left a defined result");
   std::memcpy(sum, &*bits, bytes);
+}
+
+uint64_t ReadExtreme(Site site) {
+  const std::optional<uint64_t>& bits = Core::Current().registers().extreme;
+  if (!bits) Fail(site, Rule::kUninitialised, "no reduction has left a defined maximum or minimum");
+  return *bits;
 }
 
 }  // namespace mco::emulator

@@ -20,7 +20,7 @@ def snake_case(symbol):
 
 
 def op_build(cann, *words):
-    """Asks the program that holds op_host; see fake_cann/op_build.cpp."""
+    """Asks the program that holds op_host; see op_impl/emulator/cann/op_build.h."""
     done = subprocess.run([Path(cann, "op_build"), *words], capture_output=True, text=True, check=False)
     if done.returncode:
         raise ValueError(f"op_host refused: {done.stderr}")
@@ -32,7 +32,7 @@ tile = functools.cache(op_build)
 
 @functools.cache
 def emulator():
-    os.environ["MS_CUSTOM_OPS_SOC"] = "Ascend910B3"  # as fake_cann's platform
+    os.environ["MS_CUSTOM_OPS_SOC"] = "Ascend910B3"  # as op_build's chip
     library = ctypes.CDLL(str(NATIVE_DIR / "libmco_emulator.so"))
     library.mco_last_error.restype = ctypes.c_char_p
     return library

@@ -8,15 +8,15 @@ from ms_custom_ops.backends import ascend_build, ascend_package
 from . import kernels, libraries
 
 ROOT = Path(__file__).parents[3]
-FAKE_CANN = ROOT / "tests/ascend_package/fake_cann"
+CANN_HEADERS = ROOT / "op_impl/emulator/cann"
 
 
 def build_op_host(cann):
     project = cann / "project"
     ascend_build.write_project(project, None)
     sources = [word for file in sorted(project.glob("op_host/*.cpp")) for word in ("-include", file)]
-    flags = ["-std=c++11", f"-I{FAKE_CANN}/include", f"-I{project}/op_kernel"]
-    libraries.compile_cpp(*flags, *sources, FAKE_CANN / "op_build.cpp", "-o", cann / "op_build")
+    flags = ["-std=c++11", f"-I{CANN_HEADERS}", f"-I{project}/op_kernel"]
+    libraries.compile_cpp(*flags, *sources, "-xc++", CANN_HEADERS / "op_build.h", "-o", cann / "op_build")
 
 
 def ops_info(definition):

@@ -74,15 +74,11 @@ inline void Trap(emu::Site site = emu::Here()) {
 
 #define ascendc_assert(condition, ...) \
   ((condition) ? void() : ::mco::emulator::AssertionFailed({__FILE__, __LINE__}, #condition, ##__VA_ARGS__))
-#define ASSERT(condition) ascendc_assert(condition)
-#define KERNEL_LOG(level, format, ...) ::AscendC::printf(format "\n", ##__VA_ARGS__)
-#define ASCENDC_ASSERT(condition, ...)                                    \
-  do {                                                                    \
-    if (!(condition)) {                                                   \
-      __VA_ARGS__;                                                        \
-      ::mco::emulator::AssertionFailed({__FILE__, __LINE__}, #condition); \
-    }                                                                     \
-  } while (false)
+
+// CANN drops these from a build for the chip, arguments and all.
+#define ASSERT(...) void()
+#define ASCENDC_ASSERT(...) void()
+#define KERNEL_LOG(...) void()
 
 // A later <cassert> brings back the C library's assert, which must not end the process either.
 #undef assert

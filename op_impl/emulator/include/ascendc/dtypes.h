@@ -39,7 +39,24 @@ struct Float16 {
   Float16() = default;
 
   // Rounds to nearest, ties to even.
-  Float16(float value) {
+  constexpr Float16(float value)
+      : bits(__builtin_is_constant_evaluated() ? ByArithmetic(value) : ByBits(value)) {}
+
+  // A constant expression cannot read a float's bits.
+  static constexpr uint16_t ByArithmetic(double value) {
+    if (value != value) return kSign - 1;
+    double fraction = value < 0 ? -value : value;
+    uint32_t exponent = kBias;
+    for (; fraction >= 2 && exponent <= 2 * kBias; ++exponent) fraction /= 2;
+    for (; fraction < 1 && exponent > 1; --exponent) fraction *= 2;
+    const double scaled = (fraction < 2 ? fraction : 2) * kSmallestNormal;
+    const uint32_t whole = scaled;
+    const uint32_t narrow = (exponent - 1) * kSmallestNormal + whole +
+                            (scaled - whole > 0.5 || (scaled - whole == 0.5 && whole % 2));
+    return (__builtin_signbit(value) ? kSign : 0) | (narrow < kInfinity ? narrow : kInfinity);
+  }
+
+  static uint16_t ByBits(float value) {
     const uint32_t wide = BitCast<uint32_t>(value), magnitude = wide & 0x7FFFFFFF;
     uint32_t narrow;
     if (magnitude > kFloatInfinity) {
@@ -51,7 +68,7 @@ struct Float16 {
       narrow = (magnitude - kRebias + (1 << (kDropped - 1)) - 1 + odd) >> kDropped;
       if (narrow > kInfinity) narrow = kInfinity;
     }
-    bits = static_cast<uint16_t>((wide >> 16 & kSign) | narrow);
+    return static_cast<uint16_t>((wide >> 16 & kSign) | narrow);
   }
 
   operator float() const {
@@ -87,6 +104,8 @@ MCO_NO_ARITHMETIC(/)
 
 using half = mco::emulator::Float16<10>;
 using bfloat16_t = mco::emulator::Float16<7>;
+using float16_t = half;
+using float32_t = float;
 
 namespace AscendC {
 struct int4b_t {};  // two to a byte, the first in its low half

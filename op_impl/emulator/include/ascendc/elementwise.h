@@ -42,15 +42,59 @@ enum class Operation {
   kSilu,
   kGelu,
   kErf,
+  kErfc,
+  kFasterGelu,
+  kSin,
+  kCos,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
+  kLgamma,
+  kLog,
+  kLog2,
+  kLog10,
+  kTaylorExp,
+  kSign,
+  kFloor,
+  kCeil,
+  kRound,
+  kTrunc,
+  kFrac,
+  kFmod,
+  kXor,
+  kGeGLU,
+  kReGlu,
+  kPower,
+  kPowerByScalar,
+  kPowerOfScalar,
+  kClampMax,
+  kClampMin,
+  kSwish,
+  kSwiGLU,
 };
 
 // `scalar` has the dtype of the sources.
 void Compute(Operation operation, const Extent& extent, Strided dst, std::initializer_list<Strided> sources,
              const void* scalar, Site site);
 void Fill(const Extent& extent, Strided dst, const void* scalar, Site site);
-void Number(const Extent& extent, Strided dst, const void* first, Site site);
+void Number(const Extent& extent, Strided dst, const void* first, const void* step, Site site);
 
 }  // namespace mco::emulator
+
+// CANN refuses these too, since it takes the dtype from both the tensor and the scalar. This one says so.
+#define MCO_REFUSE_OTHER_SCALARS(Name, ...)                                                              \
+  template <int = 0, class T = void, class U, class Scalar, class... Rest,                               \
+            class = std::enable_if_t<!std::is_same_v<U, Scalar>>>                                        \
+  void Name(__VA_ARGS__, const Scalar&, const Rest&...) {                                                \
+    static_assert(emu::kNever<U>, "the scalar of " #Name                                                 \
+                                  " needs the tensor's dtype; cast it, as in static_cast<half>(-1.0f)"); \
+  }
 
 #define MCO_UNARY(Name)                                                                                     \
   template <class T>                                                                                        \
@@ -63,7 +107,10 @@ void Number(const Extent& extent, Strided dst, const void* first, Site site);
             const UnaryRepeatParams& p, emu::Site site = emu::Here()) {                                     \
     emu::Compute(emu::Operation::k##Name, {mask, repeats, kSetMask}, {dst, p.dstBlkStride, p.dstRepStride}, \
                  {{src, p.srcBlkStride, p.srcRepStride}}, nullptr, site);                                   \
-  }
+  }                                                                                                         \
+  MCO_BY_POINTER(Name, (class T),                                                                           \
+                 (const LocalTensor<T>& dst, const LocalTensor<T>& src, const int32_t& count), dst, src,    \
+                 count)
 
 // `Source` is T, or a template parameter of its own after it, as `...` declares.
 #define MCO_WITH_SCALAR(Name, Source, ...)                                                                   \
@@ -77,7 +124,12 @@ void Number(const Extent& extent, Strided dst, const void* first, Site site);
             int64_t repeats, const UnaryRepeatParams& p, emu::Site site = emu::Here()) {                     \
     emu::Compute(emu::Operation::k##Name, {mask, repeats, kSetMask}, {dst, p.dstBlkStride, p.dstRepStride},  \
                  {{src, p.srcBlkStride, p.srcRepStride}}, &scalar, site);                                    \
-  }
+  }                                                                                                          \
+  MCO_BY_POINTER(Name, (__VA_ARGS__, bool = true),                                                           \
+                 (const LocalTensor<T>& dst, const LocalTensor<Source>& src, const Source& scalar,           \
+                  const int32_t& count),                                                                     \
+                 dst, src, scalar, count)                                                                    \
+  MCO_REFUSE_OTHER_SCALARS(Name, const LocalTensor<T>&, const LocalTensor<U>&)
 
 #define MCO_BINARY_FROM(Name, operation, Source, ...)                                                       \
   template <__VA_ARGS__>                                                                                    \
@@ -92,7 +144,11 @@ void Number(const Extent& extent, Strided dst, const void* first, Site site);
                  {dst, p.dstBlkStride, p.dstRepStride},                                                     \
                  {{src0, p.src0BlkStride, p.src0RepStride}, {src1, p.src1BlkStride, p.src1RepStride}},      \
                  nullptr, site);                                                                            \
-  }
+  }                                                                                                         \
+  MCO_BY_POINTER(Name, (__VA_ARGS__),                                                                       \
+                 (const LocalTensor<T>& dst, const LocalTensor<Source>& src0,                               \
+                  const LocalTensor<Source>& src1, const int32_t& count),                                   \
+                 dst, src0, src1, count)
 
 #define MCO_BINARY(Name) MCO_BINARY_FROM(Name, k##Name, T, class T)
 
@@ -151,20 +207,36 @@ void Duplicate(const LocalTensor<T>& dst, const T& scalar, emu::Mask mask, int64
   emu::Fill({mask, repeats, kSetMask}, {dst, block_stride, repeat_stride}, &scalar, site);
 }
 
+MCO_REFUSE_OTHER_SCALARS(Duplicate, const LocalTensor<U>&)
+
+// first, first + step, ...
+template <class T>
+void ArithProgression(const LocalTensor<T>& dst, T first, T step, int64_t count,
+                      emu::Site site = emu::Here()) {
+  emu::Number(emu::Extent::Counted(count), dst, &first, &step, site);
+}
+
+template <class T>
+void Arange(const LocalTensor<T>& dst, T first, T step, int64_t count, emu::Site site = emu::Here()) {
+  ArithProgression(dst, first, step, count, site);
+}
+
 // first, first + 1, ...
 template <class T>
 void CreateVecIndex(const LocalTensor<T>& dst, const T& first, int64_t count, emu::Site site = emu::Here()) {
-  emu::Number(emu::Extent::Counted(count), dst, &first, site);
+  ArithProgression(dst, first, T(1), count, site);
 }
 
 template <class T>
 void CreateVecIndex(const LocalTensor<T>& dst, const T& first, emu::Mask mask, int64_t repeats,
                     int64_t block_stride, int64_t repeat_stride, emu::Site site = emu::Here()) {
-  emu::Number({mask, repeats}, {dst, block_stride, repeat_stride}, &first, site);
+  const T step(1);
+  emu::Number({mask, repeats}, {dst, block_stride, repeat_stride}, &first, &step, site);
 }
 
 }  // namespace AscendC
 
+#undef MCO_REFUSE_OTHER_SCALARS
 #undef MCO_UNARY
 #undef MCO_WITH_SCALAR
 #undef MCO_BINARY_FROM

@@ -47,6 +47,16 @@ void SetMask(Mask mask, int64_t per_repeat, bool is_count, Site site);
 
 }  // namespace mco::emulator
 
+#define MCO_UNWRAP(...) __VA_ARGS__
+
+// A call with exactly the vendor's signature, for a kernel that takes its address, as in `Op<half, Adds>`.
+// Only that deduces `Void`, so a plain call never picks it, and keeps its Site.
+#define MCO_BY_POINTER(Name, template_parameters, parameters, ...)     \
+  template <MCO_UNWRAP template_parameters, class Void>                \
+  __attribute__((noinline)) Void Name parameters {                     \
+    Name(__VA_ARGS__, emu::SiteOfCaller(__builtin_return_address(0))); \
+  }
+
 namespace AscendC {
 
 struct UnaryRepeatParams {
@@ -100,5 +110,24 @@ template <class T, MaskMode kMode = MaskMode::NORMAL>
 void SetVectorMask(int64_t length, emu::Site site = emu::Here()) {
   emu::SetMask(length, emu::kRepeatBytes / sizeof(T), kMode == MaskMode::COUNTER, site);
 }
+
+struct AscendCUtils {
+  // 1 keeps inf and NaN in 16-bit results. 0 turns inf into the largest number, and NaN into 0.
+  static void SetOverflow(uint64_t mode) { emu::Core::Current().registers().saturate = mode != 1; }
+
+  template <class T, bool kSetMask = true>
+  static void SetMask(uint64_t high, uint64_t low) {
+    if (kSetMask) SetVectorMask<T>(high, low);
+  }
+
+  template <class T, bool kSetMask = true>
+  static void SetMask(int32_t lanes, emu::Site site = emu::Here()) {
+    if (kSetMask) emu::SetMask(std::min(lanes, 128), 128, false, site);
+  }
+
+  static void ResetMask() { AscendC::ResetMask(); }
+  static constexpr int32_t GetC0Size() { return emu::kBlockBytes; }
+  static constexpr int32_t GetC0Count(int32_t element_bytes) { return GetC0Size() / element_bytes; }
+};
 
 }  // namespace AscendC

@@ -10,11 +10,27 @@
 
 namespace AscendC {
 
+// Its settings save the scalar unit some work, and change no result.
+struct TQueConfig {
+  bool nd2nz = false;
+  bool nz2nd = false;
+  bool scmBlockGroup = false;
+  uint32_t bufferLen = 0;
+  uint32_t bufferNumber = 0;
+  uint32_t consumerSize = 0;
+  TPosition consumer[8] = {};
+  bool enableStaticEvtId = false;
+  bool enableLoopQueue = false;
+};
+
+constexpr emu::Route RouteOf(TPosition from, TPosition to) {
+  return {from == TPosition::GM || from == TPosition::VECIN ? emu::kMte2 : emu::kVector,
+          to == TPosition::GM || to == TPosition::VECOUT ? emu::kMte3 : emu::kVector};
+}
+
 // A queue orders the pipe that fills its buffers against the one that drains them, and covers no other pipe.
 template <TPosition kFrom, TPosition kTo, int32_t kDepth, auto kOptions = 0>
 class TQueBind {
-  static constexpr bool kLoads = kFrom != TPosition::VECOUT, kStores = kTo != TPosition::VECIN;
-  static_assert(kFrom != TPosition::VECCALC && kTo != TPosition::VECCALC, "use a TBuf for VECCALC");
   static_assert(kDepth > 0, "a queue of depth 0 is not emulated");
 
  public:
@@ -25,13 +41,24 @@ class TQueBind {
 
   template <class T>
   bool EnQue(const LocalTensor<T>& tensor, emu::Site site = emu::Here()) {
-    queue_.Enqueue(tensor.emulated(), site);
+    return EnQue<kFrom, kTo>(tensor, site);
+  }
+
+  template <class T = uint8_t>
+  LocalTensor<T> DeQue(emu::Site site = emu::Here()) {
+    return DeQue<kFrom, kTo, T>(site);
+  }
+
+  // For one step of a buffer's way, such as from GM to VECIN.
+  template <TPosition kStart, TPosition kEnd, class T>
+  bool EnQue(const LocalTensor<T>& tensor, emu::Site site = emu::Here()) {
+    queue_.Enqueue(tensor.emulated(), RouteOf(kStart, kEnd), site);
     return true;
   }
 
-  template <class T>
+  template <TPosition kStart, TPosition kEnd, class T>
   LocalTensor<T> DeQue(emu::Site site = emu::Here()) {
-    return {queue_.Dequeue(site), queue_.buffer_bytes()};
+    return {queue_.Dequeue(RouteOf(kStart, kEnd), site), queue_.buffer_bytes()};
   }
 
   template <class T>
@@ -46,7 +73,7 @@ class TQueBind {
 
  private:
   friend class TPipe;
-  emu::BufferQueue queue_{kLoads ? emu::kMte2 : emu::kVector, kStores ? emu::kMte3 : emu::kVector, kDepth};
+  emu::BufferQueue queue_{RouteOf(kFrom, kTo).from, RouteOf(kFrom, kTo).to, kDepth};
 };
 
 template <TPosition kPosition, int32_t kDepth, auto kOptions = 0>
@@ -69,6 +96,15 @@ class TBuf {
   LocalTensor<T> GetWithOffset(uint32_t count, uint32_t byte) const {
     return {whole_[byte].emulated(), emu::BytesOf(emu::kDTypeOf<T>, count)};
   }
+
+  // A TBuf is held for good, so these order nothing.
+  template <class T>
+  LocalTensor<T> AllocTensor() const {
+    return Get<T>();
+  }
+
+  template <class T>
+  void FreeTensor(const LocalTensor<T>&) const {}
 
  private:
   friend class TPipe;
@@ -116,7 +152,7 @@ class TPipe {
     if (std::exchange(destroyed_, true)) return;
     core_.ordering().BarrierAll();
     core_.registers().pipe_exists = false;
-    current_ = outer_;
+    current_ = nullptr;
   }
 
   // An ID to set and wait for at once.
@@ -145,7 +181,6 @@ class TPipe {
   static inline thread_local TPipe* current_ = nullptr;
 
   emu::Core& core_ = emu::Core::Current();
-  TPipe* outer_ = current_;
   bool destroyed_ = false;
 };
 

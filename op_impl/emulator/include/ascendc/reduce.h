@@ -24,7 +24,9 @@ struct Reduction {
 // dst's repeat stride counts the results of one repeat.
 void ReduceGroups(const Reduction& call, Group group, const Extent& extent, Strided dst, Strided src);
 void ReduceTensor(const Reduction& call, const Extent& extent, Strided dst, Strided src, Strided scratch);
+void SumIntoRegister(const Reduction& call, const Extent& extent, Strided src);
 void ReadSum(void* sum, size_t bytes, Site site);
+uint64_t ReadExtreme(Site site);
 
 }  // namespace mco::emulator
 
@@ -94,6 +96,13 @@ void WholeReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, emu::M
   MCO_REDUCE(kRepeat, "WholeReduceSum", ReduceType::SUM, site);
 }
 
+template <class T, bool kSetMask = true>
+void RepeatReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t repeats, int64_t mask,
+                     int64_t /* unused */, int64_t block_stride, int64_t dst_stride, int64_t repeat_stride,
+                     emu::Site site = emu::Here()) {
+  MCO_REDUCE(kRepeat, "RepeatReduceSum", ReduceType::SUM, site);
+}
+
 MCO_EXTREME_OF_REPEATS(WholeReduceMax, MAX)
 MCO_EXTREME_OF_REPEATS(WholeReduceMin, MIN)
 MCO_REDUCE_PARTS(PairReduceSum, SUM, kPair)
@@ -125,9 +134,22 @@ T GetReduceRepeatSumSpr(emu::Site site = emu::Here()) {
   return sum;
 }
 
-template <class T>
+template <class T = int64_t>
 T GetAccVal(emu::Site site = emu::Here()) {
   return GetReduceRepeatSumSpr<T>(site);
+}
+
+// The extreme of the last search for one. Its index has an integer's bits.
+template <class T>
+void GetReduceRepeatMaxMinSpr(T& value, T& index, emu::Site site = emu::Here()) {
+  const uint64_t bits = emu::ReadExtreme(site), high = bits >> 32;
+  value = emu::LoadElement<T>(&bits);
+  index = emu::LoadElement<T>(&high);
+}
+
+template <class T>
+void GetReduceMaxMinCount(T& value, T& index, emu::Site site = emu::Here()) {
+  GetReduceRepeatMaxMinSpr(value, index, site);
 }
 
 }  // namespace AscendC

@@ -6,6 +6,11 @@
 enum pipe_t { PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3, PIPE_M, PIPE_ALL };
 enum event_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
 
+inline void pipe_barrier(pipe_t pipe) {
+  mco::emulator::Ordering& ordering = mco::emulator::Core::Current().ordering();
+  pipe == PIPE_ALL ? ordering.BarrierAll() : ordering.Barrier(mco::emulator::Pipe(pipe));
+}
+
 namespace AscendC {
 
 using TEventID = int8_t;
@@ -16,6 +21,7 @@ enum class HardEvent : uint8_t {
   S_MTE2 = 0x02,
   S_MTE3 = 0x03,
   V_S = 0x10,
+  V_V = 0x11,
   V_MTE2 = 0x12,
   V_MTE3 = 0x13,
   MTE2_S = 0x20,
@@ -42,12 +48,7 @@ void WaitFlag(int32_t id, emu::Site site = emu::Here()) {
 
 template <pipe_t kPipe>
 void PipeBarrier() {
-  emu::Ordering& ordering = emu::Core::Current().ordering();
-  if constexpr (kPipe == PIPE_ALL) {
-    ordering.BarrierAll();
-  } else {
-    ordering.Barrier(emu::Pipe(kPipe));
-  }
+  pipe_barrier(kPipe);
 }
 
 template <bool kVectorCoresOnly = true>
@@ -56,5 +57,3 @@ void SyncAll(emu::Site site = emu::Here()) {
 }
 
 }  // namespace AscendC
-
-#define pipe_barrier(pipe) ::AscendC::PipeBarrier<pipe>()

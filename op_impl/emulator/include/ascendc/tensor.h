@@ -10,17 +10,45 @@ namespace mco::emulator {
 void ReadScalar(LocalAddress at, void* value, int64_t bytes, Site site);
 void ReadScalar(GlobalAddress at, void* value, int64_t bytes, Site site);
 void WriteScalar(LocalAddress at, const void* value, int64_t bytes, Site site);
+void WriteScalar(GlobalAddress at, const void* value, int64_t bytes, Site site);
 
 template <class...>
 constexpr bool kNever = false;
+
+// What `tensor(index)` gives, in place of the vendor's reference.
+template <class Tensor>
+struct ElementOf {
+  using T = typename Tensor::PrimType;
+
+  operator T() const { return tensor.GetValue(0, site); }
+  void operator=(T value) { tensor.SetValue(0, value, site); }
+  void operator=(const ElementOf& other) { *this = T(other); }
+  void operator+=(T value) { *this = T(*this) + value; }
+  void operator-=(T value) { *this = T(*this) - value; }
+  void operator*=(T value) { *this = T(*this) * value; }
+  void operator/=(T value) { *this = T(*this) / value; }
+
+  Tensor tensor;
+  Site site;
+};
+
+// An index that knows its line, since an operator takes no further parameter.
+struct Index {
+  template <class Integer>
+  Index(Integer value, Site site = Here()) : value(value), site(site) {}
+
+  uint64_t value;
+  Site site;
+};
 
 }  // namespace mco::emulator
 
 namespace AscendC {
 
 enum class CacheMode { CACHE_MODE_DISABLE, CACHE_MODE_NORMAL };
-enum class TPosition { GM, VECIN, VECOUT, VECCALC };
+enum class TPosition { GM, VECIN, VECOUT, VECCALC, LCM = VECCALC, MAX };
 using QuePosition = TPosition;
+enum class CacheRwMode { READ = 1, WRITE, RW };
 
 template <class T>
 class LocalTensor {
@@ -48,12 +76,20 @@ class LocalTensor {
     return value;
   }
 
-  void SetValue(uint32_t index, T value, emu::Site site = emu::Here()) const {
-    emu::WriteScalar((*this)[index].address_, &value, sizeof(T), site);
+  template <class Value = T>
+  void SetValue(uint32_t index, Value value, emu::Site site = emu::Here()) const {
+    const T element = static_cast<T>(value);
+    emu::WriteScalar((*this)[index].address_, &element, sizeof(T), site);
+  }
+
+  emu::ElementOf<LocalTensor> operator()(emu::Index index) const {
+    return {(*this)[index.value], index.site};
   }
 
   uint32_t GetSize() const { return bytes_ * 8 / emu::BitsOf(emu::kDTypeOf<T>); }
   void SetSize(uint32_t count) { bytes_ = BytesOf(count); }
+  uint32_t GetLength() const { return bytes_; }
+  void SetBufferLen(uint32_t bytes) { bytes_ = bytes; }
   uint64_t GetPhyAddr(uint32_t offset = 0) const { return address_.byte + BytesOf(offset); }
 
   // The emulator's own, not Ascend C.
@@ -73,11 +109,14 @@ class GlobalTensor {
   using PrimType = T;
 
   void SetGlobalBuffer(T* buffer, uint64_t count = 0) {
-    address_.byte = reinterpret_cast<uint64_t>(buffer);
+    address_.byte = emu::Core::Current().grid().memory().AddressFor(buffer);
     count_ = count;
   }
 
-  void SetL2CacheHint(CacheMode mode) { address_.bypass_l2 = mode == CacheMode::CACHE_MODE_DISABLE; }
+  template <CacheRwMode = CacheRwMode::RW>
+  void SetL2CacheHint(CacheMode mode) {
+    address_.bypass_l2 = mode == CacheMode::CACHE_MODE_DISABLE;
+  }
 
   GlobalTensor operator[](uint64_t offset) const {
     GlobalTensor moved = *this;
@@ -92,20 +131,24 @@ class GlobalTensor {
     return value;
   }
 
-  void SetValue(uint64_t, T) {
-    static_assert(emu::kNever<T>,
-                  "GlobalTensor::SetValue is not emulated. It goes through a cache line of each "
-                  "core's own, so cores overwrite each other's results; use DataCopyPad");
+  void SetValue(uint64_t offset, T value, emu::Site site = emu::Here()) const {
+    emu::WriteScalar((*this)[offset].address_, &value, sizeof(T), site);
+  }
+
+  emu::ElementOf<GlobalTensor> operator()(emu::Index index) const {
+    return {(*this)[index.value], index.site};
   }
 
   uint64_t GetSize() const { return count_; }
-  T* GetPhyAddr(uint64_t offset = 0) const { return reinterpret_cast<T*>((*this)[offset].address_.byte); }
+  T* GetPhyAddr(uint64_t offset = 0) const {
+    return static_cast<T*>(emu::Core::Current().grid().memory().PointerTo((*this)[offset].address_.byte));
+  }
 
   // The emulator's own, not Ascend C.
   emu::GlobalAddress emulated() const { return address_; }
 
  private:
-  emu::GlobalAddress address_;
+  emu::GlobalAddress address_{0, false, emu::kIsOneOf<T, half, bfloat16_t, float> ? sizeof(T) : 0};
   uint64_t count_ = 0;  // only for GetSize: accesses are checked against the real tensor
 };
 

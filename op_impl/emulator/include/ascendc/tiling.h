@@ -29,5 +29,12 @@
 #define DT_UINT32 8
 #define DT_INT64 9
 #define DT_UINT64 10
+#define DT_DOUBLE 11
 #define DT_BOOL 12
+#define DT_COMPLEX64 16
 #define DT_BF16 27
+#define DT_INT4 29
+
+// And of FORMAT_*.
+#define FORMAT_ND 2
+#define FORMAT_FRACTAL_NZ 29

@@ -83,4 +83,12 @@ void TransDataTo5HD(const uint64_t* dst, const uint64_t* src, const TransDataTo5
   emu::TransposeBlocks(emu::kDTypeOf<T>, to, from, params, site);
 }
 
+// The same on raw pointers, as some of the vendor's kernels call it.
+template <class T>
+void TransDataTo5HDImpl(T* const* dst, T* const* src, const TransDataTo5HDParams& params,
+                        emu::Site site = emu::Here()) {
+  TransDataTo5HD<T>(reinterpret_cast<const uint64_t*>(dst), reinterpret_cast<const uint64_t*>(src), params,
+                    site);
+}
+
 }  // namespace AscendC

@@ -22,3 +22,9 @@ struct TCubeTiling {
   int32_t stepKb = 1;
   int32_t shareL1Size = 0;
 };
+
+// Of the vendor's fields, those that say what SoftMax works on.
+struct SoftMaxTiling {
+  uint32_t srcM = 0;
+  uint32_t srcK = 0;
+};

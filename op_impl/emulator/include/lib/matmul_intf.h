@@ -16,9 +16,6 @@ struct MatmulConfig {
 constexpr MatmulConfig GetMDLConfig(bool intrinsics_limit = false) { return {intrinsics_limit, true}; }
 inline constexpr MatmulConfig CFG_NORM{false, false}, CFG_MDL = GetMDLConfig();
 
-// The emulator passes no messages between cores, so it has no system workspace.
-inline GM_ADDR GetSysWorkSpacePtr() { return nullptr; }
-
 #define REGIST_MATMUL_OBJ(pipe, workspace, matmul, tiling) (matmul).Register(pipe, workspace, tiling)
 
 namespace AscendC {
@@ -67,3 +64,5 @@ class Matmul {
 };
 
 }  // namespace AscendC
+
+namespace matmul = AscendC;

@@ -3,6 +3,7 @@
 
 #include "kernel_tiling/kernel_tiling.h"
 #include "tiling/platform/platform_ascendc.h"
+#include "tiling/scratch_sizes.h"
 
 namespace matmul_tiling {
 

@@ -1,0 +1,2 @@
+// The same header, where later releases of CANN keep it.
+#include "../../log/log.h"

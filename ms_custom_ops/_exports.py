@@ -10,6 +10,7 @@ from .ops.attention import attention as attention
 from .ops.cross_entropy import cross_entropy as cross_entropy
 from .ops.linear_cross_entropy import linear_cross_entropy as linear_cross_entropy
 from .ops.linear_swiglu import linear_swiglu as linear_swiglu
+from .ops.log_probs import log_probs as log_probs
 from .ops.rms_norm import add_rms_norm as add_rms_norm
 from .ops.rms_norm import rms_norm as rms_norm
 from .ops.rope import rope as rope

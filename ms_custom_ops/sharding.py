@@ -10,9 +10,9 @@ from mindspore import Tensor, nn, ops
 from mindspore.parallel import Layout
 
 from ._mindspore import Staged, splits_graphs
-from .ops.axes import rules
+from .ops.axes import Axes, Local, rules
 from .ops.spelled_out import spell_out
-from .splits import output_layouts
+from .splits import group_along, mesh_of, output_layouts
 
 Shape = tuple[int, ...]
 
@@ -78,18 +78,19 @@ class _Plan:
             for place, x in enumerate(values)
             if isinstance(x["dtype"], ms.dtype.TensorType)
         }
-        arguments, places, layouts = self._check(keywords["value"], [x["value"] for x in values], shapes)
+        axes, arguments, places, layouts = self._check(
+            keywords["value"], [x["value"] for x in values], shapes
+        )
         if not splits_graphs():
             return None, None, None
-        names = tuple(places)
-        function, constants = self.function, {name: x for name, x in arguments.items() if name not in places}
-
-        def local(tensors: tuple[Tensor, ...]) -> Any:
-            return function(**{names[index]: tensors[index] for index in range(len(names))}, **constants)
-
-        split = _on_parts(
-            spell_out(local, len(names)), whole["shape"], whole["dtype"], self.in_layouts, layouts
-        )
+        constants = {name: x for name, x in arguments.items() if name not in places}
+        local = self._local(axes, tuple(places), constants)
+        if axes.outputs == ("",):  # MindSpore's parallel pass crashes on a 0-d result
+            local, layouts = _as_vector(local), (Layout(*mesh_of(layouts[0]))("None"),)
+            split = _on_parts(spell_out(local, len(places)), [1], whole["dtype"], self.in_layouts, layouts)
+            return split, tuple(places.values()), (ops.ReduceSum().shard(((1,),)),)
+        local_call = spell_out(local, len(places))
+        split = _on_parts(local_call, whole["shape"], whole["dtype"], self.in_layouts, layouts)
         if self.out_layouts is None:
             return split, tuple(places.values()), None
         several = len(layouts) > 1
@@ -100,10 +101,22 @@ class _Plan:
         ]
         return split, tuple(places.values()), tuple(moves)
 
+    def _local(self, axes: Axes, names: tuple[str, ...], constants: dict[str, Any]) -> Local:
+        """What each device runs, on its parts of the tensors with these names."""
+        if axes.on_parts is not None:
+            layouts = dict(zip(names, self.in_layouts, strict=True))
+            return axes.on_parts(functools.partial(group_along, axes, layouts), constants)
+        function = self.function
+
+        def local(tensors: tuple[Tensor, ...]) -> Any:
+            return function(**{names[index]: tensors[index] for index in range(len(names))}, **constants)
+
+        return local
+
     def _check(
         self, keywords: Sequence[str], values: Sequence[Any], shapes: dict[int, Shape]
-    ) -> tuple[dict[str, Any], dict[str, int], tuple[Layout, ...]]:
-        """All arguments by name, the tensors' places among `values` by name, and the results' layouts."""
+    ) -> tuple[Axes, dict[str, Any], dict[str, int], tuple[Layout, ...]]:
+        """The axes, all arguments by name, the tensors' places among `values` by name, and the results' layouts."""
         signature = inspect.signature(self.function)
         given = [*list(signature.parameters)[: len(values) - len(keywords)], *keywords]
         places = {name: given.index(name) for name in signature.parameters if name in given}
@@ -130,7 +143,7 @@ class _Plan:
         if self.out_layouts is not None and list(map(_rank, self.out_layouts)) != list(map(_rank, layouts)):
             ranks = ", ".join(str(_rank(layout)) for layout in layouts)
             raise ValueError(f"{caller}: out_layouts needs a layout for each result, with {ranks} axes")
-        return arguments, tensors, layouts
+        return axes, arguments, tensors, layouts
 
 
 def _layouts(argument: str, given: Any) -> tuple[Layout, ...]:
@@ -147,6 +160,13 @@ def _rank(layout: Layout) -> int:
 
 def _same(x: Tensor) -> Tensor:
     return x
+
+
+def _as_vector(local: Local) -> Local:
+    def vector(tensors: tuple[Tensor, ...]) -> Tensor:
+        return local(tensors).reshape(1)
+
+    return vector
 
 
 def _on_parts(local: Any, shape: Any, dtype: Any, inputs: Sequence[Layout], outputs: Sequence[Layout]) -> Any:

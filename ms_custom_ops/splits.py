@@ -1,11 +1,17 @@
-"""Whether a split of a function's inputs keeps its result, and how that result is then split."""
+"""Whether a split of a function's inputs keeps its result, how that result is then split, and by which devices."""
 
+import functools
+import hashlib
 import math
 from collections.abc import Mapping
+from typing import Any
 
+import numpy as np
+from mindspore import communication
 from mindspore.parallel import Layout
 
 from .ops.axes import Axes
+from .ops.groups import Group
 
 Split = tuple[str, ...]  # the axes of the device matrix over which one axis of a tensor lies
 
@@ -14,7 +20,7 @@ def output_layouts(
     caller: str, axes: Axes, inputs: Mapping[str, tuple[tuple[int, ...], Layout]]
 ) -> tuple[Layout, ...]:
     """`inputs` has each tensor's whole shape and its layout, by name. Raises a ValueError with the reason."""
-    meshes = [_mesh(layout) for _, layout in inputs.values()]
+    meshes = [mesh_of(layout) for _, layout in inputs.values()]
     if any(mesh != meshes[0] for mesh in meshes):
         raise ValueError(f"{caller}: the layouts need one device matrix, with the same names and ranks")
     matrix, aliases, _ = meshes[0]
@@ -53,7 +59,39 @@ def output_layouts(
     )
 
 
-def _mesh(layout: Layout) -> tuple[tuple[int, ...], tuple[str, ...], list[int]]:
+def group_along(axes: Axes, layouts: Mapping[str, Layout], letter: str) -> tuple[Any, ...] | None:
+    """This device and those that hold the other parts of the axes with that letter; see `axes.GroupOf`."""
+    name = next(name for name in layouts if letter in axes.inputs[name])
+    matrix, aliases, ranks = mesh_of(layouts[name])
+    splits, pattern = _splits(layouts[name], dict(zip(aliases, matrix, strict=True))), axes.inputs[name]
+    letters = _letters(pattern, len(splits) - len(pattern.removeprefix("...")))
+    along = [
+        aliases.index(alias)
+        for each, split in zip(letters, splits, strict=True)
+        for alias in split
+        if each.startswith(letter)
+    ]
+    if not along:
+        return None
+    rank, devices = communication.get_rank(), np.reshape(ranks, matrix)
+    if rank not in ranks:  # a layout counts from the first device of its pipeline stage
+        devices += rank // devices.size * devices.size
+    lines = np.moveaxis(devices, along, range(-len(along), 0))
+    lines = lines.reshape(-1, math.prod(matrix[axis] for axis in along))
+    members = next(line for line in lines.tolist() if rank in line)
+    return tuple(Group(_communication_group(*sorted(members)), members.index(rank), len(members), True))
+
+
+@functools.cache
+def _communication_group(*ranks: int) -> str:
+    if len(ranks) == communication.get_group_size():
+        return communication.GlobalComm.WORLD_COMM_GROUP
+    name = f"ms_custom_ops-{hashlib.sha256(repr(ranks).encode()).hexdigest()[:16]}"
+    communication.create_group(name, list(ranks))
+    return name
+
+
+def mesh_of(layout: Layout) -> tuple[tuple[int, ...], tuple[str, ...], list[int]]:
     described = layout.to_dict()
     return described["device_matrix"], described["alias_name"], described["rank_list"]
 

@@ -46,8 +46,9 @@ REFUSED = [
     (mco.rope, (HEADS, ones(4, 4, 8), ones(4, 4, 8)), "a--- --- ---", "axis 0 of cos is whole"),
     (mco.attention, (HEADS, HEADS, HEADS), "-a-- -a-- -a--", "keys of the whole sequence"),
     (mco.attention, (HEADS, ones(4, 4, 2, 8), ones(4, 4, 2, 8)), "--b- --b- --b-", "2, which has no 4 equal"),
-    (mco.cross_entropy, (X, IDS), "a- a", "Pass reduction='none'"),
-    (mco.cross_entropy, (X, IDS), "-a -", "whole vocabulary"),
+    (mco.cross_entropy, (X, IDS), "a- -", "axis 0 of labels is whole"),
+    (mco.linear_cross_entropy, (X, TABLE, IDS), "-a -a -", "the whole of its dot product"),
+    (mco.log_probs, (X, TABLE, IDS), "a- a- a", "'a' splits two axes"),
     (mco.rms_norm, (X, WEIGHT), "a-", "has 1 layouts, but needs one for each of x, weight"),
     (mco.rms_norm, (X, WEIGHT), "a-- -", "x has 2 axes, but its layout has 3"),
 ]
@@ -61,7 +62,7 @@ def test_a_split_that_would_change_the_result_is_refused(function, tensors, layo
 
 def test_every_function_knows_its_axes():
     functions = {value for value in map(mco.__getattr__, mco.__all__) if ".ops." in value.__module__}
-    assert functions - set(rules) == {mco.linear_cross_entropy}  # docs/sharding.md says why
+    assert functions <= set(rules)
 
 
 def test_results_are_split_like_the_inputs():

@@ -1,14 +1,14 @@
 // Shape rules of the cross-entropy loss of x weight^T.
 #pragma once
 
-#include "cross_entropy_shape.h"
+#include "softmax_options.h"
 
 namespace mco {
 namespace linear_loss_rule {
 
 // Checks x, weight and labels, which start at in[first]. Returns the shape of the tokens.
-inline Shape Check(const Shapes& in, size_t first, const Attrs& attrs) {
-  const Shape tokens = LossShape("x", in[first], in[first + 2], attrs), &weight = in[first + 1];
+inline Shape Check(const Shapes& in, size_t first, const SoftmaxOptions& options) {
+  const Shape tokens = TokenShape("x", in[first], in[first + 2], options), &weight = in[first + 1];
   const int64_t vocabulary = HasRank(weight) && weight.size() == 2 ? weight[0] : kUnknownLength;
   RequireShape("weight", weight, Shape{vocabulary, LastAxis(in[first])}, "that is [V, last axis of x]");
   return tokens;
@@ -29,23 +29,24 @@ inline Shape WeightGradientShape(const Shape& weight, const Attrs& attrs) {
 
 // Each token's loss.
 inline Schema LinearCrossEntropySchema() {
-  return {
-      "linear_cross_entropy",
-      {{"x", AnyFloat()}, {"weight", Float32Or("x")}, {"labels", AnyIndex()}},
-      LossAttrs(),
-      {{"loss", Only("float32")}},
-      [](const Shapes& in, const Attrs& attrs) { return Shapes(1, linear_loss_rule::Check(in, 0, attrs)); },
-      Kernels::kCpu};
+  return {"linear_cross_entropy",
+          {{"x", AnyFloat()}, {"weight", AnyFloat()}, {"labels", AnyIndex()}},
+          LossAttrs(),
+          {{"loss", Only("float32")}},
+          [](const Shapes& in, const Attrs& attrs) {
+            return Shapes(1, linear_loss_rule::Check(in, 0, LossOptions(attrs)));
+          },
+          Kernels::kCpu};
 }
 
 // It computes the logits again.
 inline Schema LinearCrossEntropyGradSchema() {
   return {"linear_cross_entropy_grad",
-          {{"dloss", Only("float32")}, {"x", AnyFloat()}, {"weight", Float32Or("x")}, {"labels", AnyIndex()}},
+          {{"dloss", Only("float32")}, {"x", AnyFloat()}, {"weight", AnyFloat()}, {"labels", AnyIndex()}},
           linear_loss_rule::GradientAttrs(),
           {{"dx", Only("float32")}, {"dweight", Only("float32")}},
           [](const Shapes& in, const Attrs& attrs) {
-            RequireShape("dloss", in[0], linear_loss_rule::Check(in, 1, attrs), "like labels");
+            RequireShape("dloss", in[0], linear_loss_rule::Check(in, 1, LossOptions(attrs)), "like labels");
             return Shapes{in[1], linear_loss_rule::WeightGradientShape(in[2], attrs)};
           },
           Kernels::kCpu};
@@ -56,11 +57,11 @@ inline Schema LinearCrossEntropySumSchema() {
   std::vector<AttrSpec> with_mean = linear_loss_rule::GradientAttrs();
   with_mean.push_back({"mean", AttrType::kBool});
   return {"linear_cross_entropy_sum",
-          {{"x", AnyFloat()}, {"weight", Float32Or("x")}, {"labels", AnyIndex()}},
+          {{"x", AnyFloat()}, {"weight", AnyFloat()}, {"labels", AnyIndex()}},
           with_mean,
           {{"loss", Only("float32")}, {"dx", Only("float32")}, {"dweight", Only("float32")}},
           [](const Shapes& in, const Attrs& attrs) {
-            linear_loss_rule::Check(in, 0, attrs);
+            linear_loss_rule::Check(in, 0, LossOptions(attrs));
             return Shapes{Shape(1, 1), in[0], linear_loss_rule::WeightGradientShape(in[1], attrs)};
           },
           Kernels::kCpu};

@@ -4,6 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+# Of a letter, or "...": the fields of the `groups.Group` that splits those axes, or None if they are whole.
+GroupOf = Callable[[str], tuple[Any, ...] | None]
+Local = Callable[[tuple[Any, ...]], Any]  # of one device's parts of the tensors
+
 
 @dataclass(frozen=True)
 class Axes:
@@ -15,6 +19,8 @@ class Axes:
     inputs: Mapping[str, str]  # by the name of the argument
     outputs: tuple[str, ...]
     whole: Mapping[str, str] = field(default_factory=dict)  # the letters, or "...", never to split, and why
+    # For a function whose devices communicate: makes what each runs, given the arguments that are no tensors.
+    on_parts: Callable[[GroupOf, Mapping[str, Any]], Local] | None = None
 
 
 Rule = Axes | Callable[[Mapping[str, Any]], Axes]

@@ -5,14 +5,17 @@ from typing import Any
 
 from mindspore import Tensor, ops
 
-from .._mindspore import Staged
 from ..backends.primitive import Bprop
 from . import cross_entropy
 from .amp import call_uncast
-from .cross_entropy import loss_attrs, reduce
-from .dispatch import Instead, define, launch
-from .linear_cross_entropy_chunks import in_chunks
+from .cross_entropy import declare_loss_axes, loss_attrs, reduce
+from .dispatch import Instead, check, define, launch
+from .groups import find_group
+from .linear_cross_entropy_chunks import losses_in_chunks, reduced_in_chunks, scaled
 from .staging import in_graph, narrow, needs_grad, no_grad, widen
+
+HEAD_AXES = {"x": "...H", "weight": "VH", "labels": "..."}
+WHOLE_PRODUCTS = {"H": "a logit needs the whole of its dot product"}
 
 
 def linear_cross_entropy(
@@ -24,18 +27,31 @@ def linear_cross_entropy(
     label_smoothing: float = 0.0,
     softcap: float | None = None,
     reduction: str = "mean",
+    group: str | None = None,
     backend: str | None = None,
 ) -> Tensor:
-    """`cross_entropy(x @ weight.T, labels)`, for x [..., H] and a weight [V, H], float32 or of x's dtype.
+    """`cross_entropy(x @ weight.T, labels)`, for x [..., H] and a weight [V, H].
 
-    In a graph on a CPU, "mean" and "sum" compute the gradients along with the loss, which saves training a
-    quarter of its work. To evaluate only, sum the result of "none".
+    "mean" and "sum" compute the gradients along with the loss, which saves training a quarter of its work.
+    To evaluate only, in a graph, sum the result of "none".
+
+    With `group`, each of its ranks has an equal run of the weight's rows, in the order of the ranks. All pass
+    the same x and labels, and get the same loss and the same gradient of x.
     """
     attrs = loss_attrs("linear_cross_entropy", ignore_index, label_smoothing, softcap, reduction)
-    if reduction == "none" or not needs_grad(x):
+    ranks = find_group("linear_cross_entropy", group, weight, 0)
+    if ranks is not None:
+        check("linear_cross_entropy", backend, attrs, x, weight, labels)
+    if reduction != "none" and needs_grad(x):
+        frozen, mean = not needs_grad(weight), reduction == "mean"
+        if ranks is None:
+            return _reduced(backend, (*attrs, frozen, mean), x, weight, labels)
+        return reduced_in_chunks(backend, (*attrs, 0.0), ranks, frozen, mean, x, weight, labels)
+    if ranks is None:
         losses = launch("linear_cross_entropy", backend, attrs, x, weight, labels)
-        return reduce(losses, labels, attrs[0], reduction)
-    return _reduced(backend, (*attrs, not needs_grad(weight), reduction == "mean"), x, weight, labels)
+    else:
+        losses = losses_in_chunks(backend, (*attrs, 0.0), ranks, x, weight, labels)[0]
+    return reduce(losses, labels, attrs[0], reduction)
 
 
 def training_loss(
@@ -50,19 +66,6 @@ def _reduced(
 ) -> Tensor:
     loss = launch("linear_cross_entropy_sum", backend, attrs, x, weight, labels)[0]
     return loss.reshape(()) if in_graph() else call_uncast(ops.reshape, (loss, ()))
-
-
-# Where the loss itself is differentiated, a graph knows that its gradient is 1, and needs no second dweight.
-# An eager bprop may run again, so it never hands out what it has kept.
-_scaler = Staged(
-    "scaler",
-    lambda _dloss: ops.mul,
-    lambda dloss: _unscaled if dloss["value"] is not None and dloss["value"].asnumpy() == 1 else ops.Mul(),
-)
-
-
-def _unscaled(gradient: Tensor, _dloss: Tensor) -> Tensor:
-    return gradient
 
 
 def _make_bprop(backend: str, ignore_index: int, smoothing: float, softcap: float) -> Bprop:
@@ -82,31 +85,46 @@ def _make_sum_bprop(
 
     def bprop(x: Tensor, weight: Tensor, labels: Tensor, out: Any, dout: Any) -> Any:
         dloss, dweight = dout[0].reshape(()), None
-        times = _scaler(dloss)
         if needs_grad(weight):
             # Someone may ask even of a frozen weight. If nobody does, a graph drops this launch.
             unscaled = (
                 launch("linear_cross_entropy_sum", backend, attrs, x, weight, labels)[2] if frozen else out[2]
             )
-            dweight = narrow(times(unscaled, dloss), weight.dtype)
-        return narrow(times(out[1], dloss), x.dtype), dweight, no_grad(labels)
+            dweight = scaled(unscaled, dloss, weight.dtype)
+        return scaled(out[1], dloss, x.dtype), dweight, no_grad(labels)
 
     return bprop
+
+
+def unfused_logits(x: Tensor, weight: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
+    ignored = (labels == ignore_index).reshape(-1, 1)
+    rows = ops.masked_fill(widen(x).reshape(-1, weight.shape[1]), ignored, 0.0)
+    return ops.MatMul(transpose_b=True)(rows, widen(weight))
 
 
 def _unfused(
     x: Tensor, weight: Tensor, labels: Tensor, ignore_index: int, smoothing: float, softcap: float
 ) -> Tensor:
-    rows = ops.masked_fill(
-        widen(x).reshape(-1, weight.shape[1]), (labels == ignore_index).reshape(-1, 1), 0.0
-    )
-    logits = ops.MatMul(transpose_b=True)(rows, widen(weight))
+    logits = unfused_logits(x, weight, labels, ignore_index)
     return cross_entropy.unfused(logits, labels, ignore_index, smoothing, softcap)[0]
 
 
-def _without_gradients(losses: Callable[..., Tensor]) -> Callable[..., tuple[Tensor]]:
-    """What stands in for `linear_cross_entropy_sum`, whose caller takes only its first output."""
+# What stands in for `linear_cross_entropy_sum` gives only its first output, which is all that its caller takes.
+def _unfused_sum(
+    x: Tensor,
+    weight: Tensor,
+    labels: Tensor,
+    ignore_index: int,
+    smoothing: float,
+    softcap: float,
+    _frozen: bool,
+    mean: bool,
+) -> tuple[Tensor]:
+    losses = _unfused(x, weight, labels, ignore_index, smoothing, softcap)
+    return (reduce(losses, labels, ignore_index, "mean" if mean else "sum"),)
 
+
+def _sum_in_chunks(backend: str) -> Callable[..., tuple[Tensor]]:
     def outputs(
         x: Tensor,
         weight: Tensor,
@@ -114,24 +132,29 @@ def _without_gradients(losses: Callable[..., Tensor]) -> Callable[..., tuple[Ten
         ignore_index: int,
         smoothing: float,
         softcap: float,
-        _frozen: bool,
+        frozen: bool,
         mean: bool,
     ) -> tuple[Tensor]:
-        each = losses(x, weight, labels, ignore_index, smoothing, softcap)
-        return (reduce(each, labels, ignore_index, "mean" if mean else "sum"),)
+        options = (ignore_index, smoothing, softcap, 0.0)
+        return (reduced_in_chunks(backend, options, None, frozen, mean, x, weight, labels),)
 
     return outputs
 
 
-def _instead(run: Callable[[str], Callable[..., Any]]) -> dict[str, Instead]:
-    chunks = Instead("chunks of MindSpore's `MatMul` around `cross_entropy`", run)
-    return {"emulator": chunks, "ascend": chunks}
+def _in_chunks(backend: str) -> Callable[..., Tensor]:
+    def losses(
+        x: Tensor, weight: Tensor, labels: Tensor, ignore_index: int, smoothing: float, softcap: float
+    ) -> Tensor:
+        return losses_in_chunks(backend, (ignore_index, smoothing, softcap, 0.0), None, x, weight, labels)[0]
+
+    return losses
 
 
-define("linear_cross_entropy", _unfused, _make_bprop, instead=_instead(in_chunks))
-define(
-    "linear_cross_entropy_sum",
-    _without_gradients(_unfused),
-    _make_sum_bprop,
-    instead=_instead(lambda backend: _without_gradients(in_chunks(backend))),
-)
+def in_slices(run: Callable[[str], Callable[..., Any]]) -> dict[str, Instead]:
+    instead = Instead("MindSpore's `MatMul` around `softmax_part`", run)
+    return {"emulator": instead, "ascend": instead}
+
+
+define("linear_cross_entropy", _unfused, _make_bprop, instead=in_slices(_in_chunks))
+define("linear_cross_entropy_sum", _unfused_sum, _make_sum_bprop, instead=in_slices(_sum_in_chunks))
+declare_loss_axes(linear_cross_entropy, HEAD_AXES, WHOLE_PRODUCTS)

@@ -20,15 +20,15 @@ DEFAULTS: dict[str, Any] = {
 }
 
 
-def _capped(logits: Array, softcap: float) -> Array:
+def soft_capped(logits: Array, softcap: float) -> Array:
     return softcap * np.tanh(logits / softcap) if softcap else logits
 
 
-def _targets(labels: Array, vocabulary: int, smoothing: float) -> Array:
-    return (1 - smoothing) * (labels[..., None] == np.arange(vocabulary)) + smoothing / max(vocabulary, 1)
+def _targets(labels: Array, columns: Array, vocabulary: int, smoothing: float) -> Array:
+    return (1 - smoothing) * (labels[..., None] == columns) + smoothing / max(vocabulary, 1)
 
 
-def _uncounted(labels: Array, vocabulary: int, ignore_index: int) -> tuple[Array, Array]:
+def uncounted(labels: Array, vocabulary: int, ignore_index: int) -> tuple[Array, Array]:
     """Which tokens do not count, and their losses and gradients."""
     ignored = labels == ignore_index
     return ignored | (labels < 0) | (labels >= vocabulary), np.where(ignored, 0, np.nan)
@@ -37,23 +37,21 @@ def _uncounted(labels: Array, vocabulary: int, ignore_index: int) -> tuple[Array
 def cross_entropy(
     logits: Array, labels: Array, ignore_index: int, smoothing: float, softcap: float
 ) -> list[Expected]:
-    z, vocabulary = _capped(logits, softcap), logits.shape[-1]
+    z, vocabulary = soft_capped(logits, softcap), logits.shape[-1]
     peak = z.max(-1, initial=-FORMATS["float32"][2])
     total = np.exp(z - peak[..., None]).sum(-1)
-    targets = _targets(labels, vocabulary, smoothing)
+    targets = _targets(labels, np.arange(vocabulary), vocabulary, smoothing)
     loss = np.log(total) + np.where(targets > 0, targets * (peak[..., None] - z), 0).sum(-1)
     size = 1 + np.abs(loss) + (smoothing * np.abs(z).sum(-1) / max(vocabulary, 1) if smoothing else 0)
 
-    uncounted, fill = _uncounted(labels, vocabulary, ignore_index)
+    skipped, fill = uncounted(labels, vocabulary, ignore_index)
     error = CAP_ERROR * softcap
     parts: list[tuple[Any, Any, Any]] = [
         (loss, RELATIVE * size + 2 * error, fill),
         (np.where(np.isnan(total), np.nan, peak), error, 0),
         (total, total * (RELATIVE + 2 * error), 1),
     ]
-    return [
-        Expected(np.where(uncounted, other, x), np.where(uncounted, 0, bound)) for x, bound, other in parts
-    ]
+    return [Expected(np.where(skipped, other, x), np.where(skipped, 0, bound)) for x, bound, other in parts]
 
 
 def cross_entropy_grad(
@@ -65,9 +63,13 @@ def cross_entropy_grad(
     ignore_index: int,
     smoothing: float,
     softcap: float,
+    start: int = 0,
+    vocabulary: int = 0,
 ) -> list[Expected]:
-    z, vocabulary = _capped(logits, softcap), logits.shape[-1]
-    shifted, targets = z - peak[..., None], _targets(labels, vocabulary, smoothing)
+    """With `vocabulary`, of the part of it that begins at `start`."""
+    z, vocabulary = soft_capped(logits, softcap), vocabulary or logits.shape[-1]
+    shifted = z - peak[..., None]
+    targets = _targets(labels, start + np.arange(logits.shape[-1]), vocabulary, smoothing)
     softmax = np.exp(shifted) / total[..., None]
     # Rounding the exponent costs a share of the result that grows with it.
     share = RELATIVE + 2 * CAP_ERROR * softcap + 2.0**-23 * np.minimum(np.abs(shifted), 128)
@@ -75,9 +77,9 @@ def cross_entropy_grad(
     if softcap:
         slope = np.cosh(logits / softcap) ** -2
         value, bound = value * slope, bound * slope + RELATIVE * np.abs(value)
-    uncounted, fill = (x[..., None] for x in _uncounted(labels, vocabulary, ignore_index))
+    skipped, fill = (x[..., None] for x in uncounted(labels, vocabulary, ignore_index))
     scale = dloss[..., None]
-    return [Expected(np.where(uncounted, fill, value * scale), np.where(uncounted, 0, bound * np.abs(scale)))]
+    return [Expected(np.where(skipped, fill, value * scale), np.where(skipped, 0, bound * np.abs(scale)))]
 
 
 class CrossEntropy(Call):

@@ -20,14 +20,14 @@ from .cross_entropy import (
 )
 
 
-def _logits(x: Array, weight: Array, labels: Array, ignore_index: int) -> tuple[Array, Array, Array]:
+def logits_of(x: Array, weight: Array, labels: Array, ignore_index: int) -> tuple[Array, Array, Array]:
     """The rows of x that count, their logits, and the most that any logit of a row may be off."""
     rows = np.where((labels == ignore_index)[..., None], 0, x)
     return rows, rows @ weight.T, RELATIVE / 2 * (np.abs(rows) @ np.abs(weight.T)).max(-1, initial=0)
 
 
 def linear_cross_entropy(x: Array, weight: Array, labels: Array, *options: Any) -> list[Expected]:
-    _, logits, error = _logits(x, weight, labels, options[0])
+    _, logits, error = logits_of(x, weight, labels, options[0])
     losses = cross_entropy(logits, labels, *options)[0]
     return [Expected(losses.value, losses.bound + 2 * np.nan_to_num(error, nan=np.inf))]
 
@@ -36,18 +36,23 @@ def linear_cross_entropy_grad(
     dloss: Array, x: Array, weight: Array, labels: Array, *attrs: Any
 ) -> list[Expected]:
     *options, frozen = attrs
-    rows, logits, error = _logits(x, weight, labels, options[0])
+    rows, logits, error = logits_of(x, weight, labels, options[0])
     _, peak, total = cross_entropy(logits, labels, *options)
     (dlogits,) = cross_entropy_grad(dloss, logits, labels, peak.value, total.value, *options)
+    return through_products(dlogits, error, rows, weight, labels == options[0], frozen)
+
+
+def through_products(
+    dlogits: Expected, error: Array, rows: Array, weight: Array, ignored: Array, frozen: bool
+) -> list[Expected]:
+    """The gradients of x and the weight."""
     # The bound of dlogits is at least RELATIVE of its terms, each of which moves with the logits' error.
     bound = dlogits.bound * (2 + 2 * error[..., None] / RELATIVE)
-    dx = Expected(
-        np.where((labels == options[0])[..., None], 0, dlogits.value @ weight), bound @ np.abs(weight)
-    )
+    dx = Expected(np.where(ignored[..., None], 0, dlogits.value @ weight), bound @ np.abs(weight))
     if frozen:
         return [dx, Expected(np.zeros(1), np.zeros(1))]
     value, bound, rows = (
-        a.reshape(math.prod(labels.shape), a.shape[-1]) for a in (dlogits.value, bound, rows)
+        a.reshape(math.prod(ignored.shape), a.shape[-1]) for a in (dlogits.value, bound, rows)
     )
     return [dx, Expected(value.T @ rows, bound.T @ np.abs(rows))]
 
@@ -92,12 +97,14 @@ def linear_cross_entropy_call(
     return LinearCrossEntropy([normal(shape, dtype, 0), weight, labels], options)
 
 
+def random_head(random: Random) -> tuple[list[int], int, str, str]:
+    """The shape of x, the vocabulary, and the dtypes of x and of the weight."""
+    shape = [random_length(random, 20, 97, 450), random_length(random, 20, 300)]
+    return shape, max(random_length(random, 40, 289, 1001), 1), random.choice(DTYPES), random.choice(DTYPES)
+
+
 def _random(random: Random) -> Call:
-    shape, dtype = [random_length(random, 20, 97, 450), random_length(random, 20, 300)], random.choice(DTYPES)
-    vocabulary = max(random_length(random, 40, 289, 1001), 1)
-    return linear_cross_entropy_call(
-        shape, vocabulary, dtype, random.choice([dtype, "float32"]), **random_options(random)
-    )
+    return linear_cross_entropy_call(*random_head(random), **random_options(random))
 
 
 def _row(row: Row) -> Call:

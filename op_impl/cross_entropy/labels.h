@@ -2,6 +2,7 @@
 #pragma once
 
 #include "op_impl/common/aot/operator.h"
+#include "tiling/softmax_options.h"
 
 namespace mco {
 
@@ -18,8 +19,10 @@ class Labels {
     return wide_ ? static_cast<const int64_t*>(data_)[token] : static_cast<const int32_t*>(data_)[token];
   }
 
-  void WarnIfOutside(const char* caller, int64_t vocabulary, int64_t ignore_index) const {
+  void WarnIfOutside(const SoftmaxOptions& options, int64_t width) const {
     static Warning warning;
+    const int64_t vocabulary = options.Vocabulary(width), ignore_index = options.ignore_index;
+    const char* caller = options.FindsEntropy() ? "log_probs" : "cross_entropy";
     if (data_ == nullptr) return;  // in a trace
     for (int64_t token = 0; token < count_; ++token) {
       const int64_t label = (*this)[token];

@@ -14,13 +14,17 @@ from mindspore.train.anf_ir_pb2 import ModelProto
 import ms_custom_ops as mco
 from ms_custom_ops.specs.attention import attention_call, packed_ids
 from ms_custom_ops.specs.cross_entropy import cross_entropy_call
+from ms_custom_ops.specs.linear_cross_entropy import linear_cross_entropy_call
 from ms_custom_ops.specs.linear_swiglu import linear_swiglu_call
+from ms_custom_ops.specs.log_probs import log_probs_call
 from ms_custom_ops.specs.rms_norm import rms_norm_call
 from ms_custom_ops.specs.rope import rope_call
 from ms_custom_ops.specs.swiglu import swiglu_packed_call
 from samples import shard_llama_block as sample
 
 from .stand_in.device import recording
+
+OPTIONS = {"label_smoothing": 0.1, "softcap": 5.0}
 
 # A call, and the axis to split of each of its inputs.
 CALLS = {
@@ -32,6 +36,11 @@ CALLS = {
     "packed by columns": (swiglu_packed_call([3, 8], "float32", interleaved=True), [1]),
     "projection by columns": (linear_swiglu_call([3, 4], 8, "float32", (False, True)), [None, 0, 0, None, 0]),
     "loss by tokens": (cross_entropy_call([8, 5], "float32", reduction="none"), [0, 0]),
+    "mean by tokens": (cross_entropy_call([8, 5], "float32"), [0, 0]),
+    "loss by vocabulary": (cross_entropy_call([2, 4, 14], "float32", **OPTIONS, reduction="none"), [2, None]),
+    "head by vocabulary": (linear_cross_entropy_call([8, 6], 14, "float32", **OPTIONS), [None, 0, None]),
+    "head by tokens": (linear_cross_entropy_call([8, 6], 14, "float32"), [0, None, 0]),
+    "log_probs by vocabulary": (log_probs_call([8, 6], 14, "float32", temperature=0.7), [None, 0, None]),
     "attention by batch": (attention_call(8, (3, 3), (2, 1), 4, "float32", packed_ids(8, 3)), [0, 0, 0, 0]),
 }
 

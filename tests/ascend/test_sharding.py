@@ -1,58 +1,30 @@
 """mco.sharded under semi_auto_parallel: two real workers, and one of eight that MindSpore simulates."""
 
-import os
-import pickle
-import socket
-import subprocess
-import sys
 from collections import Counter
 
 import mindspore as ms
 import numpy as np
 import pytest
 
+from ..workers import run_all, run_workers
 from .sharded_worker import CALLS, sample
 
 pytestmark = pytest.mark.xdist_group("workers")  # they share the workers' results
 
 BLOCKS = ["tensor parallel", "sequence parallel"]
-WORKER = [sys.executable, "-m", "tests.ascend.sharded_worker"]
+WORKER = "tests.ascend.sharded_worker"
 ROWS = sample.BATCH * sample.LENGTH
-
-
-def run_all(folder, environments, cases):
-    """Each worker's results."""
-    processes = [
-        subprocess.Popen(
-            [*WORKER, *cases], cwd=folder, env={**os.environ, "TMPDIR": str(folder), **environment}
-        )
-        for environment in environments
-    ]
-    try:
-        assert [process.wait(timeout=600) for process in processes] == [0] * len(processes)
-    finally:
-        for process in processes:
-            process.kill()
-    return [pickle.loads(file.read_bytes()) for file in sorted(folder.glob("rank_*.pickle"))]
-
-
-def run_workers(folder, count, cases):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    cluster = {"MS_WORKER_NUM": str(count), "MS_SCHED_HOST": "127.0.0.1", "MS_SCHED_PORT": str(port)}
-    workers = [{**cluster, "MS_ROLE": "MS_WORKER", "MS_NODE_ID": str(rank)} for rank in range(count)]
-    return run_all(folder, [*workers, {**cluster, "MS_ROLE": "MS_SCHED"}], cases)
 
 
 @pytest.fixture(scope="module")
 def two(tmp_path_factory):
-    return run_workers(tmp_path_factory.mktemp("two"), 2, [*BLOCKS, *CALLS, "unwrapped"])
+    return run_workers(tmp_path_factory.mktemp("two"), 2, WORKER, [*BLOCKS, *CALLS, "unwrapped"])
 
 
 @pytest.fixture(scope="module")
 def one_of_eight(tmp_path_factory):
     simulation = {"MS_SIMULATION_LEVEL": "3", "RANK_SIZE": "8", "RANK_ID": "5"}
-    return run_all(tmp_path_factory.mktemp("eight"), [simulation], BLOCKS)
+    return run_all(tmp_path_factory.mktemp("eight"), [simulation], WORKER, BLOCKS)
 
 
 def assert_is_part(part, whole, index):
@@ -77,6 +49,17 @@ def test_split_calls_equal_float64(case, two):
             part, whole = results[case].gradients[f"input_{index}"], gradients[index].value
             assert part.size * (1 if axes[index] is None else 2) == whole.size
             assert_is_part(part, whole, rank)
+
+
+@pytest.mark.parametrize("case", [case for case in CALLS if case.endswith("by vocabulary")])
+def test_a_split_vocabulary_gathers_four_floats_a_token_and_no_logits(case, two):
+    gathered = [shape for name, shape in two[0][case].collectives if name == "AllGather"]
+    assert [np.prod(shape) for shape in gathered] == [2 * 4 * CALLS[case][0].inputs[-1].size]
+
+
+def test_a_split_head_trains_with_three_products(two):
+    for case in ("head by vocabulary", "head by tokens"):
+        assert [name for name, _ in two[0][case].launches].count("aclnnMm") == 3
 
 
 def unsplit_block():
@@ -119,7 +102,7 @@ def test_the_split_block_equals_float64(two):
 
 @pytest.mark.slow
 def test_the_block_on_eight_workers_equals_float64(tmp_path):
-    check_blocks(run_workers(tmp_path, 8, BLOCKS))
+    check_blocks(run_workers(tmp_path, 8, WORKER, BLOCKS))
 
 
 @pytest.fixture(params=[("two", 1, 2), ("one_of_eight", 2, 4)], ids=["2 ranks", "8 ranks"])

@@ -28,7 +28,7 @@ def loss_and_grads(x, weight, labels, backend, dtype="float32", **options):
 def test_the_weights_gradient_is_summed_in_float32(backend, monkeypatch):
     """Over 256 chunks on a CPU, after which a bfloat16 sum would stall."""
     rows = 2**17
-    monkeypatch.setattr(linear_cross_entropy_chunks, "MOST_LOGITS", rows // 2)
+    monkeypatch.setattr(linear_cross_entropy_chunks, "BLOCK_TOKENS", rows // 4)
     y, _, dweight = loss_and_grads(
         np.ones((rows, 1)), [[0], [0]], [0] * rows, backend, "bfloat16", reduction="sum"
     )
@@ -57,14 +57,15 @@ def test_a_tied_weight_gets_both_gradients(backend, mode):
 
 
 @pytest.mark.parametrize("wanted", [(0,), (0, 1)])
-def test_a_weight_that_is_said_to_be_frozen(wanted, device, mode):
+def test_a_weight_that_is_said_to_be_frozen(wanted, fused, mode, monkeypatch):
+    monkeypatch.setattr(linear_cross_entropy_chunks, "BLOCK_TOKENS", 3)
     call = linear_cross_entropy_call([5, 8], 11, "float32", reduction="sum")
 
     def loss(x, weight, labels):
-        return training_loss(x, weight, labels, frozen=True, mean=False, backend=device)
+        return training_loss(x, weight, labels, frozen=True, mean=False, backend=fused)
 
     expected = call.expected_grads([np.ones(())])
-    assert_within(as_arrays(ms.grad(loss, wanted)(*call.tensors())), expected[: len(wanted)], device)
+    assert_within(as_arrays(ms.grad(loss, wanted)(*call.tensors())), expected[: len(wanted)], fused)
 
 
 class Scaled(ms.nn.Cell):
@@ -135,9 +136,18 @@ def test_a_label_outside_the_vocabulary_makes_that_token_nan(backend):
     assert_close(dx, [[np.nan], [1]])
 
 
-def test_uneven_chunks(fused, mode, monkeypatch):
-    monkeypatch.setattr(linear_cross_entropy_chunks, "MOST_LOGITS", 3 * 19)
-    check(linear_cross_entropy_call([7, 8], 19, "float32", reduction="none"), fused)
+@pytest.mark.parametrize("reduction", ["none", "mean"])
+@pytest.mark.parametrize("fused", ["emulator", "ascend"], indirect=True)
+def test_uneven_slices_and_blocks(reduction, fused, mode, monkeypatch):
+    monkeypatch.setattr(linear_cross_entropy_chunks, "MOST_LOGITS", 60)
+    monkeypatch.setattr(linear_cross_entropy_chunks, "BLOCK_TOKENS", 4)
+    options = {"reduction": reduction, "label_smoothing": 0.1, "softcap": 5.0}
+    check(linear_cross_entropy_call([7, 8], 19, "float32", **options), fused)
+
+
+@pytest.mark.parametrize("weight_dtype", ["bfloat16", "float16"])
+def test_a_16_bit_weight_under_float32(weight_dtype, backend):
+    check(linear_cross_entropy_call([7, 8], 19, "float32", weight_dtype), backend)
 
 
 def test_an_eager_gradient_of_a_graph_for_any_length(fused):

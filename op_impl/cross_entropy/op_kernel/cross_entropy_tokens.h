@@ -1,4 +1,4 @@
-// What both cross-entropy kernels do with a token's label and logits.
+// What the forward and backward kernels do with a token's label and logits.
 #pragma once
 
 #include "cross_entropy_tiling.h"
@@ -13,7 +13,7 @@ class TokenLabels {
 
   __aicore__ inline bool Counts(int64_t row) {
     const int64_t label = Of(row);
-    return label != t_.ignore_index && label >= 0 && label < t_.cut.width;
+    return label != t_.ignore_index && label >= 0 && label < t_.vocabulary;
   }
 
   // How many of the tile's tokens count.
@@ -31,11 +31,11 @@ class TokenLabels {
   __aicore__ inline void ForLabelsIn(const RowTile& tile, const Visitor& visitor) {
     bool any = false;
     for (uint32_t i = 0; i < tile.rows.count; ++i) {
-      const int64_t label = Of(tile.row + i);
-      if (label < tile.column || label >= tile.column + tile.rows.length) continue;
+      const int64_t label = Of(tile.row + i), first = t_.start + tile.column;
+      if (label < first || label >= first + tile.rows.length) continue;
       if (!any) Synchronise<AscendC::HardEvent::V_S>();
       any = true;
-      visitor.AtLabel(i, i * tile.rows.ub_pitch + static_cast<uint32_t>(label - tile.column));
+      visitor.AtLabel(i, i * tile.rows.ub_pitch + static_cast<uint32_t>(label - first));
     }
     if (any) Synchronise<AscendC::HardEvent::S_V>();
   }

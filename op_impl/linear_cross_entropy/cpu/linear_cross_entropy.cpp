@@ -1,3 +1,5 @@
+// linear_cross_entropy and log_probs.
+//
 // The tokens that count are taken a chunk at a time. A chunk's logits become their own gradient in place,
 // and go into dx and dweight before the next chunk overwrites them.
 #include <cstring>
@@ -10,6 +12,7 @@
 #include "op_impl/cross_entropy/cpu/cross_entropy.h"
 #include "op_impl/cross_entropy/labels.h"
 #include "tiling/linear_cross_entropy_shape.h"
+#include "tiling/log_probs_shape.h"
 #include "tiling/plan.h"
 
 namespace mco {
@@ -25,13 +28,15 @@ struct Wanted {
   float* dx;
   float* dweight;
   float share = 1;
+  float* entropies = nullptr;
+  const float* dentropy = nullptr;
 };
 
 class LinearLoss {
  public:
   // x, weight and labels start at input `first`.
-  LinearLoss(const Launch& launch, size_t first, const Wanted& wanted)
-      : options_(launch.attrs),
+  LinearLoss(const Launch& launch, size_t first, const SoftmaxOptions& options, const Wanted& wanted)
+      : options_(options),
         labels_(launch, first + 2),
         vocabulary_(launch.shapes[first + 1][0]),
         hidden_(launch.shapes[first + 1][1]),
@@ -43,7 +48,7 @@ class LinearLoss {
 
   void Run() const {
     const FlushSubnormals flush;
-    labels_.WarnIfOutside("linear_cross_entropy", vocabulary_, options_.ignore_index);
+    labels_.WarnIfOutside(options_, vocabulary_);
     std::vector<int64_t> tokens;
     for (int64_t token = 0; token < labels_.count(); ++token) {
       if (labels_[token] != options_.ignore_index) {
@@ -51,6 +56,7 @@ class LinearLoss {
         continue;
       }
       if (wanted_.losses) wanted_.losses[token] = 0;
+      if (wanted_.entropies) wanted_.entropies[token] = 0;
       if (wanted_.dx) std::fill_n(wanted_.dx + token * hidden_, hidden_, 0.0f);
     }
     const int64_t count = tokens.size();
@@ -81,10 +87,12 @@ class LinearLoss {
       for (int64_t i = begin; i < end; ++i) {
         float* row = logits + i * stride_;
         const Token token{options_, Element::kFloat, row, vocabulary_, labels_[tokens[i]]};
-        const TokenLoss result = CrossEntropyRow<isa>(token);
-        if (wanted_.losses) wanted_.losses[tokens[i]] = result.loss;
-        const float dloss = wanted_.dloss ? wanted_.dloss[tokens[i]] : wanted_.share;
-        if (wanted_.dx) CrossEntropyGradRow<isa>(token, result.softmax, dloss, row, false);
+        const Softmax softmax = SoftmaxRow<isa>(token);
+        if (wanted_.losses) wanted_.losses[tokens[i]] = softmax.loss;
+        if (wanted_.entropies) wanted_.entropies[tokens[i]] = softmax.entropy;
+        const TokenGradient given{wanted_.dloss ? wanted_.dloss[tokens[i]] : wanted_.share,
+                                  wanted_.dentropy ? wanted_.dentropy[tokens[i]] : 0};
+        if (wanted_.dx) GradientRow<isa>(token, softmax, given, row, false);
       }
     });
 
@@ -100,7 +108,7 @@ class LinearLoss {
     }
   }
 
-  const LossOptions options_;
+  const SoftmaxOptions options_;
   const Labels labels_;
   const int64_t vocabulary_, hidden_, row_bytes_, stride_;
   const Matrix x_, weight_;
@@ -117,12 +125,14 @@ float* WeightGradient(const Launch& launch, size_t index) {
 }
 
 void Forward(const Launch& launch) {
-  LinearLoss(launch, 0, {Output(launch, 0), nullptr, nullptr, nullptr}).Run();
+  LinearLoss(launch, 0, LossOptions(launch.attrs), {Output(launch, 0), nullptr, nullptr, nullptr}).Run();
 }
 
 void Backward(const Launch& launch) {
   const float* dloss = static_cast<const float*>(launch.inputs[0]);
-  LinearLoss(launch, 1, {nullptr, dloss, Output(launch, 0), WeightGradient(launch, 1)}).Run();
+  LinearLoss(launch, 1, LossOptions(launch.attrs),
+             {nullptr, dloss, Output(launch, 0), WeightGradient(launch, 1)})
+      .Run();
 }
 
 void Sum(const Launch& launch) {
@@ -133,9 +143,30 @@ void Sum(const Launch& launch) {
   const double share = launch.attrs.Flag("mean") && counted > 0 ? 1.0 / counted : 1;
 
   std::vector<float> losses(labels.count());
-  LinearLoss(launch, 0, {losses.data(), nullptr, Output(launch, 1), WeightGradient(launch, 2), float(share)})
+  LinearLoss(launch, 0, LossOptions(launch.attrs),
+             {losses.data(), nullptr, Output(launch, 1), WeightGradient(launch, 2), float(share)})
       .Run();
   *Output(launch, 0) = static_cast<float>(std::accumulate(losses.begin(), losses.end(), 0.0) * share);
+}
+
+// A log-probability is minus the loss. Subtracting from 0 gives an ignored token 0, not -0.
+void Negate(const float* from, int64_t count, float* to) {
+  std::transform(from, from + count, to, [](float value) { return 0 - value; });
+}
+
+void LogProbs(const Launch& launch) {
+  Wanted wanted{Output(launch, 0), nullptr, nullptr, nullptr};
+  wanted.entropies = Output(launch, 1);
+  LinearLoss(launch, 0, LogProbsOptions(launch.attrs), wanted).Run();
+  Negate(wanted.losses, ElementCount(launch.output_shapes[0]), wanted.losses);
+}
+
+void LogProbsBackward(const Launch& launch) {
+  std::vector<float> dloss(ElementCount(launch.shapes[0]));
+  Negate(static_cast<const float*>(launch.inputs[0]), dloss.size(), dloss.data());
+  Wanted wanted{nullptr, dloss.data(), Output(launch, 0), WeightGradient(launch, 1)};
+  wanted.dentropy = static_cast<const float*>(launch.inputs[1]);
+  LinearLoss(launch, 2, LogProbsOptions(launch.attrs), wanted).Run();
 }
 
 }  // namespace
@@ -144,3 +175,5 @@ void Sum(const Launch& launch) {
 MCO_OPERATOR(LinearCrossEntropy, 1, mco::Forward)
 MCO_OPERATOR(LinearCrossEntropyGrad, 2, mco::Backward)
 MCO_OPERATOR(LinearCrossEntropySum, 3, mco::Sum)
+MCO_OPERATOR(LogProbs, 2, mco::LogProbs)
+MCO_OPERATOR(LogProbsGrad, 2, mco::LogProbsBackward)

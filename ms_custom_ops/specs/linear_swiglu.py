@@ -132,7 +132,7 @@ SPEC = Spec(
     },
     unusual=lambda: [
         linear_swiglu_call([9], 5, "float32", biases=(False, True)),
-        linear_swiglu_call([3, 40], 23, "float32", biases=(True, False), stored="bfloat16"),
+        linear_swiglu_call([1, 40], 203, "float32", biases=(True, False), stored="bfloat16"),
     ],
     large={"linear_swiglu": lambda d, n: linear_swiglu_call([n, 530], 400, d)},
     random=_random,

@@ -125,7 +125,7 @@ SPEC = Spec(
     small={"matmul": lambda d, n: matmul_call(n, 23, 40, d)},
     unusual=lambda: [
         matmul_call(5, 3, 7, "float32", True, False),
-        linear_call(2, 23, 40, "float32", "bfloat16", (True, False)),
+        linear_call(1, 203, 75, "float32", "bfloat16"),
         linear_call(30, 23, 40, "float32", "float16", (False, True)),
         Matmul(
             [normal(shape, "float32", 0) for shape in ([2, 3, 7], [4, 7])],

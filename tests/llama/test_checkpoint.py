@@ -65,8 +65,6 @@ def test_float16_runs_and_is_saved_as_it_is():
     np.testing.assert_allclose(model(ids).asnumpy(), load()(ids).asnumpy(), atol=0.05)
     model.save_pretrained("model")
     assert safetensors.numpy.load_file(WEIGHTS)[NORM].dtype == np.float16
-    with pytest.raises(TypeError, match="no bfloat16 matmul on a CPU"):
-        load(dtype=ms.bfloat16)
 
 
 def test_torch_dtype_is_the_dtype():

@@ -43,6 +43,23 @@ def logits(model):
     return model(ms.Tensor(IDS)).asnumpy()
 
 
+def adapter_grads(model):
+    trained = model.set_train().trainable_params()
+    grads = ms.grad(model, None, trained)(ms.Tensor(IDS), ms.Tensor(IDS))
+    return {x.name: grad.asnumpy() for x, grad in zip(trained, grads, strict=True)}
+
+
+def their_adapter_grads(model):
+    """By our names."""
+    model(torch.tensor(IDS), labels=torch.tensor(IDS)).loss.backward()
+    return {
+        f"{path}.{name}": matrices["default"].weight.grad.numpy()
+        for path, layer in model.get_base_model().named_modules()
+        if hasattr(layer, "lora_A")
+        for name, matrices in (("down", layer.lora_A), ("up", layer.lora_B))
+    }
+
+
 def assert_alike(first, second):
     np.testing.assert_allclose(logits(first), logits(second), atol=2e-5)
 
@@ -57,18 +74,8 @@ def test_peft_reads_our_adapter_and_finds_our_gradients(dtype, targets, mode):
     model.save_adapter("adapter")
     theirs = peft.PeftModel.from_pretrained(their_model("base"), "adapter", is_trainable=True)
     assert_alike(model, theirs)
-    theirs(torch.tensor(IDS), labels=torch.tensor(IDS)).loss.backward()
-    expected = {
-        name.removeprefix("base_model.model.")
-        .replace("lora_A.default.weight", "down")
-        .replace("lora_B.default.weight", "up"): x.grad.numpy()
-        for name, x in theirs.named_parameters()
-        if x.requires_grad
-    }
-    trained = model.set_train().trainable_params()
-    grads = ms.grad(model, None, trained)(ms.Tensor(IDS), ms.Tensor(IDS))
-    assert len(trained) == (6 if targets else 28)
-    assert distance({x.name: grad.asnumpy() for x, grad in zip(trained, grads, strict=True)}, expected) < 1e-4
+    grads = adapter_grads(model)
+    assert len(grads) == (6 if targets else 28) and distance(grads, their_adapter_grads(theirs)) < 1e-4
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,7 @@ struct Product {
 };
 
 // A finished part of the product, for each a. It may be read up to the next multiple of 16 rows and columns.
+// A single column may have a stride of 1, so that it fills vectors.
 struct Sums {
   int64_t row;
   int64_t column;

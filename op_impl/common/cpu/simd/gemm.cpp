@@ -152,7 +152,9 @@ void MultiplyAs(const Product& p, const Block& block, float* packed, float* sums
   }
 }
 
-constexpr int64_t kDotStride = 16;
+constexpr int64_t kMostLanes = 16;
+
+MCO_INLINE int64_t DotStride(const Product& p) { return p.columns == 1 ? 1 : kMostLanes; }
 
 // kRows rows of a, `apart` rows from each other, times each column of b. Rows past the end repeat the last.
 template <int64_t kRows, bool kPrefetch, class T, class B>
@@ -174,7 +176,7 @@ MCO_INLINE void DotRows(const Product& p, const Matrix& a, int64_t first, int64_
       MCO_UNROLL for (int64_t i = 0; i < kLine; i += kLanes) step(k + i, Whole{});
     }
     ForLanes(p.depth - k, [&](int64_t i, auto lanes) MCO_LAMBDA { step(k + i, lanes); });
-    MCO_UNROLL for (int64_t r = 0; r < kRows; ++r) sums[r * apart * kDotStride + column] =
+    MCO_UNROLL for (int64_t r = 0; r < kRows; ++r) sums[r * apart * DotStride(p) + column] =
         SumOfLanes(dots[r]);
   }
 }
@@ -186,7 +188,9 @@ MCO_INLINE void DotRows(const Product& p, const Matrix& a, int64_t first, int64_
 template <int64_t kRows, bool kSpread>
 void DotsBy(const Product& p, int64_t begin, int64_t end, const Epilogue& epilogue) {
   static_assert(kDotRows % kRows == 0);
-  float sums[2][kDotRows * kDotStride] = {};
+  const int64_t stride = DotStride(p);
+  float sums[2][(kDotRows + 1) * kMostLanes];
+  for (float* each : sums) std::memset(each, 0, (kDotRows * stride + kMostLanes) * sizeof(float));
   for (int64_t first = begin; first < end; first += kDotRows) {
     const int64_t rows = Least(kDotRows, end - first), turns = (rows + kRows - 1) / kRows;
     WithElements(p.a[0].element, p.b.element, [&](auto t, auto b) {
@@ -194,11 +198,11 @@ void DotsBy(const Product& p, int64_t begin, int64_t end, const Epilogue& epilog
         for (int64_t turn = 0; turn < turns; ++turn) {
           const int64_t row = kSpread ? turn : turn * kRows;
           DotRows<kRows, kSpread && sizeof t == 2, decltype(t), decltype(b)>(
-              p, p.a[factor], first + row, kSpread ? turns : 1, sums[factor] + row * kDotStride);
+              p, p.a[factor], first + row, kSpread ? turns : 1, sums[factor] + row * stride);
         }
       }
     });
-    epilogue({first, 0, rows, p.columns, {sums[0], sums[1]}, kDotStride});
+    epilogue({first, 0, rows, p.columns, {sums[0], sums[1]}, stride});
   }
 }
 
@@ -243,6 +247,11 @@ void StoreSums<kIsa>(const Sums& sums, const ResultMatrix& result, const Terms& 
         });
       }
       return;
+    }
+    if (sums.stride == 1) {
+      return ForLanes(sums.rows, [&](int64_t row, auto lanes) MCO_LAMBDA {
+        put(sums.column, sums.row + row, Load(from + row, Whole{}), lanes);
+      });
     }
     for (int64_t column = 0; column < sums.columns; column += kLanes) {
       ForLanes(sums.rows, [&](int64_t row, auto lanes) MCO_LAMBDA {

@@ -35,6 +35,7 @@ class HostDense(nn.Dense):
     def construct(self, x: Tensor) -> Tensor:
         uncast = _is_uncast(self)
         if uncast and not amp_casts_products():
+            _refuse_narrow_training(self, x.dtype)
             return linear(x, self.weight, self.bias, backend=self.backend)
         y = self.matmul(x.reshape(-1, x.shape[-1]), self.weight)
         if self.has_bias:
@@ -47,6 +48,17 @@ def _is_uncast(dense: HostDense) -> bool:
     """AMP level O1 makes a subclass; O2, O3 and `to_float` set a flag."""
     flags = dense.get_flags()
     return type(dense) is HostDense and not flags.get("fp16") and not flags.get("bf16")
+
+
+@question
+def _refuse_narrow_training(dense: HostDense, activations: Any) -> bool:
+    weight = dense.weight
+    if dense.training and weight.requires_grad and activations == ms.float32 != weight.dtype:
+        raise TypeError(
+            f"{weight.name} is held as {str(weight.dtype).lower()}, which would round most updates away. "
+            "To train all weights, load the model as float32. To keep 16 bits, freeze them with add_lora."
+        )
+    return True
 
 
 @question

@@ -4,9 +4,7 @@ import mindspore as ms
 import numpy as np
 import pytest
 import safetensors.numpy
-from mindspore import nn
 
-import ms_custom_ops as mco
 from ms_custom_ops.llama import LlamaForCausalLM
 
 from .models import (
@@ -62,13 +60,13 @@ def test_a_trained_norm_is_not_rounded_by_a_save():
     assert served.model.norm.weight[0].item() == 1 + 2**-12
 
 
-@pytest.mark.parametrize("tied", [False, True])
-def test_gradients_of_bfloat16_weights_are_rounded_and_optimizers_refuse_them(tied):
-    tiny(num_hidden_layers=1, tie_word_embeddings=tied).save_pretrained("model", dtype=ms.bfloat16)
-    model = load("model", ms.bfloat16)
-    grads = {name: x.astype(np.float32) for name, x in loss_and_grads(model, IDS)[1].items()}
+def test_training_16_bit_matrices_is_refused(mode):
+    tiny(num_hidden_layers=1).save_pretrained("model", dtype=ms.bfloat16)
+    with pytest.raises(TypeError, match=r"q_proj\.weight is held as bfloat16.* load the model as float32"):
+        loss_and_grads(load("model", ms.bfloat16).set_train(), IDS)
+
+
+def test_gradients_outside_training_are_those_of_float32_rounded():
+    tiny(num_hidden_layers=1, tie_word_embeddings=True).save_pretrained("model", dtype=ms.bfloat16)
+    grads = {name: x.astype(np.float32) for name, x in loss_and_grads(load("model", "auto"), IDS)[1].items()}
     assert distance(grads, their_results(their_model("model"), IDS)[2]) < 2**-7
-    matrix = model.model.embed_tokens.weight
-    for optimizer in (mco.AdamW, nn.AdamWeightDecay):
-        with pytest.raises(TypeError, match=r"(?i)bfloat16"):
-            optimizer([matrix])((matrix.value(),))

@@ -180,6 +180,17 @@ def test_the_tokenizer_and_the_stop_tokens_go_with_an_adapter():
     assert load("adapter").stop_tokens == other.stop_tokens == [1, 9]
 
 
+def test_an_adapter_on_weights_that_were_never_saved_names_no_base():
+    trained, merged = load("base"), adapted()
+    trained.model.norm.weight.set_data(ms.Tensor([2.0] * 32))
+    merged.merge_lora()
+    for model in (trained, merged):
+        model.add_lora(1)
+        model.save_adapter("adapter")
+        with pytest.raises(ValueError, match="names no base"):
+            load("adapter")
+
+
 def unfreeze_and_save(model):
     model.model.norm.weight.requires_grad = True
     model.save_adapter("out")

@@ -19,7 +19,7 @@ from ..config import TOKEN_KEYS, LlamaConfig, token_ids
 from . import adapters, checkpoint, generation
 from . import folder as folders
 from .checkpoint import EMBEDDING, HEAD, shapes_of
-from .origin import Origin
+from .origin import Origin, vectors_digest
 from .source import ADAPTER_CONFIG, ADAPTER_WEIGHTS, CONFIG, GENERATION, WEIGHTS, Source, take_hub_options
 
 Model = TypeVar("Model", bound="Pretrained")
@@ -68,9 +68,9 @@ class Pretrained:
             adapters.load(model, source, {})
 
         model.generation_config = settings
-        name = str(base.folder) if base.is_local else base.name
+        place = (str(base.folder), None) if base.is_local else (base.name, base.hub.get("revision"))
         tokenizer = source.tokenizer() or base.tokenizer()
-        model._origin = Origin(name, base.hub.get("revision"), source.folder, started, tokenizer)
+        model._origin = Origin({vectors_digest(model): place}, source.folder, started, tokenizer)
         return model
 
     def save_pretrained(self, folder: str | os.PathLike[str], *, dtype: Any = None) -> None:
@@ -99,7 +99,7 @@ class Pretrained:
             moved, stale = adapters.set_aside(target)
             files = moved | {CONFIG: _as_json(keys), WEIGHTS: self._writer(arrays)}
             self._save(target, files, stale | checkpoint.sharded_files(target))
-        self._origin = dataclasses.replace(self._origin, base=str(target), revision=None)
+        self._origin = dataclasses.replace(self._origin, bases={vectors_digest(self): (str(target), None)})
 
     def add_lora(
         self, rank: int, alpha: float | None = None, targets: adapters.Targets = None, seed: int = 0
@@ -110,14 +110,15 @@ class Pretrained:
     def merge_lora(self) -> None:
         """Add the adapter to the weights. The model is then float32, without an adapter, and all trainable."""
         adapters.merge(self)
-        self._origin = dataclasses.replace(self._origin, base=None, revision=None)
+        self._origin = dataclasses.replace(self._origin, bases={})
 
     def save_adapter(self, folder: str | os.PathLike[str]) -> None:
         """Write the adapter as peft does, with `generation_config` and the tokenizer."""
         keys, arrays = adapters.to_store(self)
-        keys |= {"base_model_name_or_path": self._origin.base, "revision": self._origin.revision}
+        base, revision = self._origin.bases.get(vectors_digest(self), (None, None))
+        keys |= {"base_model_name_or_path": base, "revision": revision}
         with folders.locked(folder) as target:
-            if folders.find(target, CONFIG) and str(target) != self._origin.base:
+            if folders.find(target, CONFIG) and str(target) != base:
                 raise ValueError(
                     f"save_adapter: {target} holds a model that is not the adapter's base, and to which loading "
                     "would apply it. Choose another folder."

@@ -7,7 +7,7 @@ from typing import Any
 
 import huggingface_hub
 
-from ...layers.settings import Settings, read_json
+from ...layers.settings import read_json
 from . import folder as folders
 
 CONFIG, GENERATION = "config.json", "generation_config.json"
@@ -64,7 +64,8 @@ class Source:
         if (path := self.find(ADAPTER_CONFIG)) is None or (self.is_local and self.find(CONFIG)):
             return self
         keys = read_json(path)
-        name = str(Settings(keys, str(path)).get("base_model_name_or_path"))
+        if not isinstance(name := keys.get("base_model_name_or_path"), str) or not name:
+            raise ValueError(f"the adapter '{self.name}' names no base: load that, and call its load_adapter")
         return Source(name, **self.hub | {"revision": keys.get("revision")})
 
     def tokenizer(self) -> dict[str, bytes]:

@@ -26,14 +26,22 @@ class Generating(TakesCache):
         *,
         attention_mask: Any = None,
         cache: KVCache | None = None,
+        eos_token_id: int | list[int] | str | None = "auto",
+        do_sample: bool | None = None,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        repetition_penalty: float | None = None,
+        seed: int | None = None,
         **settings: Any,
     ) -> Tensor:
         """The prompt and the new ids, [B, S + max_new_tokens]. `attention_mask` is 0 where a prompt is padded.
 
-        `settings` are `seed` and keys of generation_config.json, such as `eos_token_id`, `do_sample`,
-        `temperature`, `top_k`, `top_p` and `repetition_penalty`. One left out has the checkpoint's value.
+        An option that is left out has the checkpoint's value. `settings` are further keys of generation_config.json.
         Of the prompt, only what a `cache` does not hold yet is read.
         """
+        settings.update(eos_token_id=eos_token_id, do_sample=do_sample, temperature=temperature, seed=seed)
+        settings.update(top_k=top_k, top_p=top_p, repetition_penalty=repetition_penalty)
         return _Request("generate", self, input_ids, max_new_tokens, attention_mask, cache, settings).whole()
 
     def stream(
@@ -43,9 +51,18 @@ class Generating(TakesCache):
         *,
         attention_mask: Any = None,
         cache: KVCache | None = None,
+        eos_token_id: int | list[int] | str | None = "auto",
+        do_sample: bool | None = None,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        repetition_penalty: float | None = None,
+        seed: int | None = None,
         **settings: Any,
     ) -> Iterator[Tensor]:
         """`generate`'s new ids, [B] at each step, up to the stop token of the last row to end."""
+        settings.update(eos_token_id=eos_token_id, do_sample=do_sample, temperature=temperature, seed=seed)
+        settings.update(top_k=top_k, top_p=top_p, repetition_penalty=repetition_penalty)
         return map(
             Tensor, _Request("stream", self, input_ids, max_new_tokens, attention_mask, cache, settings)
         )

@@ -13,17 +13,18 @@ from ..layers.rope import RotaryEmbedding
 from ..layers.shared_graph import run_compiled
 from ..layers.swiglu import SwiGLU
 from ..ops.add import add
-from ..ops.attention import attention
+from ..ops.attention import self_attention
 from ..ops.direct import runs_directly
 from ..ops.linear_swiglu import linear_swiglu
 from ..ops.matmul import matmul
 from ..ops.staging import narrow
+from . import parallel
 from .arguments import check_arguments
 from .cache import KVCache, TakesCache, enter_cache
 from .config import LlamaConfig
 from .generate import Generating, append_to_cache
 from .storage import Pretrained
-from .tokens import Documents, Embedding, NextTokenLoss, activation_dtype, document_ids
+from .tokens import Documents, Embedding, NextTokenLoss, activation_dtype
 
 
 def _dense(config: LlamaConfig, inputs: int, outputs: int, bias: bool, dtype: Any, backend: Any) -> nn.Dense:
@@ -66,7 +67,7 @@ class LlamaAttention(TakesCache):
             self.q_norm = _norm(config, self.head_dim, dtype, backend)
             self.k_norm = _norm(config, self.head_dim, dtype, backend)
         self.rotary_emb = rotary or RotaryEmbedding.from_config(config, backend=backend)
-        self.attend = attention  # `shard` replaces it
+        self.attend = self_attention  # `shard` replaces it
 
     def construct(
         self,
@@ -78,8 +79,6 @@ class LlamaAttention(TakesCache):
         batch, length = hidden.shape[0], hidden.shape[1]
         if cache is not None:
             positions = enter_cache(cache, self, hidden, positions, segments)
-        elif segments is None and positions is not None:
-            segments = document_ids(positions, batch)
 
         q = self.q_proj(hidden).reshape(batch, length, self.heads, self.head_dim)
         k = self.k_proj(hidden).reshape(batch, length, self.kv_heads, self.head_dim)
@@ -91,7 +90,7 @@ class LlamaAttention(TakesCache):
 
         scale, window, backend = self.scale, self.window, self.backend
         if cache is None:
-            mixed = self.attend(q, k, v, scale=scale, window=window, segments=segments, backend=backend)
+            mixed = self.attend(q, k, v, positions, segments, scale=scale, window=window, backend=backend)
         else:
             mixed = cache.attend(q, k, v, scale=scale, window=window, backend=backend)
         return self.o_proj(mixed.reshape(batch, length, self.heads * self.head_dim))
@@ -228,6 +227,7 @@ class LlamaForCausalLM(Pretrained, Generating):
         self.model = Trunk(config, fuse_projections, dtype, backend)
         if not self.tied:
             self.lm_head = _dense(config, config.hidden_size, config.vocab_size, False, dtype, backend)
+        self.head_product = matmul  # `shard` replaces it
         self.next_token_loss = NextTokenLoss(backend)
 
     def construct(
@@ -253,15 +253,45 @@ class LlamaForCausalLM(Pretrained, Generating):
             return self.next_token_loss(hidden, labels, num_items_in_batch, self._head_matrix(), frozen)
         return self.next_token_loss(self._logits(hidden), labels, num_items_in_batch)
 
+    def log_probs(
+        self,
+        input_ids: Tensor,
+        positions: Tensor | None = None,
+        *,
+        attention_mask: Tensor | None = None,
+        temperature: float = 1.0,
+    ) -> tuple[Tensor, Tensor]:
+        """The log-probability of each token but the first, and the entropy of its prediction. Each is [B, S - 1].
+
+        Both are 0 for padding, and for a token that padding precedes or that starts a document.
+        """
+        check_arguments(input_ids, None, positions, attention_mask, None)
+        positions, segments = self.documents(input_ids, positions, attention_mask, True)
+        hidden = self.model(input_ids, positions, None, segments)
+        fused = _head_is_a_matrix(self)
+        x, weight = (hidden, self._head_matrix()) if fused else (self._logits(hidden), None)
+        return self.next_token_loss.of_each(x, weight, input_ids, segments, temperature)
+
+    def shard(
+        self,
+        mesh: Any,
+        *,
+        data: str | None = None,
+        tensor: str | None = None,
+        sequence_parallel: bool = False,
+    ) -> None:
+        """Split the model for a graph under semi_auto_parallel. `data` and `tensor` name axes of the Layout."""
+        parallel.shard(self, _head_is_a_matrix(self), mesh, data, tensor, sequence_parallel)
+
     def _read(self, input_ids: Tensor, positions: Tensor, cache: KVCache) -> Tensor:
         """The cache knows these tokens' documents, and whose logits are wanted."""
         return self._logits(cache.wanted(self.model(input_ids, positions, cache, None)))
 
     def _logits(self, hidden: Tensor) -> Tensor:
-        has_head = _has_head(self)
-        if has_head:
-            return self.lm_head(hidden)
-        return matmul(hidden, self._head_matrix(), b_transposed=True, backend=self.backend)
+        plain = _head_is_a_matrix(self)
+        if plain:
+            return self.head_product(hidden, self._head_matrix(), b_transposed=True, backend=self.backend)
+        return self.lm_head(hidden)
 
     def _head_matrix(self) -> Tensor:
         has_head = _has_head(self)

@@ -36,7 +36,7 @@ class Sampler:
     """The penalties and bans; then the likeliest token, or a draw after temperature, top-k, top-p and min-p."""
 
     def __init__(self, caller: str, model: Any, arguments: dict[str, Any], prompt_length: int) -> None:
-        self.stops = _stop_tokens(caller, model, arguments.pop("eos_token_id", "auto"))
+        self.stops = _stop_tokens(caller, model, arguments.pop("eos_token_id"))
         arguments = {key: value for key, value in arguments.items() if value is not None}
         values = {**model.generation_config, **arguments}
         if "max_length" in arguments and "max_new_tokens" not in arguments:

@@ -8,8 +8,10 @@ from mindspore.common.initializer import Normal, initializer
 
 from ..layers.base import Layer, OwnPrecision
 from ..layers.rope import count_up
+from ..ops.attention_npu import left_neighbours
 from ..ops.cross_entropy import cross_entropy
 from ..ops.linear_cross_entropy import linear_cross_entropy, training_loss
+from ..ops.log_probs import log_probs
 from ..ops.lookup import lookup
 from ..ops.staging import narrow, needs_grad, widen
 from .arguments import check_ids_if_eager
@@ -36,13 +38,18 @@ class Embedding(Layer):
         self.dtype = activation_dtype(dtype)
         pad = config.pad_token_id  # as in transformers, -1 is the last row
         self.padding_idx = pad + shape[0] * (pad < 0) if isinstance(pad, int) else None
+        self.rows = embedding_rows  # `shard` replaces it
 
     def construct(self, ids: Tensor) -> Tensor:
         check_ids_if_eager(ids, self.weight.shape[0])
-        rows = narrow(lookup(self.weight, ids, backend=self.backend), self.dtype)
-        if self.padding_idx is None or not needs_grad(rows):
-            return rows
-        return ops.where(ops.expand_dims(ids == self.padding_idx, -1), ops.stop_gradient(rows), rows)
+        return narrow(self.rows(self.weight, ids, self.padding_idx, self.backend), self.dtype)
+
+
+def embedding_rows(table: Tensor, ids: Tensor, padding: int | None, backend: str | None) -> Tensor:
+    rows = lookup(table, ids, backend=backend)
+    if padding is None or not needs_grad(rows):
+        return rows
+    return ops.where(ops.expand_dims(ids == padding, -1), ops.stop_gradient(rows), rows)
 
 
 class Documents(OwnPrecision):
@@ -51,9 +58,20 @@ class Documents(OwnPrecision):
     Padding neither starts a document nor ends one. A mask that counts up, as in [1, 1, 2, 2], marks documents.
     """
 
-    def construct(self, ids: Tensor, positions: Tensor | None, mask: Tensor | None) -> tuple[Any, Any]:
+    def __init__(self, backend: str | None) -> None:
+        super().__init__(backend)
+        self.on_cpu = ms.get_context("device_target") == "CPU"
+
+    def construct(
+        self, ids: Tensor, positions: Tensor | None, mask: Tensor | None, needs_segments: bool = False
+    ) -> tuple[Any, Any]:
         if mask is None:
-            return positions, None if positions is None else document_ids(positions, ids.shape[0])
+            if positions is None or not (
+                needs_segments or self.on_cpu
+            ):  # an NPU's attention prefers positions
+                return positions, None
+            rows = positions.reshape(-1, positions.shape[-1])
+            return positions, _count(rows <= left_neighbours(rows)) + ops.zeros((ids.shape[0], 1), ms.int32)
         real = ops.cast(ops.cast(mask, ms.bool_), ms.int32)
         marks = ops.abs(ops.cast(mask, ms.int32))
         if positions is None:
@@ -62,19 +80,8 @@ class Documents(OwnPrecision):
         last_real = ops.cummax(ops.cast(count_up(real.shape[1]), ms.int32) * real, 1)[0]
         last_real = ops.stop_gradient(last_real)
         held, marks = ops.gather_elements(positions, 1, last_real), ops.gather_elements(marks, 1, last_real)
-        starts = ops.logical_or(held <= _before(held), marks != _before(marks))
+        starts = ops.logical_or(held <= left_neighbours(held), marks != left_neighbours(marks))
         return positions, (_count(ops.cast(starts, ms.int32) * real) + 1) * real - 1
-
-
-def document_ids(positions: Tensor, batch: int) -> Tensor:
-    """[B, S]. A position that is not greater than the one before it starts a new document."""
-    rows = positions.reshape(-1, positions.shape[-1])
-    return _count(rows <= _before(rows)) + ops.zeros((batch, 1), ms.int32)
-
-
-def _before(rows: Tensor) -> Tensor:
-    """Each element's left neighbour. The first has itself."""
-    return ops.gather(rows, ops.maximum(count_up(rows.shape[1]) - 1, 0), 1)
 
 
 def _count(starts: Tensor) -> Tensor:
@@ -95,17 +102,45 @@ class NextTokenLoss(OwnPrecision):
     `frozen` says that its gradient is unlikely to be asked for.
     """
 
+    def __init__(self, backend: str | None) -> None:
+        super().__init__(backend)
+        self.next_labels, self.log_probs = next_labels, log_probs  # `shard` replaces these four
+        self.of_logits, self.of_hidden = cross_entropy, linear_cross_entropy
+
     def construct(
         self, x: Tensor, labels: Tensor, count: Any = None, weight: Tensor | None = None, frozen: bool = False
     ) -> Tensor:
-        targets = next_labels(labels)
+        targets = self.next_labels(labels)
         if weight is None:
-            total = cross_entropy(x, targets, reduction="sum", backend=self.backend)
+            total = self.of_logits(x, targets, reduction="sum", backend=self.backend)
         elif self.training:  # this also computes the head's gradients
-            total = training_loss(x, weight, targets, frozen=frozen, mean=count is None, backend=self.backend)
+            total = self.of_training(x, weight, targets, frozen, count is None)
             if count is None:
                 return total
         else:
-            total = linear_cross_entropy(x, weight, targets, reduction="none", backend=self.backend).sum()
+            total = self.of_hidden(x, weight, targets, reduction="none", backend=self.backend).sum()
         count = widen(targets >= 0).sum() if count is None else ops.cast(count, ms.float32).reshape(())
         return total / (count + widen(count == 0))
+
+    def of_training(self, x: Tensor, weight: Tensor, targets: Tensor, frozen: bool, mean: bool) -> Tensor:
+        return training_loss(x, weight, targets, frozen=frozen, mean=mean, backend=self.backend)
+
+    def of_each(
+        self, x: Tensor, weight: Tensor | None, ids: Tensor, segments: Tensor | None, temperature: float
+    ) -> tuple[Tensor, Tensor]:
+        """The log-probability of each token but the first, and the entropy; 0 across padding and documents."""
+        targets = self.next_labels(ids)
+        if segments is not None:
+            apart = ops.logical_or(self.next_labels(segments) != segments, segments < 0)
+            targets = ops.masked_fill(targets, apart, IGNORED_LABEL)
+        if weight is None:
+            scaled = widen(x) / temperature
+            chosen = -self.of_logits(scaled, targets, reduction="none", backend=self.backend)
+            logs = scaled - ops.logsumexp(scaled, -1, True)
+            terms = ops.exp(logs) * ops.masked_fill(logs, ops.isinf(logs), 0.0)
+            entropy = ops.masked_fill(-terms.sum(-1), targets < 0, 0.0)
+        else:
+            chosen, entropy = self.log_probs(
+                x, weight, targets, temperature=temperature, backend=self.backend
+            )
+        return chosen[:, :-1], entropy[:, :-1]

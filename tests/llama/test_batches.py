@@ -58,3 +58,28 @@ def test_a_mask_that_numbers_documents_keeps_them_apart(positions):
     logits = model(ms.Tensor(IDS), None, positions, attention_mask=ms.Tensor(mask)).asnumpy()
     expected = each_alone(model, np.split(IDS[mask > 0], [3, 6, 8, 10]))
     np.testing.assert_allclose(logits[mask > 0], expected, atol=5e-5)
+
+
+@pytest.mark.parametrize("hooked", [False, True], ids=["fused", "through a hooked head"])
+def test_log_probs_and_entropy_equal_transformers_within_each_document(hooked):
+    torch, model = pytest.importorskip("torch"), tiny(num_hidden_layers=1)
+    expected = torch.zeros(2, 2, 6).double()
+    twin = their_twin(model).double()
+    for row, start, end in [(0, 0, 3), (0, 3, 7), (1, 1, 6)]:
+        ids = torch.tensor(IDS[row, start:end])
+        chances = torch.distributions.Categorical(logits=twin(ids[None]).logits[0, :-1] / 0.7)
+        expected[:, row, start : end - 1] = torch.stack((chances.log_prob(ids[1:]), chances.entropy()))
+    expected.sum().backward()
+    if hooked:
+        model.lm_head.register_forward_hook(lambda *_: None)
+    positions = ms.Tensor([[0, 1, 2, 0, 1, 2, 3], [0, 0, 1, 2, 3, 4, 0]])
+    mask = ms.Tensor([[1] * 7, [0, 1, 1, 1, 1, 1, 0]])
+
+    def both(ids):
+        return ms.ops.stack(model.log_probs(ids, positions, attention_mask=mask, temperature=0.7))
+
+    named = dict(model.parameters_and_names())
+    values, grads = ms.value_and_grad(both, None, list(named.values()))(ms.Tensor(IDS))
+    np.testing.assert_allclose(values.asnumpy(), expected.detach().numpy(), atol=5e-5)
+    theirs = {name: x.grad.numpy() for name, x in twin.named_parameters()}
+    assert distance({name: x.asnumpy() for name, x in zip(named, grads, strict=True)}, theirs) < 1e-4

@@ -268,7 +268,7 @@ def test_tokens_are_drawn_with_the_chances_that_transformers_gives(temperature, 
     scores = transformers.MinPLogitsWarper(min_p or 0)(None, scores)
     chances = scores.softmax(1).numpy()[0]
     settings = {"do_sample": True, "temperature": temperature, "top_k": top_k, "top_p": top_p, "min_p": min_p}
-    drawn = Sampler("generate", tiny(), {**settings, "seed": 0}, 1)(
+    drawn = Sampler("generate", tiny(), {**settings, "seed": 0, "eos_token_id": None}, 1)(
         np.repeat(logits, 10000, 0), [[0]] * 10000, 0
     )
     assert chances[drawn].all()

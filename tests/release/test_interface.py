@@ -17,8 +17,11 @@ BREAKS = {
     "ms_custom_ops.llama.LlamaAttention.construct unseen",
     "ms_custom_ops.llama.LlamaBlock.construct unseen",
     "ms_custom_ops.llama.LlamaForCausalLM.generate do_sample",
+    "ms_custom_ops.llama.LlamaForCausalLM.generate eos_token_id",
+    "ms_custom_ops.llama.LlamaForCausalLM.generate max_new_tokens",
     "ms_custom_ops.llama.LlamaForCausalLM.generate temperature",
     "ms_custom_ops.llama.LlamaForCausalLM.stream do_sample",
+    "ms_custom_ops.llama.LlamaForCausalLM.stream max_new_tokens",
     "ms_custom_ops.llama.LlamaForCausalLM.stream temperature",
 }
 AMONG_KEYWORDS = {"ms_custom_ops.llama.LlamaForCausalLM.from_pretrained revision"}  # `**overrides` takes it

@@ -3,6 +3,7 @@
 Each is looked up by the feature that needs it, so a MindSpore that renames one loses only that feature.
 """
 
+import contextlib
 import functools
 import pkgutil
 import time
@@ -119,6 +120,15 @@ def keep_from_rewriting(kept: Any) -> None:
         _find("AMP level O1", cells if isinstance(kept, type) else functions).append(kept)
     except MissingNameError as error:
         warnings.warn(str(error), stacklevel=2)
+
+
+def keep_from_bytecode_capture(path: str) -> None:
+    """`capture_mode="bytecode"` compiles each function that eager code calls, and mixes up `*args` in some.
+
+    Those in files whose path starts so are left to run. A MindSpore without the name has nothing to mend.
+    """
+    with contextlib.suppress(MissingNameError):
+        _find("bytecode capture", "mindspore._c_expression:pi_jit_set_context")(skip_files=(path,))
 
 
 def ascend_soc_version() -> str:

@@ -1,7 +1,10 @@
 """A compact LLaMA made of this package's layers. It reads and writes Hugging Face checkpoints."""
 
+from .. import _mindspore
 from .cache import KVCache
 from .config import LlamaConfig
 from .model import LlamaAttention, LlamaBlock, LlamaForCausalLM, LlamaMLP
 
 __all__ = ["KVCache", "LlamaAttention", "LlamaBlock", "LlamaConfig", "LlamaForCausalLM", "LlamaMLP"]
+
+_mindspore.keep_from_bytecode_capture(__path__[0].removesuffix("llama"))

@@ -119,8 +119,8 @@ class NextTokenLoss(OwnPrecision):
                 return total
         else:
             total = self.of_hidden(x, weight, targets, reduction="none", backend=self.backend).sum()
-        count = widen(targets >= 0).sum() if count is None else ops.cast(count, ms.float32).reshape(())
-        return total / (count + widen(count == 0))
+        count = widen(targets >= 0).sum() if count is None else ops.cast(count, ms.float32)
+        return (total / (count + widen(count == 0))).reshape(())
 
     def of_training(self, x: Tensor, weight: Tensor, targets: Tensor, frozen: bool, mean: bool) -> Tensor:
         return training_loss(x, weight, targets, frozen=frozen, mean=mean, backend=self.backend)

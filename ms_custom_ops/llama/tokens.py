@@ -120,7 +120,7 @@ class NextTokenLoss(OwnPrecision):
         else:
             total = self.of_hidden(x, weight, targets, reduction="none", backend=self.backend).sum()
         count = widen(targets >= 0).sum() if count is None else ops.cast(count, ms.float32)
-        return (total / (count + widen(count == 0))).reshape(())
+        return (total / ops.where(count == 0, 1.0, count)).reshape(())
 
     def of_training(self, x: Tensor, weight: Tensor, targets: Tensor, frozen: bool, mean: bool) -> Tensor:
         return training_loss(x, weight, targets, frozen=frozen, mean=mean, backend=self.backend)

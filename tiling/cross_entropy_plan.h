@@ -12,6 +12,12 @@
 namespace mco {
 namespace cross_entropy_plan {
 
+inline void Report(PlanBase& plan, const std::string& name, int64_t value) {
+  for (auto& entry : plan.summary) {
+    if (name == entry.first) entry.second = value;
+  }
+}
+
 // The logits are input `first`, and the labels the next.
 inline Plan<CrossEntropyTiling> Make(const Shapes& in, const DTypes& dtypes, size_t first,
                                      const SoftmaxOptions& options, const row_plan::Needs& needs,
@@ -30,19 +36,36 @@ inline Plan<CrossEntropyTiling> Make(const Shapes& in, const DTypes& dtypes, siz
   t.inverse_softcap = options.softcap > 0 ? 1 / options.softcap : 0;
   t.inverse_temperature = options.FindsEntropy() ? 1 / options.temperature : 1;
   t.nan = std::numeric_limits<float>::quiet_NaN();
-  for (auto& entry : plan.summary) {
-    if (std::string(entry.first) == "bypass_l2") entry.second = t.cut.bypass_l2;
-  }
+  Report(plan, "bypass_l2", t.cut.bypass_l2);
   return plan;
+}
+
+// A chunk whose length is a multiple of this is reduced by four instructions, and another by up to a dozen.
+constexpr int64_t kQuickChunk = kRepeatFloats * kBlockFloats * kBlockFloats;
+
+inline void PreferQuickChunks(Plan<CrossEntropyTiling>& plan, const row_plan::Needs& needs,
+                              const Platform& platform) {
+  RowTiling& t = plan.tiling.cut;
+  const int64_t columns = RoundDown(row_plan::Widest(needs, platform), kQuickChunk);
+  if (t.chunks == 1 || columns == 0) return;
+  t.chunks = DivideUp(t.width, columns);
+  t.tile_columns = static_cast<uint32_t>(columns);
+  t.plane = static_cast<uint32_t>(row_plan::Plane(needs, columns));
+  t.buffers = row_plan::Buffers(needs, columns, platform);
+  Report(plan, "tile", columns);
+  Report(plan, "tiles", t.bands * t.chunks);
+  Report(plan, "chunks", t.chunks);
 }
 
 inline Plan<CrossEntropyTiling> Forward(const Shapes& in, const DTypes& dtypes, const SoftmaxOptions& options,
                                         const Platform& platform) {
-  // The slots; then the labels' logits, the merged peak, blocks, and an output queue that holds vectors only.
+  // The slots; then the labels' logits, the probe, the merged peak, blocks, and an output queue that holds
+  // vectors only.
   const int64_t floats =
-      3 * kSlotFloats + kBlockFloats + (1 + kBlockFloats + BuffersFor(platform)) * kMostTileRows;
+      3 * kSlotFloats + kBlockFloats + (2 + kBlockFloats + BuffersFor(platform)) * kMostTileRows;
   const row_plan::Needs needs{1, ElementBytes(dtypes[0]), 1, 0, 2, 0, 0, kSlotFloats, floats};
   Plan<CrossEntropyTiling> plan = Make(in, dtypes, 0, options, needs, platform);
+  PreferQuickChunks(plan, needs, platform);
   plan.tiling.cut.buffers.output_bytes = kMostTileRows * sizeof(float);
   return plan;
 }

@@ -21,7 +21,7 @@ MOST_SLICES = 8
 # Training keeps the logits of a block of tokens. Each further block adds to the whole of the weight's gradient.
 BLOCK_TOKENS = 8192
 FROZEN_BLOCK_TOKENS = 2048
-ALIGNMENT = 256  # of slices, so that the cube unit gets whole tiles
+ALIGNMENT = 4096  # of slices, so that the products and softmax_part get whole tiles
 
 Runs = tuple[tuple[int, int], ...]  # where each piece of an axis starts and ends
 
@@ -266,7 +266,7 @@ class _Keeping(_Slices):
     def __init__(self, backend: str, options: Options, group: Any, dtype: Any, frozen: bool) -> None:
         super().__init__(backend, options, group, dtype)
         self.frozen = frozen
-        self.thawed = _Keeping(backend, options, group, dtype, False) if frozen else None
+        self.thawed: Any = _Keeping(backend, options, group, dtype, False) if frozen else None
 
     def keep(self, logits: Tensor) -> list[Tensor]:
         return [logits]

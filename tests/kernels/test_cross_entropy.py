@@ -5,6 +5,7 @@ import pytest
 
 from ms_custom_ops.specs import DTYPES, normal
 from ms_custom_ops.specs.cross_entropy import CrossEntropy, cross_entropy_call
+from ms_custom_ops.specs.softmax_part import part_call
 
 from .engines import CPU_ENGINES, ENGINES
 
@@ -47,6 +48,18 @@ def test_rows_that_are_not_finite(engine, width, options):
     logits[[0, 1, 2, 3], [-1, -1, -1, 0]] = np.inf, np.nan, -np.inf, -np.inf
     logits[4], logits[5, 1:] = -np.inf, np.finfo(np.float32).min / 2
     engine.check_both_ways(CrossEntropy([logits, np.zeros(6, np.int32)], {**options, "reduction": "none"}))
+
+
+@pytest.mark.parametrize("engine", ENGINES, ids=str)
+@pytest.mark.parametrize("width", [5, 40_001])
+def test_a_logit_of_minus_infinity_adds_nothing_to_the_entropy(engine, width):
+    call = part_call([7, width], "float32", whole=True, temperature=0.7)
+    logits, labels = call.inputs
+    labels[:] = width - 1
+    logits[1, 2], logits[3, :-2], logits[4, 0], logits[5, 0] = -np.inf, -np.inf, np.inf, np.nan
+    (part,) = engine.check(*call.launch())
+    assert np.isfinite(part[:, [1, 3]]).all() and np.isnan(part[1, [4, 5]]).all()
+    engine.check(*call.gradient_launch(call.douts(), [part]))
 
 
 @pytest.mark.parametrize("engine", CPU_ENGINES, ids=str)

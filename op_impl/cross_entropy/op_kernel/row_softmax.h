@@ -24,7 +24,10 @@ class RowSoftmax {
         slots_{ReserveFloats(pipe, kSlotFloats), ReserveFloats(pipe, kSlotFloats),
                ReserveFloats(pipe, kMostTileRows), ReserveFloats(pipe, kSlotFloats)},
         blocks_(ReserveFloats(pipe, kBlockFloats * kMostTileRows)),
-        top_(ReserveFloats(pipe, kBlockFloats)) {}
+        probe_(ReserveFloats(pipe, kMostTileRows)),
+        top_(ReserveFloats(pipe, kBlockFloats)) {
+    if (t_.with_entropy) AscendC::Duplicate(probe_, 0.0f, kMostTileRows);
+  }
 
   __aicore__ inline const SoftmaxPart& Measure(int64_t band) {
     const RowTile first(cut_, band, 0);
@@ -32,8 +35,20 @@ class RowSoftmax {
     if (cut_.width < t_.vocabulary) AscendC::Duplicate(slots_.at_label, 0.0f, first.rows.count);
     if (!HasExtra()) AscendC::Duplicate(slots_.extra, 0.0f, first.rows.count);
     if (counted > 0) MeasureChunks(band);
+    if (counted > 0 && t_.with_entropy) AscendC::Add(probe_, probe_, slots_.extra, first.rows.count);
     if (counted < first.rows.count) FillUncounted(first);
     return slots_;
+  }
+
+  // A logit of -inf makes the entropy's sum NaN, and preventing that costs a tenth of the time. So this is
+  // asked after the last band: if a sum was NaN, it turns the guard on, and all bands have to be measured
+  // again.
+  __aicore__ inline bool StartAgain() {
+    if (!t_.with_entropy) return false;
+    Synchronise<AscendC::HardEvent::V_S>();
+    for (uint32_t i = 0; i < cut_.tile_rows; ++i) guarded_ = guarded_ || !(probe_.GetValue(i) <= 0);
+    if (guarded_) AscendC::PipeBarrier<PIPE_ALL>();  // the results will be overwritten
+    return guarded_;
   }
 
   // Free until the next band.
@@ -83,17 +98,17 @@ class RowSoftmax {
       AscendC::Muls(work_, z_, t_.inverse_vocabulary, tile.count);
       ReduceRows<Op::kAdd>(slots_.extra[slot], work_, tile.rows);
     }
-    Combine<Op::kSub>(z_, z_, FindPeaks(tile, slot), tile.rows);
+    SubtractPeaks(tile, slot);
     AscendC::Exp(work_, z_, tile.count);
     if (t_.with_entropy) {
-      AscendC::Maxs(z_, z_, kLeastExponent, tile.count);
+      if (guarded_) AscendC::Maxs(z_, z_, kLeastExponent, tile.count);
       AscendC::Mul(z_, z_, work_, tile.count);
       ReduceRows<Op::kAdd>(slots_.extra[slot], z_, tile.rows);
     }
     ReduceRows<Op::kAdd>(slots_.total[slot], work_, tile.rows);
   }
 
-  __aicore__ inline Spread FindPeaks(const RowTile& tile, uint32_t slot) {
+  __aicore__ inline void SubtractPeaks(const RowTile& tile, uint32_t slot) {
     Rows rows = tile.rows;
     if (rows.length == rows.ub_pitch) {  // without padding, the first step can leave z_ as it is
       AscendC::BlockReduceMax(work_, z_, tile.count / kRepeatFloats, kRepeatFloats, 1, 1, kBlockFloats);
@@ -103,8 +118,18 @@ class RowSoftmax {
     }
     const LocalTensor<float> peaks = slots_.peak[slot];
     ReduceRows<Op::kMax>(peaks, work_, rows);
+    if (t_.with_entropy && cut_.chunks > 1) return SubtractAsScalar(peaks, tile.count);
     AscendC::Maxs(peaks, peaks, kLowest, rows.count);
-    return PerRow(blocks_, peaks, rows.count);
+    Combine<Op::kSub>(z_, z_, PerRow(blocks_, peaks, rows.count), tile.rows);
+  }
+
+  // A block that is broadcast shares its banks with every other repeat. This has no such conflict, but delays
+  // the next chunk's copy, which only the entropy's longer arithmetic hides.
+  __aicore__ inline void SubtractAsScalar(const LocalTensor<float>& peaks, uint32_t count) {
+    Synchronise<AscendC::HardEvent::V_S>();
+    const float peak = peaks.GetValue(0);
+    Synchronise<AscendC::HardEvent::S_V>();
+    AscendC::Adds(z_, z_, peak > kLowest ? -peak : -kLowest, count);
   }
 
   // Turns one row's slots into the first. The planes are free by now.
@@ -144,7 +169,9 @@ class RowSoftmax {
   RowQueues queues_;
   SoftmaxPart slots_;
   LocalTensor<float> blocks_;
+  LocalTensor<float> probe_;  // adds up the entropy's sums, none of which is positive
   LocalTensor<float> top_;
+  bool guarded_ = false;
 };
 
 }  // namespace mco

@@ -14,6 +14,12 @@ class SoftmaxPartKernel {
 
   __aicore__ inline void Process() {
     KeepInfAndNan();
+    WriteBands();
+    if (softmax_.StartAgain()) WriteBands();
+  }
+
+ private:
+  __aicore__ inline void WriteBands() {
     for (int64_t band = AscendC::GetBlockIdx(); band < cut_.bands; band += AscendC::GetBlockNum()) {
       const RowTile first(cut_, band, 0);
       const SoftmaxPart& part = softmax_.Measure(band);
@@ -24,7 +30,6 @@ class SoftmaxPartKernel {
     }
   }
 
- private:
   const RowTiling& cut_;
   GlobalTensor<float> part_;
   RowSoftmax<T> softmax_;

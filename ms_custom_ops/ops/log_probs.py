@@ -33,6 +33,13 @@ def log_probs(
     return launch("log_probs", backend, attrs, x, weight, labels)
 
 
+def head_log_probs(
+    x: Tensor, weight: Tensor, labels: Tensor, *, temperature: float, frozen: bool, backend: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """For a cell that knows whether its weight is frozen, which a graph does not. It is not public."""
+    return launch("log_probs", backend, (-100, temperature, frozen), x, weight, labels)
+
+
 def _make_bprop(backend: str, ignore_index: int, temperature: float, frozen: bool) -> Bprop:
     def bprop(x: Tensor, weight: Tensor, labels: Tensor, _out: Any, dout: Any) -> Any:
         wanted = needs_grad(weight)

@@ -5,6 +5,7 @@ all parts' floats, and `softmax_part_grad` gives a part's gradient.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import mindspore as ms
@@ -17,7 +18,7 @@ from .dispatch import define, launch
 from .groups import Group
 from .staging import narrow, no_grad, widen
 
-Options = tuple[int, float, float, float]  # ignore_index, smoothing, softcap or 0, temperature or 0
+Options = tuple[Any, ...]  # ignore_index, smoothing, softcap or 0, temperature or 0
 Place = tuple[int, int]  # where a part starts, and the size of the vocabulary, or 0 if the part is all of it
 
 _ROWS = 4  # of a part
@@ -64,11 +65,11 @@ class InParts(nn.Cell):
 
 
 @functools.cache
-def _cell(kind: type[InParts], backend: str, *arguments: Any) -> InParts:
+def _cell(kind: Callable[..., InParts], backend: str, *arguments: Any) -> InParts:
     return kind(backend, *arguments)
 
 
-def cells_of(kind: type[InParts]) -> Staged:
+def cells_of(kind: Callable[..., InParts]) -> Staged:
     """A function of the class's arguments, which gives its one cell for them, in any mode."""
 
     def cell(backend: str | None, *arguments: Any) -> InParts:

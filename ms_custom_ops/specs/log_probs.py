@@ -1,5 +1,6 @@
 """The labels' log-probabilities under x @ weight.T, and the entropy."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from random import Random
 from typing import Any
@@ -7,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..verify.float64 import RELATIVE, Array, Expected, widened
-from . import Call, Kernel, Launch, Modelled, Profiled, Row, Spec, Target, Tensor, expected
+from . import Call, Kernel, Launch, Modelled, Profiled, Row, Spec, Target, expected
 from ._llama import Model
 from .cross_entropy import uncounted
 from .linear_cross_entropy import linear_cross_entropy_call, logits_of, random_head, through_products
-from .softmax_part import softmax_part_grad, times_exponent
+from .softmax_part import part_grad_launches, part_launches, softmax_part_grad, times_exponent
 
 
 def _log_softmax(logits: Array) -> Array:
@@ -85,7 +86,10 @@ def log_probs_call(
 
 
 def _random(random: Random) -> Call:
-    options = {"ignore_index": random.choice([-100, 0, 3]), "temperature": random.choice([1.0, 0.6, 2.0])}
+    options: dict[str, Any] = {
+        "ignore_index": random.choice([-100, 0, 3]),
+        "temperature": random.choice([1.0, 0.6, 2.0]),
+    }
     return log_probs_call(*random_head(random), **options)
 
 
@@ -94,21 +98,9 @@ def _row(row: Row) -> Call:
     return LogProbs([x, weight, np.abs(np.asarray(labels))])  # none is ignored
 
 
-def _launches(logits: Tensor) -> list[Launch]:
-    """The pass over the logits, or over a slice of them."""
-    tokens = logits.shape[:-1]
-    labels = np.array(np.random.default_rng(0).integers(0, logits.shape[-1], tokens), np.int32)
-    return [Launch("softmax_part", [logits, Tensor(tokens, "int32", labels)], [-100, 0.0, 0.0, 1.0, 0, 0])]
-
-
-def _grad_launches(logits: Tensor) -> list[Launch]:
-    ((_, inputs, attrs),), per_token = _launches(logits), Tensor(logits.shape[:-1], "float32")
-    return [Launch("softmax_part_grad", [*[per_token] * 2, *inputs, *[per_token] * 3], attrs)]
-
-
 def _modelled(model: Model, tokens: int) -> Iterator[Modelled]:
-    for name in ("log_probs", "log_probs_grad"):
-        yield Modelled(name, (tokens, model.vocabulary))
+    yield Modelled("log_probs", (tokens, model.vocabulary), share=0.7 if model.vocabulary > 10**5 else 0.6)
+    yield Modelled("log_probs_grad", (tokens, model.vocabulary), share=0.6)
 
 
 SPEC = Spec(
@@ -135,6 +127,9 @@ SPEC = Spec(
     ],
     targets=[Target("log_probs over torch.compile, fwd+bwd", 0.8, "compile")],
     memory_targets=[Target("log_probs's memory over torch.compile's", 0.2, "compile")],
-    profiled={"log_probs": Profiled(_launches), "log_probs_grad": Profiled(_grad_launches)},
+    profiled={  # the passes over the logits
+        "log_probs": Profiled(functools.partial(part_launches, temperature=1.0)),
+        "log_probs_grad": Profiled(functools.partial(part_grad_launches, temperature=1.0)),
+    },
     modelled=_modelled,
 )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..verify.float64 import FORMATS, RELATIVE, Array, Expected
-from . import DTYPES, Call, Kernel, Launch, Spec, expected, normal
+from . import DTYPES, Call, Kernel, Launch, Profiled, Spec, Tensor, expected, normal
 from ._llama import random_shape
 from .cross_entropy import CAP_ERROR, FLUSHED, cross_entropy_grad, random_labels, soft_capped, uncounted
 
@@ -167,12 +167,41 @@ def _random(random: Random) -> Call:
     return part_call(random_shape(random), random.choice(DTYPES), random.choice([False, True]), **options)
 
 
+def part_launches(logits: Tensor, temperature: float = 0.0) -> list[Launch]:
+    tokens = logits.shape[:-1]
+    labels = np.array(np.random.default_rng(0).integers(0, logits.shape[-1], tokens), np.int32)
+    return [
+        Launch("softmax_part", [logits, Tensor(tokens, "int32", labels)], [-100, 0.0, 0.0, temperature, 0, 0])
+    ]
+
+
+def part_grad_launches(logits: Tensor, temperature: float = 0.0) -> list[Launch]:
+    ((_, inputs, attrs),), per_token = (
+        part_launches(logits, temperature),
+        Tensor(logits.shape[:-1], "float32"),
+    )
+    return [Launch("softmax_part_grad", [*[per_token] * 2, *inputs, *[per_token] * 3], attrs)]
+
+
+def _join_launches(x: Tensor) -> list[Launch]:
+    """The shape is that of the tokens, and then the number of parts."""
+    return [Launch("softmax_join", [Tensor((ROWS * x.shape[-1], *x.shape[:-1]), "float32")], [0.0, True])]
+
+
 SPEC = Spec(
     kernels={
         "softmax_part": Kernel(softmax_part),
         "softmax_join": Kernel(softmax_join),
         "softmax_part_grad": Kernel(softmax_part_grad),
     },
-    large={"softmax_part": lambda d, n: part_call([n, 6001], d, temperature=0.7)},
+    large={
+        "softmax_part": lambda d, n: part_call([n, 6001], d, temperature=0.7),
+        "softmax_join": lambda _, n: join_call([2, 20 * n, 5], 3, temperature=0.7),
+    },
     random=_random,
+    profiled={
+        "softmax_part": Profiled(part_launches),
+        "softmax_join": Profiled(_join_launches),
+        "softmax_part_grad": Profiled(part_grad_launches),
+    },
 )

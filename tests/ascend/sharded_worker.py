@@ -78,6 +78,24 @@ class Split(nn.Cell):
         return zero.sum()
 
 
+HEAD = linear_cross_entropy_call([8, 6], 16, "float32", **OPTIONS)
+
+
+class Head(nn.Cell):
+    """Split by tokens and by vocabulary. Its mean is the graph's result, with no operator after it."""
+
+    def __init__(self, data, tensor):
+        super().__init__()
+        mesh = Layout((data, tensor), ("data", "tensor"))
+        self.loss = mco.sharded(
+            mco.linear_cross_entropy, (mesh("data", "None"), mesh("tensor", "None"), mesh("data"))
+        )
+        self.x, self.weight = ms.Parameter(HEAD.inputs[0]), ms.Parameter(HEAD.inputs[1])
+
+    def construct(self, labels):
+        return self.loss(self.x, self.weight, labels, **OPTIONS)
+
+
 class Unwrapped(nn.Cell):
     def __init__(self):
         super().__init__()
@@ -93,6 +111,8 @@ def make(case):
     if case == "unwrapped":
         return Unwrapped(), sample.batch(ms.float32)
     tensor = min(get_group_size(), sample.KV_HEADS)
+    if case == "head":
+        return Head(get_group_size() // tensor, tensor), ms.Tensor(HEAD.inputs[2])
     block = sample.Block(get_group_size() // tensor, tensor, case == "sequence parallel", ms.float32)
     return block, sample.batch(ms.float32)
 

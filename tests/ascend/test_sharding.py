@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ..workers import run_all, run_workers
-from .sharded_worker import CALLS, sample
+from .sharded_worker import CALLS, HEAD, sample
 
 pytestmark = pytest.mark.xdist_group("workers")  # they share the workers' results
 
@@ -18,13 +18,13 @@ ROWS = sample.BATCH * sample.LENGTH
 
 @pytest.fixture(scope="module")
 def two(tmp_path_factory):
-    return run_workers(tmp_path_factory.mktemp("two"), 2, WORKER, [*BLOCKS, *CALLS, "unwrapped"])
+    return run_workers(tmp_path_factory.mktemp("two"), 2, WORKER, [*BLOCKS, *CALLS, "head", "unwrapped"])
 
 
 @pytest.fixture(scope="module")
 def one_of_eight(tmp_path_factory):
     simulation = {"MS_SIMULATION_LEVEL": "3", "RANK_SIZE": "8", "RANK_ID": "5"}
-    return run_all(tmp_path_factory.mktemp("eight"), [simulation], WORKER, BLOCKS)
+    return run_all(tmp_path_factory.mktemp("eight"), [simulation], WORKER, [*BLOCKS, "head"])
 
 
 def assert_is_part(part, whole, index):
@@ -96,13 +96,27 @@ def check_blocks(workers):
                 assert_is_part(results[case].gradients[name], whole, rank % sample.KV_HEADS)
 
 
+def check_heads(workers):
+    (loss,), (dx, dweight) = HEAD.expected(), HEAD.expected_grads([np.ones(())])
+    for rank, results in enumerate(workers):
+        assert results["head"].loss == pytest.approx(loss.value, rel=1e-5)
+        assert_is_part(results["head"].gradients["x"], dx.value, rank // sample.KV_HEADS)
+        assert_is_part(results["head"].gradients["weight"], dweight.value, rank % sample.KV_HEADS)
+
+
+def test_the_split_head_equals_float64(two):
+    check_heads(two)
+
+
 def test_the_split_block_equals_float64(two):
     check_blocks(two)
 
 
 @pytest.mark.slow
-def test_the_block_on_eight_workers_equals_float64(tmp_path):
-    check_blocks(run_workers(tmp_path, 8, WORKER, BLOCKS))
+def test_the_block_and_the_head_on_eight_workers_equal_float64(tmp_path):
+    workers = run_workers(tmp_path, 8, WORKER, [*BLOCKS, "head"])
+    check_blocks(workers)
+    check_heads(workers)
 
 
 @pytest.fixture(params=[("two", 1, 2), ("one_of_eight", 2, 4)], ids=["2 ranks", "8 ranks"])
@@ -134,6 +148,12 @@ def test_only_the_projections_and_the_replicated_weights_communicate(case, split
     assert gathers == (
         {("AllGather", (ROWS // data, sample.HIDDEN)): 4} if case == "sequence parallel" else {}
     )
+
+
+def test_the_head_gathers_among_the_devices_that_share_its_tokens(split):
+    results, data, tensor = split
+    gathers = [shape for name, shape in results["head"].collectives if name == "AllGather"]
+    assert gathers == [(4 * tensor, 8 // data)]
 
 
 def test_a_call_without_sharded_names_it(two):

@@ -22,7 +22,7 @@ def launches():
     """A launch of each kernel, from the specs."""
     found = {}
     for spec in specs.families().values():
-        for call in [make("float32", 3) for make in spec.small.values()]:
+        for call in [make("float32", 3) for make in (spec.small or spec.large).values()]:
             forward = call.launch()
             outputs = [np.zeros(shape, dtype) for shape, dtype in forward.outputs()]
             found |= {

@@ -8,9 +8,11 @@ import pytest
 
 import ms_custom_ops as mco
 from ms_custom_ops.ops import linear_cross_entropy_chunks
+from ms_custom_ops.ops.log_probs import head_log_probs
 from ms_custom_ops.specs.log_probs import log_probs_call
+from ms_custom_ops.verify.calls import as_arrays
 
-from .checks import assert_close, check, tensor
+from .checks import assert_close, assert_within, check, tensor
 
 
 def of_logits(logits, labels, backend, result, dtype="float32", **options):
@@ -55,6 +57,17 @@ def test_an_ignored_token_gives_zero_and_a_label_outside_nan(result, backend):
 def test_uneven_slices(fused, mode, monkeypatch):
     monkeypatch.setattr(linear_cross_entropy_chunks, "MOST_LOGITS", 50)
     check(log_probs_call([7, 8], 19, "float32", temperature=2.0), fused)
+
+
+@pytest.mark.parametrize("wanted", [(0,), (0, 1)])
+def test_a_weight_that_is_said_to_be_frozen(wanted, device, mode):
+    call = log_probs_call([5, 8], 11, "float32")
+
+    def both(x, weight, labels):
+        return head_log_probs(x, weight, labels, temperature=1.0, frozen=True, backend=device)
+
+    expected = call.expected_grads([np.ones(5)] * 2)
+    assert_within(as_arrays(ms.grad(both, wanted)(*call.tensors())), expected[: len(wanted)], device)
 
 
 def test_a_16_bit_weight_under_float32(backend):

@@ -19,6 +19,7 @@ from .ops.swiglu import geglu as geglu
 from .ops.swiglu import swiglu as swiglu
 from .ops.swiglu import swiglu_packed as swiglu_packed
 from .ops.swiglu_quant import swiglu_quant as swiglu_quant
+from .optimizer import AdamW as AdamW
 from .patching import patch as patch
 from .patching import unpatch as unpatch
 from .sharding import sharded as sharded

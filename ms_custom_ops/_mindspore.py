@@ -150,6 +150,11 @@ def call_aclnn_through(primitive: ops.Custom, function: str, c_types: list[str])
     primitive.add_prim_attr("custom_inputs_type", c_types)
 
 
+def group_arguments(primitive: ops.Custom, lengths: list[int]) -> None:
+    """For each argument of the aclnn function, how many of the call's make up that list; -1 if it is none."""
+    primitive.add_prim_attr("dyn_input_sizes", lengths)
+
+
 def take_general_eager_route(primitive: ops.Custom) -> None:
     """On an NPU, launch as on a CPU: MindSpore's special eager route to aclnn takes nothing but tensors.
 

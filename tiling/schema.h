@@ -19,8 +19,18 @@ struct Param {
 
   const char* name;
   DTypeRule dtype;
-  Use use;  // of an input
+  Use use;               // of an input
+  bool is_list = false;  // of an input
 };
+
+// An input that is any number of tensors of one dtype. All lists of a call have the length in its first
+// attribute, `count`. Wherever a call's tensors, shapes or dtypes are listed, a list's stand in its place,
+// end to end.
+inline Param ListOf(const char* name, DTypeRule dtype, Use use = Use::kRead) {
+  Param list(name, dtype, use);
+  list.is_list = true;
+  return list;
+}
 
 // The kernels that an operator has. An Ascend C kernel serves the backends `ascend` and `emulator`.
 // Where there is none, the operator's Python file says what runs instead.
@@ -36,6 +46,24 @@ struct Schema {
   Shapes (*output_shapes)(const Shapes&, const Attrs&);  // checks the inputs' shapes and the attributes
   Kernels kernels;
 };
+
+// One of a call's input tensors.
+struct Argument {
+  const Param* input;
+  int64_t member;  // of a list, else 0
+
+  std::string Name() const { return input->name + (input->is_list ? "[" + Text(member) + "]" : ""); }
+};
+
+inline std::vector<Argument> ArgumentsOf(const Schema& schema, const Attrs& attrs) {
+  std::vector<Argument> arguments;
+  for (const Param& input : schema.inputs) {
+    const int64_t count = input.is_list ? attrs.Int("count") : 1;
+    if (count < 1) throw ShapeError(std::string(input.name) + " needs at least one tensor");
+    for (int64_t member = 0; member < count; ++member) arguments.push_back({&input, member});
+  }
+  return arguments;
+}
 
 namespace dtype_rule {
 
@@ -79,13 +107,30 @@ inline void Require(const Param& input, const std::string& got, const DTypes& al
 
 }  // namespace dtype_rule
 
-// Checks the inputs' dtypes.
+// Checks the inputs' dtypes, of which a list has one.
 inline DTypes OutputDTypes(const Schema& schema, const DTypes& in) {
   for (size_t i : dtype_rule::Order(schema)) {
     dtype_rule::Require(schema.inputs[i], in[i], dtype_rule::Allowed(schema, schema.inputs[i].dtype, in));
   }
   DTypes out;
   for (const Param& output : schema.outputs) out.push_back(dtype_rule::Allowed(schema, output.dtype, in)[0]);
+  return out;
+}
+
+// The same, given the dtype of each tensor of a call.
+inline DTypes OutputDTypes(const Schema& schema, const Attrs& attrs, const DTypes& of_tensors) {
+  const std::vector<Argument> arguments = ArgumentsOf(schema, attrs);
+  DTypes of_inputs;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i].member == 0) of_inputs.push_back(of_tensors.at(i));
+  }
+  const DTypes out = OutputDTypes(schema, of_inputs);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::string& first = of_tensors[i - arguments[i].member];
+    if (of_tensors.at(i) == first) continue;
+    throw DTypeError(arguments[i].Name() + " has dtype " + of_tensors[i] + ", but needs " + first +
+                     ", like the first of its list");
+  }
   return out;
 }
 

@@ -68,9 +68,12 @@ class AscendPrimitive(_mindspore.WithoutAclnnShim, Primitive):
     aclnn, and on the primitive, for the shape function.
     """
 
-    def __init__(self, path: Path, symbol: str, schema: library.Schema, *rest: Any) -> None:
-        super().__init__(path, symbol, schema, *rest)
-        types = ["aclTensor*"] * len(schema.inputs) + [_C_TYPES[kind] for _, kind in schema.attrs]
+    def __init__(self, path: Path, symbol: str, schema: library.Schema, attrs: Any, *rest: Any) -> None:
+        super().__init__(path, symbol, schema, attrs, *rest)
+        types = ["aclTensorList*" if name in schema.lists else "aclTensor*" for name in schema.inputs]
+        types += [_C_TYPES[kind] for _, kind in schema.attrs]
+        if schema.lists:
+            _mindspore.group_arguments(self, [attrs[0] if kind == "aclTensorList*" else -1 for kind in types])
         _mindspore.call_aclnn_through(self, self.func, types + ["aclTensor*"] * len(schema.outputs))
         if _mindspore.splits_graphs():
             _mindspore.refuse_splitting(self, _UNSHARDED.format(schema.name))

@@ -28,12 +28,24 @@ class Schema:
     outputs: list[str]
     dtypes: list[list[str]]  # each allowed call's: of the inputs, then of the outputs
     written: list[str]  # the inputs that the kernel writes
+    lists: list[str]  # the inputs that are `count` tensors each, which a call lays end to end
     backends: list[str]  # those of "cpu", "emulator" and "ascend" that have a kernel
 
     @property
     def symbol(self) -> str:
         """The kernel's exported name, which is also its operator type in CANN."""
         return "Mco" + self.name.title().replace("_", "")
+
+    def arguments(self, tensors: int) -> list[str]:
+        """The input that each of a call's `tensors` tensors belongs to."""
+        if not self.lists:
+            return self.inputs
+        count = 1 + (tensors - len(self.inputs)) // len(self.lists)
+        return [name for name in self.inputs for _ in range(count if name in self.lists else 1)]
+
+    def tensor_count(self, attrs: Attrs) -> int:
+        """Of a call with these attributes. An operator with lists has `count` as its first."""
+        return len(self.inputs) + (len(self.lists) * (int(attrs[0]) - 1) if self.lists else 0)
 
 
 class Library:
@@ -92,11 +104,7 @@ class Library:
     def encode(self, name: str, shapes: Sequence[Shape], dtypes: Sequence[str], attrs: Attrs) -> list[Any]:
         """The leading arguments of mco_check and mco_run."""
         schema = self.schemas[name]
-        if (len(shapes), len(dtypes), len(attrs)) != (
-            len(schema.inputs),
-            len(schema.inputs),
-            len(schema.attrs),
-        ):
+        if len(attrs) != len(schema.attrs) or not len(shapes) == len(dtypes) == schema.tensor_count(attrs):
             raise TypeError(f"{name} takes inputs {schema.inputs} and attributes {schema.attrs}")
         lengths: list[Any] = [(ctypes.c_int64 * len(shape))(*shape) for shape in shapes]
         return [

@@ -45,7 +45,8 @@ class Primitive(ops.Custom):
         for (name, _), value in zip(schema.attrs, attrs, strict=True):
             self.add_prim_attr(name, value)
         if schema.written:
-            _mindspore.declare_writes(self, [name in schema.written for name in schema.inputs])
+            arguments = schema.arguments(schema.tensor_count(attrs))
+            _mindspore.declare_writes(self, [name in schema.written for name in arguments])
 
     def __call__(self, *args: Any) -> Any:
         """Only an eager call comes here."""

@@ -43,7 +43,10 @@ def define(
     *,
     instead: Mapping[str, Instead] | None = None,
 ) -> None:
-    """Add the Python side of an operator whose schema is in tiling/. Gradient kernels need none."""
+    """Add the Python side of an operator whose schema is in tiling/. Gradient kernels need none.
+
+    With lists among its inputs, `reference` takes one tuple of all the tensors and attributes.
+    """
     definitions[name] = Definition(reference, make_bprop, instead or {})
 
 

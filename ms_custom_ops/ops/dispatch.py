@@ -16,7 +16,7 @@ from ..backends import ascend, choice, library, primitive
 from . import amp
 from .ascend_bprop import with_attribute_arguments
 from .definitions import Instead, define, definitions, substitute
-from .spelled_out import spread
+from .spelled_out import spell_out, spread
 from .storage import check_storage
 
 Attrs = tuple[Any, ...]
@@ -136,7 +136,8 @@ def _kernel(name: str, backend: str | None, _requested: str, attrs: Attrs, *spec
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
     if backend == "reference":
-        return definitions[name].reference, attrs
+        reference, has_lists = definitions[name].reference, library.load("cpu").schemas[name].lists
+        return spell_out(reference, len(specs) + len(attrs)) if has_lists else reference, attrs
     if instead := substitute(name, backend):
         if instead.run != "cpu":
             return instead.run(backend), attrs
@@ -156,7 +157,7 @@ def _check(name: str, attrs: Attrs, specs: tuple[Spec, ...]) -> tuple[Attrs, tup
     rules = library.load("cpu")
     schema = rules.schemas[name]
     shapes, dtypes = [], []
-    for argument, spec in zip(schema.inputs, specs, strict=True):
+    for argument, spec in zip(schema.arguments(len(specs)), specs, strict=True):
         if isinstance(spec, str):
             raise TypeError(f"{name}: {argument} has type {spec}, but needs to be a mindspore.Tensor")
         shapes.append(spec[0])

@@ -10,7 +10,7 @@ from ..backends.views import is_view
 
 def check_storage(name: str, tensors: Sequence[Tensor]) -> None:
     schema = library.load("cpu").schemas[name]
-    for argument, x in zip(schema.inputs, tensors, strict=True):
+    for argument, x in zip(schema.arguments(len(tensors)), tensors, strict=True):
         if x.init is not None and not _has_data(x):
             raise RuntimeError(
                 f"{name}: {argument} is uninitialized. Load it from a checkpoint, or call its init_data()."

@@ -1,13 +1,24 @@
 #include "op_impl/emulator/launch.h"
 
 #include <cstring>
+#include <deque>
 #include <optional>
+
+#include "op_impl/emulator/tensor_list.h"
 
 namespace mco::emulator {
 namespace {
 
 thread_local Tracing* tracing = nullptr;
 thread_local std::optional<Plan<std::string>> given_plan;
+
+// What a kernel receives for the list that starts at this tensor of the launch.
+std::vector<uint64_t> ListFrom(const Launch& launch, size_t first) {
+  std::vector<uint64_t> addresses(launch.attrs.Int("count"));
+  for (size_t i = 0; i < addresses.size(); ++i) addresses[i] = GlobalMemory::AddressOf(first + i);
+  const auto shapes = launch.shapes.begin() + first;
+  return DescribeList(Shapes(shapes, shapes + addresses.size()), addresses);
+}
 
 }  // namespace
 
@@ -61,10 +72,14 @@ void RunOnCores(const Launch& launch, const Schema& schema, const PlanBase& plan
                 Join("the plan asks for ", plan.cores, " cores, outside 1..", platform.cores));
   }
 
+  const std::vector<Argument> arguments = ArgumentsOf(schema, launch.attrs);
+  std::vector<std::string> names(arguments.size());
   std::vector<Tensor> tensors;
-  for (size_t i = 0; i < schema.inputs.size(); ++i) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    names[i] = arguments[i].Name();
+    const Tensor::Role role = arguments[i].input->use == Use::kWritten ? Tensor::kInPlace : Tensor::kInput;
     const int64_t bytes = ElementCount(launch.shapes[i]) * ElementBytes(launch.dtypes[i]);
-    tensors.push_back({schema.inputs[i].name, Tensor::kInput, launch.inputs[i], bytes});
+    tensors.push_back({names[i].c_str(), role, launch.inputs[i], bytes});
   }
   for (size_t i = 0; i < schema.outputs.size(); ++i) {
     const int64_t bytes = ElementCount(launch.output_shapes[i]) * ElementBytes(launch.output_dtypes[i]);
@@ -75,8 +90,13 @@ void RunOnCores(const Launch& launch, const Schema& schema, const PlanBase& plan
       {"workspace", Tensor::kWorkspace, tracing ? nullptr : workspace.data(), plan.workspace_bytes});
 
   std::vector<GM_ADDR> addresses;
+  std::deque<std::vector<uint64_t>> lists;
   for (size_t i = 0; i < tensors.size(); ++i) {
-    addresses.push_back(reinterpret_cast<GM_ADDR>(GlobalMemory::AddressOf(i)));
+    if (i >= arguments.size() || !arguments[i].input->is_list) {
+      addresses.push_back(reinterpret_cast<GM_ADDR>(GlobalMemory::AddressOf(i)));
+    } else if (arguments[i].member == 0) {
+      addresses.push_back(reinterpret_cast<GM_ADDR>(lists.emplace_back(ListFrom(launch, i)).data()));
+    }
   }
   if (tracing) tracing->trace.plan = plan.summary;
   Grid grid(name.c_str(), plan.cores, platform.ub_bytes, tensors, tracing ? &tracing->trace : nullptr);

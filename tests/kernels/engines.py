@@ -79,10 +79,11 @@ class Engine:
             "MS_CUSTOM_OPS_SOC": self.soc,
         }
         launch = self._in_runner if "MCO_TEST_RUNNER" in os.environ else self._here
-        written = [x for x, label in zip(inputs, schema.inputs, strict=True) if label in schema.written]
+        labels = schema.arguments(len(arrays))
+        written = [x for x, label in zip(inputs, labels, strict=True) if label in schema.written]
         launch(name, inputs, attrs, outputs, variables)
         assert all(y.guards_are_whole() for y in outputs), "a write outside an output"
-        for buffer, before, label in zip(inputs, arrays, schema.inputs, strict=True):
+        for buffer, before, label in zip(inputs, arrays, labels, strict=True):
             assert label in schema.written or buffer.array.tobytes() == before.tobytes(), (
                 f"{label} was written"
             )

@@ -11,9 +11,10 @@ thread_local std::string last_error;
 mco::Launch ReadCall(const mco::Schema& schema, const int* ndims, int64_t* const* shapes, const char** dtypes,
                      const double* attrs) {
   mco::Launch launch{};
-  launch.shapes = mco::ReadShapes(schema.inputs.size(), ndims, shapes);
-  launch.dtypes.assign(dtypes, dtypes + schema.inputs.size());
   for (const mco::AttrSpec& attr : schema.attrs) launch.attrs.Add(attr, *attrs++);
+  const size_t tensors = mco::ArgumentsOf(schema, launch.attrs).size();
+  launch.shapes = mco::ReadShapes(tensors, ndims, shapes);
+  launch.dtypes.assign(dtypes, dtypes + tensors);
   return launch;
 }
 
@@ -33,16 +34,18 @@ std::string JsonOf(const mco::Schema& schema) {
     return "[" + Quoted(spec.name) + "," + Quoted(types[static_cast<int>(spec.type)]) + "]";
   };
   const auto dtypes = [](const mco::DTypes& call) { return JsonList(call, Quoted); };
-  std::vector<std::string> written, backends;
+  std::vector<std::string> written, lists, backends;
   for (const mco::Param& input : schema.inputs) {
     if (input.use == mco::Use::kWritten) written.push_back(input.name);
+    if (input.is_list) lists.push_back(input.name);
   }
   if (schema.kernels != mco::Kernels::kAscendC) backends.push_back("cpu");
   if (schema.kernels != mco::Kernels::kCpu) backends.insert(backends.end(), {"emulator", "ascend"});
   return "{\"name\":" + Quoted(schema.name) + ",\"inputs\":" + JsonList(schema.inputs, name) +
          ",\"attrs\":" + JsonList(schema.attrs, attr) + ",\"outputs\":" + JsonList(schema.outputs, name) +
          ",\"dtypes\":" + JsonList(mco::DTypeCombinations(schema), dtypes) +
-         ",\"written\":" + JsonList(written, Quoted) + ",\"backends\":" + JsonList(backends, Quoted) + "}";
+         ",\"written\":" + JsonList(written, Quoted) + ",\"lists\":" + JsonList(lists, Quoted) +
+         ",\"backends\":" + JsonList(backends, Quoted) + "}";
 }
 
 }  // namespace
@@ -96,7 +99,7 @@ MCO_EXPORT int mco_run(const char* name, const int* ndims, int64_t* const* shape
     const mco::Operator& op = mco::Operator::Named(name);
     mco::Launch launch = ReadCall(op.schema(), ndims, shapes, dtypes, attrs);
     launch.inputs = data;
-    launch.outputs = data + op.schema().inputs.size();
+    launch.outputs = data + launch.shapes.size();
     op.Run(launch);
   });
 }

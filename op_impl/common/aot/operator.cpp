@@ -78,7 +78,7 @@ const Operator& Operator::Named(const std::string& name) {
 
 void Operator::Check(Launch& launch) const {
   InNameOf(schema_, [&] {
-    launch.output_dtypes = OutputDTypes(schema_, launch.dtypes);
+    launch.output_dtypes = OutputDTypes(schema_, launch.attrs, launch.dtypes);
     launch.output_shapes = schema_.output_shapes(launch.shapes, launch.attrs);
   });
 }
@@ -89,29 +89,32 @@ void Operator::Run(Launch& launch) const {
 }
 
 Shapes Operator::AotInferShape(const int* ndims, int64_t* const* shapes, AotExtra* extra) const {
-  const Shapes inputs = ReadShapes(schema_.inputs.size(), ndims, shapes);
-  return InNameOf(schema_, [&] { return schema_.output_shapes(inputs, ReadAttrs(schema_, extra)); });
+  const Attrs attrs = ReadAttrs(schema_, extra);
+  const Shapes inputs = ReadShapes(ArgumentsOf(schema_, attrs).size(), ndims, shapes);
+  return InNameOf(schema_, [&] { return schema_.output_shapes(inputs, attrs); });
 }
 
-TypeIds Operator::AotInferType(const TypeIds& inputs) const {
-  DTypes names;
-  for (size_t i = 0; i < schema_.inputs.size(); ++i) names.push_back(NameOf(inputs.at(i)));
+TypeIds Operator::AotInferType(const TypeIds& inputs, AotExtra* extra) const {
+  const Attrs attrs = ReadAttrs(schema_, extra);
+  DTypes names(ArgumentsOf(schema_, attrs).size());
+  for (size_t i = 0; i < names.size(); ++i) names[i] = NameOf(inputs.at(i));
   TypeIds outputs;
-  for (const std::string& dtype : InNameOf(schema_, [&] { return OutputDTypes(schema_, names); }))
+  for (const std::string& dtype : InNameOf(schema_, [&] { return OutputDTypes(schema_, attrs, names); }))
     outputs.push_back(IdOf(dtype));
   return outputs;
 }
 
 int Operator::AotRun(int count, void** params, const int* ndims, int64_t* const* shapes, const char** dtypes,
                      AotExtra* extra) const {
-  const size_t inputs = schema_.inputs.size(), outputs = schema_.outputs.size();
+  const Attrs attrs = ReadAttrs(schema_, extra);
+  const size_t inputs = ArgumentsOf(schema_, attrs).size(), outputs = schema_.outputs.size();
   if (static_cast<size_t>(count) != inputs + outputs) {
     throw std::runtime_error(std::string(schema_.name) + ": got " + Text(count) + " tensors, but needs " +
                              Text(inputs + outputs));
   }
   Launch launch{ReadShapes(inputs, ndims, shapes),
                 DTypes(dtypes, dtypes + inputs),
-                ReadAttrs(schema_, extra),
+                attrs,
                 {},
                 {},
                 params,

@@ -46,7 +46,7 @@ class Operator {
   void Run(Launch& launch) const;
 
   Shapes AotInferShape(const int* ndims, int64_t* const* shapes, AotExtra* extra) const;
-  TypeIds AotInferType(const TypeIds& inputs) const;
+  TypeIds AotInferType(const TypeIds& inputs, AotExtra* extra) const;
   int AotRun(int count, void** params, const int* ndims, int64_t* const* shapes, const char** dtypes,
              AotExtra* extra) const;
   int AclnnGetWorkspaceSize(void* function, const std::vector<void*>& inputs,
@@ -92,8 +92,8 @@ auto AotAnswer(List list) {
     return ::mco::AotAnswer<outputs>(k##Name##Operator.AotInferShape(ndims, shapes, extra));            \
   }                                                                                                     \
   MCO_EXPORT std::conditional_t<outputs == 1, ::mco::TypeId, ::mco::TypeIds> Mco##Name##InferType(      \
-      ::mco::TypeIds inputs, ::mco::AotExtra*) {                                                        \
-    return ::mco::AotAnswer<outputs>(k##Name##Operator.AotInferType(inputs));                           \
+      ::mco::TypeIds inputs, ::mco::AotExtra* extra) {                                                  \
+    return ::mco::AotAnswer<outputs>(k##Name##Operator.AotInferType(inputs, extra));                    \
   }                                                                                                     \
   MCO_EXPORT int Mco##Name##GetWorkSpaceSize(void* function, std::vector<void*> inputs,                 \
                                              std::vector<void*> results, void* size, void* executor) {  \

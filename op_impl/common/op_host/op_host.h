@@ -90,10 +90,11 @@ template <Schema (*kSchema)()>
 ge::graphStatus InferShape(gert::InferShapeContext* context) {
   const Schema schema = kSchema();
   return Guarded(schema, [&] {
+    const Attrs attrs = ReadAttrs(schema, context->GetAttrs());
     Shapes inputs;
-    for (size_t i = 0; i < schema.inputs.size(); ++i)
+    for (size_t i = 0, count = ArgumentsOf(schema, attrs).size(); i < count; ++i)
       inputs.push_back(ReadShape(Present(context->GetInputShape(i))));
-    const Shapes outputs = schema.output_shapes(inputs, ReadAttrs(schema, context->GetAttrs()));
+    const Shapes outputs = schema.output_shapes(inputs, attrs);
     for (size_t i = 0; i < outputs.size(); ++i) {
       gert::Shape& shape = Present(context->GetOutputShape(i));
       shape.SetDimNum(0);
@@ -106,9 +107,11 @@ template <Schema (*kSchema)()>
 ge::graphStatus InferDataType(gert::InferDataTypeContext* context) {
   const Schema schema = kSchema();
   return Guarded(schema, [&] {
+    const Attrs attrs = ReadAttrs(schema, context->GetAttrs());
     DTypes inputs;
-    for (size_t i = 0; i < schema.inputs.size(); ++i) inputs.push_back(NameOf(context->GetInputDataType(i)));
-    const DTypes outputs = OutputDTypes(schema, inputs);
+    for (size_t i = 0, count = ArgumentsOf(schema, attrs).size(); i < count; ++i)
+      inputs.push_back(NameOf(context->GetInputDataType(i)));
+    const DTypes outputs = OutputDTypes(schema, attrs, inputs);
     for (size_t i = 0; i < outputs.size(); ++i) context->SetOutputDataType(i, TypeNamed(outputs[i]));
   });
 }
@@ -116,15 +119,15 @@ ge::graphStatus InferDataType(gert::InferDataTypeContext* context) {
 template <class Tiling>
 ge::graphStatus Tile(gert::TilingContext* context, const Schema& schema, Planner<Tiling> planner) {
   return Guarded(schema, [&] {
+    const Attrs attrs = ReadAttrs(schema, context->GetAttrs());
     Shapes shapes;
     DTypes dtypes;
-    for (size_t i = 0; i < schema.inputs.size(); ++i) {
+    for (size_t i = 0, count = ArgumentsOf(schema, attrs).size(); i < count; ++i) {
       shapes.push_back(ReadShape(Present(context->GetInputShape(i)).GetOriginShape()));
       dtypes.push_back(NameOf(Present(context->GetInputDesc(i)).GetDataType()));
     }
-    const Attrs attrs = ReadAttrs(schema, context->GetAttrs());
     // aclnn goes straight to tiling, so the schema's checks have to run here too.
-    OutputDTypes(schema, dtypes);
+    OutputDTypes(schema, attrs, dtypes);
     schema.output_shapes(shapes, attrs);
 
     const platform_ascendc::PlatformAscendC chip(&Present(context->GetPlatformInfo()));
@@ -151,8 +154,13 @@ class Definition : public ops::OpDef {
     const Schema schema = kSchema();
     const std::vector<DTypes> calls = DTypeCombinations(schema);
     size_t column = 0;
-    for (const Param& input : schema.inputs) Declare(Input(input.name), calls, column++).AutoContiguous();
-    for (const Param& output : schema.outputs) Declare(Output(output.name), calls, column++);
+    for (const Param& input : schema.inputs) {
+      Declare(Input(input.name), calls, column++)
+          .ParamType(input.is_list ? ops::DYNAMIC : ops::REQUIRED)
+          .AutoContiguous();
+    }
+    for (const Param& output : schema.outputs)
+      Declare(Output(output.name), calls, column++).ParamType(ops::REQUIRED);
     for (const AttrSpec& attr : schema.attrs) {
       ops::OpAttrDef& declared = Attr(attr.name).AttrType(ops::REQUIRED);
       if (attr.type == AttrType::kBool) declared.Bool();
@@ -169,7 +177,7 @@ class Definition : public ops::OpDef {
   static ops::OpParamDef& Declare(ops::OpParamDef& tensor, const std::vector<DTypes>& calls, size_t column) {
     std::vector<ge::DataType> dtypes;
     for (const DTypes& call : calls) dtypes.push_back(TypeNamed(call[column]));
-    return tensor.ParamType(ops::REQUIRED).DataType(dtypes).FormatList({ge::FORMAT_ND});
+    return tensor.DataType(dtypes).FormatList({ge::FORMAT_ND});
   }
 };
 

@@ -1,0 +1,70 @@
+"""The two kernels of `mco.AdamW`. The tensors of a list have one dtype."""
+
+from typing import Any
+
+import mindspore as ms
+from mindspore import Tensor, ops
+
+from .dispatch import define, launch
+from .lists import Tensors
+from .staging import is_empty, narrow, widen
+
+
+def sum_of_squares(tensors: Tensors, backend: str | None) -> Tensor:
+    """Of all their elements, in float32."""
+    return launch("sum_of_squares", backend, (len(tensors),), *tensors)
+
+
+def adam_w(
+    scalars: Tensors,
+    weights: Tensors,
+    gradients: Tensors,
+    moment1: Tensors,
+    moment2: Tensors,
+    options: tuple[float, ...],
+    backend: str | None,
+) -> tuple[Tensor, Tensor]:
+    """One step, in place. Returns the norm and the next step count.
+
+    `scalars` are the sum of squares, the step count, the rate and the decay. `options` are 1 - beta1,
+    1 - beta2, eps, and the largest norm or 0.
+    """
+    tensors = scalars + weights + gradients + moment1 + moment2
+    return launch("adam_w", backend, (len(weights), *options), *tensors)
+
+
+def _unfused_squares(arguments: tuple[Any, ...]) -> Tensor:
+    """Row by row: one float32 sum over a whole embedding would lose its small terms."""
+    total = ops.zeros((), ms.float32)
+    for x in arguments[:-1]:
+        if not is_empty(x):
+            total = total + ops.square(widen(x)).sum(-1).sum()
+    return total
+
+
+def _bias_correction(gain: float, step: Tensor) -> Tensor:
+    return -ops.expm1(ops.cast(step, ms.float32).reshape(()) * ops.log1p(Tensor(-gain, ms.float32)))
+
+
+def _unfused(arguments: tuple[Any, ...]) -> tuple[Tensor, Tensor]:
+    squares, step, rate, decay = arguments[:4]
+    count, gain1, gain2, eps, max_norm = arguments[-5:]
+    norm, rate, decay = ops.sqrt(squares.reshape(())), rate.reshape(()), decay.reshape(())
+    finite = ops.isfinite(norm)
+    step = step.reshape(1) + ops.cast(finite, ms.int32)
+    clip = ops.minimum(max_norm / (norm + 1e-6), 1.0) if max_norm > 0 else 1.0
+    stride, root = rate / _bias_correction(gain1, step), ops.sqrt(_bias_correction(gain2, step))
+    for index in range(4, 4 + count):
+        weight, gradient, moment1, moment2 = arguments[index : 4 + 4 * count : count]
+        if not is_empty(weight):
+            w, g = widen(weight), widen(gradient) * clip
+            m, v = moment1 - gain1 * moment1 + gain1 * g, moment2 - gain2 * moment2 + gain2 * g * g
+            moved = w - (rate * decay * w + stride * m / (ops.sqrt(v) / root + eps))
+            ops.assign(weight, narrow(ops.select(finite, moved, w), weight.dtype))
+            ops.assign(moment1, ops.select(finite, m, moment1))
+            ops.assign(moment2, ops.select(finite, v, moment2))
+    return norm, step
+
+
+define("sum_of_squares", _unfused_squares)
+define("adam_w", _unfused)

@@ -1,0 +1,196 @@
+"""mco.AdamW as an optimiser. The generic tests hold its kernels to float64."""
+
+import math
+
+import mindspore as ms
+import numpy as np
+import pytest
+from mindspore import nn
+
+import ms_custom_ops as mco
+from ms_custom_ops.ops import dispatch
+from ms_custom_ops.specs import normal
+
+from .checks import assert_close, tensor
+
+
+def parameters(*values, dtype="float32"):
+    return [ms.Parameter(tensor(x, dtype), f"w{i}") for i, x in enumerate(values)]
+
+
+def state(optimizer):
+    return [x.asnumpy().copy() for x in optimizer.get_parameters()]
+
+
+def test_two_clipped_steps_with_overflows_between(backend, mode):
+    weights = parameters([1.0], [-2.0])
+    optimizer = mco.AdamW(weights, 0.1, max_grad_norm=1, backend=backend)
+    norm = optimizer((tensor([3.0]), tensor([4.0])))
+    assert (norm.shape, norm.dtype, float(norm)) == ((), ms.float32, 5)
+    assert_close(ms.ops.concat(weights), [0.899, -2.098])
+
+    before = state(optimizer)
+    for bad in (np.inf, np.nan):
+        assert not math.isfinite(optimizer((tensor([1.0]), tensor([bad]))))
+    np.testing.assert_equal(state(optimizer), before)
+
+    assert_close(optimizer((tensor([0.3]), tensor([-0.1]))), 0.316228)
+    assert_close(ms.ops.concat(weights), [0.804883, -2.153155])
+    assert optimizer.global_step.tolist() == [2]
+
+
+class Torch:
+    """PyTorch's optimiser in float64, on copies of the weights."""
+
+    def __init__(self, weights, groups, max_grad_norm=math.inf, **options):
+        self.torch, self.limit = pytest.importorskip("torch"), max_grad_norm
+        self.weights = [self.torch.tensor(x.asnumpy().astype(np.float64)) for x in weights]
+        groups = [{**group, "params": [self.weights[i] for i in group["params"]]} for group in groups]
+        self.optimizer = self.torch.optim.AdamW(groups, **options)
+
+    def step(self, gradients):
+        for weight, gradient in zip(self.weights, gradients, strict=True):
+            weight.grad = self.torch.tensor(gradient.astype(np.float64))
+        norm = self.torch.nn.utils.clip_grad_norm_(self.weights, self.limit)
+        self.optimizer.step()
+        return float(norm)
+
+    def assert_equals(self, weights, tolerance=2e-6):
+        for ours, theirs in zip(weights, self.weights, strict=True):
+            assert_close(ours, theirs.numpy(), tolerance)
+
+
+def test_300_steps_follow_pytorch():
+    weights = parameters(normal([5, 7], "float32", 0), 0.5)
+    optimizer, expected = mco.AdamW(weights), Torch(weights, [{"params": [0, 1]}])
+    for step in range(300):
+        gradients = [normal(x.shape, "float32", step) + np.float32(0.5) for x in weights]
+        norm = optimizer([ms.Tensor(np.asarray(x)) for x in gradients])
+        assert float(norm) == pytest.approx(expected.step(gradients), rel=1e-6)
+    expected.assert_equals(weights, 300**0.5 * 2**-22)  # each step rounds a weight of under 4
+    assert optimizer.global_step.tolist() == [300]
+
+
+class Falling(nn.learning_rate_schedule.LearningRateSchedule):
+    def construct(self, step):
+        return 0.5 / (ms.ops.cast(step, ms.float32) + 1)
+
+
+def test_groups_and_schedules(device, mode):
+    weights = parameters(*[normal([3], "float32", seed) for seed in range(4)])
+    rates = [0.1, 0.3, 0.2]
+    groups = [
+        {"params": weights[::2], "weight_decay": 0.0},
+        {"params": [weights[1]], "lr": Falling()},
+        {"params": [weights[3]], "lr": 0.01, "weight_decay": Falling()},
+        {"order_params": weights},
+    ]
+    optimizer = mco.AdamW(groups, rates, (0.5, 0.75), 0.1, 0.2, max_grad_norm=2.0, backend=device)
+    expected = Torch(weights, [{"params": x} for x in ([0, 2], [1], [3])], 2.0, betas=(0.5, 0.75), eps=0.1)
+    for step, rate in enumerate(rates):
+        settings = [(rate, 0), (0.5 / (step + 1), 0.2), (0.01, 0.5 / (step + 1))]
+        for group, (lr, decay) in zip(expected.optimizer.param_groups, settings, strict=True):
+            group.update(lr=lr, weight_decay=decay)
+        gradients = [normal([3], "float32", 10 * step + i) for i in range(4)]
+        assert_close(optimizer(tuple(map(ms.Tensor, gradients))), expected.step(gradients))
+    expected.assert_equals(weights)
+
+
+def test_many_tensors_take_a_few_launches(device):
+    weights = parameters(*normal([200, 2], "float32", 0))
+    optimizer = mco.AdamW(weights, 0.1, max_grad_norm=1.0, backend=device)
+    expected, launched = Torch(weights, [{"params": range(200)}], 1.0, lr=0.1), []
+    gradients = normal([200, 2], "float32", 1)
+    with dispatch.intercepting(lambda name, *_: launched.append(name)):
+        norm = optimizer(tuple(map(ms.Tensor, gradients)))
+    assert launched == ["sum_of_squares"] * 2 + ["adam_w"] * 2
+    assert float(norm) == pytest.approx(expected.step(gradients), rel=1e-6)
+    expected.assert_equals(weights)
+    assert optimizer.global_step.tolist() == [1]
+
+
+def test_16_bit_weights_keep_float32_moments(device, mode):
+    weights = [*parameters([1.0], dtype="bfloat16"), ms.Parameter(tensor([-2.0]), "wide")]
+    with pytest.warns(UserWarning, match="w0 is bfloat16, so a step below half of its last place is lost"):
+        optimizer = mco.AdamW(weights, 0.1, max_grad_norm=1, backend=device)
+    assert_close(optimizer((tensor([3.0], "bfloat16"), tensor([4.0]))), 5)
+    assert_close(weights[0], [0.8984375])  # the nearest to 0.899
+    assert_close(weights[1], [-2.098])
+    assert_close(optimizer.moment1[0], [0.06])
+    assert {x.dtype for x in optimizer.moment1 + optimizer.moment2} == {ms.float32}
+
+
+X, Y = normal([4, 3], "float32", 0), normal([4, 2], "float32", 1)
+
+
+def linear_model(backend):
+    net = nn.Dense(3, 2, ms.Tensor(normal([2, 3], "float32", 2)), "zeros")
+    return net, mco.AdamW(net.trainable_params(), [0.1, 0.2, 0.3], max_grad_norm=0.5, backend=backend)
+
+
+def trained_in_pytorch(net):
+    expected = Torch(net.trainable_params(), [{"params": [0, 1]}], 0.5)
+    for rate in (0.1, 0.2, 0.3):
+        expected.optimizer.param_groups[0]["lr"] = rate
+        weight, bias = (x.numpy() for x in expected.weights)
+        error = 2 * (X @ weight.T + bias - Y) / Y.size
+        expected.step([error.T @ X, error.sum(0)])
+    return expected
+
+
+def test_train_one_step_cell_resumes_from_a_checkpoint(mode, tmp_path):
+    (net, optimizer), (resumed_net, resumed_optimizer) = linear_model("cpu"), linear_model("cpu")
+    expected = trained_in_pytorch(net)
+    step = nn.TrainOneStepCell(nn.WithLossCell(net, nn.MSELoss()), optimizer)
+    for _ in range(2):
+        step(ms.Tensor(X), ms.Tensor(Y))
+    ms.save_checkpoint(step, str(tmp_path / "step.ckpt"))
+
+    step = nn.TrainOneStepCell(nn.WithLossCell(resumed_net, nn.MSELoss()), resumed_optimizer)
+    assert ms.load_param_into_net(step, ms.load_checkpoint(str(tmp_path / "step.ckpt"))) == ([], [])
+    step(ms.Tensor(X), ms.Tensor(Y))
+    expected.assert_equals(resumed_net.trainable_params())
+
+
+def test_model_train(graph_mode):
+    net, optimizer = linear_model("cpu")
+    expected = trained_in_pytorch(net)
+    batches = ms.dataset.NumpySlicesDataset(([X] * 3, [Y] * 3), shuffle=False)
+    ms.Model(net, nn.MSELoss(), optimizer).train(1, batches)
+    expected.assert_equals(net.trainable_params())
+
+
+@pytest.mark.parametrize(
+    ("second", "error", "message"),
+    [
+        ((), ValueError, "got 1 gradients, but has 2 parameters"),
+        ((tensor([1.0, 2.0]),), ValueError, r"the gradient of w1 has shape \[2\], but needs \[1\]"),
+        ((tensor([1.0], "float16"),), TypeError, "the gradient of w1 has dtype float16, but needs its dtype"),
+        ((None,), TypeError, "the gradient of w1 is no dense tensor"),
+    ],
+)
+def test_bad_gradients_change_nothing(second, error, message, mode):
+    first, other = parameters([1.0], [2.0])
+    optimizer = mco.AdamW([{"params": [first]}, {"params": [other], "lr": 0.1}])
+    with pytest.raises(error, match=f"AdamW: {message}"):
+        optimizer((tensor([1.0]), *second))
+    assert first.tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"betas": (0.9, 1.0)}, r"betas is \(0.9, 1.0\), but needs to be two numbers from 0"),
+        ({"betas": 0.9}, "betas is 0.9"),
+        ({"eps": -1.0}, "eps is -1.0"),
+        ({"max_grad_norm": 0}, "max_grad_norm is 0, but needs to be a positive number"),
+        ({"backend": "npu"}, "backend is 'npu'"),
+        (
+            {"params": [{"params": parameters([1.0]), "grad_centralization": True}]},
+            "a group asks for grad_cen",
+        ),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(ValueError, match=f"AdamW: {message}"):
+        mco.AdamW(**{"params": parameters([1.0]), **options})

@@ -1,0 +1,89 @@
+// Shape rules of the AdamW step, and of the sum of squares that gives it the gradients' norm.
+#pragma once
+
+#include "adam_w_tiling.h"
+#include "schema.h"
+
+namespace mco {
+
+// The betas come as 1 - beta, which float32 holds far better.
+struct AdamWOptions {
+  explicit AdamWOptions(const Attrs& attrs)
+      : gain1(attrs.Float("one_minus_beta1")),
+        gain2(attrs.Float("one_minus_beta2")),
+        eps(attrs.Float("eps")),
+        max_norm(attrs.Float("max_grad_norm")) {}
+
+  float gain1;
+  float gain2;
+  float eps;
+  float max_norm;  // or 0, for no clipping
+};
+
+// The inputs of adam_w: four of one element each, and then four lists.
+enum AdamWScalar { kSquares, kStepsTaken, kRate, kDecay, kAdamWScalars };
+enum AdamWList { kWeights, kGradients, kMoment1, kMoment2 };
+
+inline size_t IndexOf(AdamWList list, int64_t count, int64_t member = 0) {
+  return static_cast<size_t>(kAdamWScalars + list * count + member);
+}
+
+namespace adam_w_rule {
+
+inline int64_t Count(const Attrs& attrs) {
+  const int64_t count = attrs.Int("count");
+  if (count <= kLongestList) return count;
+  throw ShapeError("a list has " + Text(count) + " tensors, but one launch takes " + Text(kLongestList));
+}
+
+}  // namespace adam_w_rule
+
+inline Schema SumOfSquaresSchema() {
+  return {"sum_of_squares",
+          {ListOf("tensors", AnyFloat())},
+          {{"count", AttrType::kInt}},
+          {{"squares", Only("float32")}},
+          [](const Shapes&, const Attrs& attrs) {
+            adam_w_rule::Count(attrs);
+            return Shapes(1);
+          },
+          Kernels::kCpuAndAscendC};
+}
+
+// `squares` is the sum over all gradients, those of other launches too, and `step` counts the earlier steps.
+// If `squares` is not finite nothing is written, and next_step is step.
+inline Schema AdamWSchema() {
+  return {"adam_w",
+          {{"squares", Only("float32")},
+           {"step", Only("int32")},
+           {"rate", Only("float32")},
+           {"decay", Only("float32")},
+           ListOf("weights", AnyFloat(), Use::kWritten),
+           ListOf("gradients", Float32Or("weights")),
+           ListOf("moment1", Only("float32"), Use::kWritten),
+           ListOf("moment2", Only("float32"), Use::kWritten)},
+          {{"count", AttrType::kInt},
+           {"one_minus_beta1", AttrType::kFloat},
+           {"one_minus_beta2", AttrType::kFloat},
+           {"eps", AttrType::kFloat},
+           {"max_grad_norm", AttrType::kFloat}},
+          {{"norm", Only("float32")}, {"next_step", Only("int32")}},
+          [](const Shapes& in, const Attrs& attrs) {
+            const int64_t count = adam_w_rule::Count(attrs);
+            const Schema schema = AdamWSchema();
+            const std::vector<Argument> arguments = ArgumentsOf(schema, attrs);
+            for (size_t i = 0; i < in.size(); ++i) {
+              const std::string name = arguments[i].Name();
+              if (arguments[i].input->is_list) {
+                const Shape& weight = in[IndexOf(kWeights, count, arguments[i].member)];
+                RequireShape(name.c_str(), in[i], weight, "like its weight");
+              } else if (!in[i].empty()) {
+                RequireShape(name.c_str(), in[i], Shape(1, 1), "or no axes");
+              }
+            }
+            return Shapes{Shape(), Shape(1, 1)};
+          },
+          Kernels::kCpuAndAscendC};
+}
+
+}  // namespace mco

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from .. import specs
 from ..verify.float64 import FORMATS, RELATIVE, Array, Expected, widened
+from ._discovery import kernels_by_name
 
 DTYPES = ("float32", "float16", "bfloat16")
 
@@ -21,7 +21,7 @@ def normal(shape: Sequence[int], dtype: str, seed: int, scale: float = 1.0) -> A
 def expected(kernel: str, inputs: Sequence[Array], attrs: Sequence[Any] = ()) -> list[Expected]:
     """A kernel's formula, in float64."""
     with np.errstate(all="ignore"):
-        return specs.kernels()[kernel].formula(*widened(inputs), *attrs)
+        return kernels_by_name()[kernel].formula(*widened(inputs), *attrs)
 
 
 class Launch(NamedTuple):

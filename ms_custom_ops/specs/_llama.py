@@ -2,24 +2,13 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from random import Random
 
 from ._call import DTYPES
-from ._spec import Row, Target
+from ._spec import Model, Row, Target
 
 TOKENS = (1, 128, 2048)
-
-
-@dataclass(frozen=True)
-class Model:
-    features: int  # of the MLP
-    kv_heads: int
-    vocabulary: int
-    hidden: int = 4096
-    heads: int = 32
-    head_dim: int = 128
-
 
 MODELS = {"7B": Model(11008, 32, 32000), "3-8B": Model(14336, 8, 128256)}
 

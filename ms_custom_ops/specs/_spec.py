@@ -4,15 +4,22 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..verify.float64 import Expected
 from ._call import Call, Launch
 
-if TYPE_CHECKING:
-    from ._llama import Model
+
+@dataclass(frozen=True)
+class Model:
+    features: int  # of the MLP
+    kv_heads: int
+    vocabulary: int
+    hidden: int = 4096
+    heads: int = 32
+    head_dim: int = 128
 
 
 @dataclass(frozen=True)
@@ -137,4 +144,4 @@ class Spec:
     memory_targets: Sequence[Target] = ()  # for these, the memory of `own` over `other`'s is at most `needed`
 
     profiled: Mapping[str, Profiled] = field(default_factory=dict)
-    modelled: Callable[["Model", int], Iterable[Modelled]] = lambda _model, _tokens: ()
+    modelled: Callable[[Model, int], Iterable[Modelled]] = lambda _model, _tokens: ()

@@ -13,6 +13,7 @@ from .ops.linear_swiglu import linear_swiglu as linear_swiglu
 from .ops.log_probs import log_probs as log_probs
 from .ops.rms_norm import add_rms_norm as add_rms_norm
 from .ops.rms_norm import rms_norm as rms_norm
+from .ops.rms_norm_rope import rms_norm_rope_qk as rms_norm_rope_qk
 from .ops.rope import rope as rope
 from .ops.rope import rope_qk as rope_qk
 from .ops.swiglu import geglu as geglu

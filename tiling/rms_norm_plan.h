@@ -16,14 +16,19 @@ inline row_plan::Needs Shared(const std::string& dtype, int64_t inputs, int64_t 
   return {inputs, size, outputs, size, kRmsNormPlanes, 1, row_vectors, 0, 0};
 }
 
+// Once cut.width is set.
+inline void SetScaling(RmsNormTiling& t, float eps) {
+  t.eps = eps;
+  t.inverse_width = static_cast<float>(1.0 / std::max<int64_t>(t.cut.width, 1));
+  t.least_peak = std::ldexp(1.0f, eps > 0 ? std::ilogb(eps) / 2 : -126);
+}
+
 inline Plan<RmsNormTiling> Make(const Shape& x, float eps, const row_plan::Needs& needs,
                                 const Platform& platform) {
   Plan<RmsNormTiling> plan = row_plan::Make<RmsNormTiling>(x, needs, platform, kRmsNormTileRows);
   RmsNormTiling& t = plan.tiling;
   if (t.cut.width == 0) t.cut.bands = 0;
-  t.eps = eps;
-  t.inverse_width = static_cast<float>(1.0 / std::max<int64_t>(t.cut.width, 1));
-  t.least_peak = std::ldexp(1.0f, eps > 0 ? std::ilogb(eps) / 2 : -126);
+  SetScaling(t, eps);
   return plan;
 }
 

@@ -11,15 +11,25 @@
 namespace mco {
 namespace rms_norm_rule {
 
+inline void CheckEps(const Attrs& attrs) {
+  const float eps = attrs.Float("eps");
+  if (!(eps >= 0 && eps <= 3e38)) {
+    throw ShapeError("eps is " + std::to_string(eps) + ", but needs to be finite and not negative");
+  }
+}
+
+inline void CheckOffset(const Attrs& attrs) {
+  const float offset = attrs.Float("offset");
+  if (!std::isfinite(offset))
+    throw ShapeError("offset is " + std::to_string(offset) + ", but needs to be finite");
+}
+
 // Every input but the last, the weight, is an activation like in[x].
 inline void CheckShapes(const Shapes& in, const Attrs& attrs, const std::vector<Param>& inputs, size_t x) {
   RequireRows("x", in[x]);
   for (size_t i = 0; i + 1 < in.size(); ++i) RequireShape(inputs[i].name, in[i], in[x], "like x");
   RequireShape("weight", in.back(), Shape(1, LastAxis(in[x])), "the last axis of x");
-  const float eps = attrs.Float("eps");
-  if (!(eps >= 0 && eps <= 3e38)) {
-    throw ShapeError("eps is " + std::to_string(eps) + ", but needs to be finite and not negative");
-  }
+  CheckEps(attrs);
 }
 
 // The same operator, but that it multiplies by offset + weight.
@@ -29,9 +39,7 @@ Schema WithOffset(const char* name) {
   schema.name = name;
   schema.attrs.push_back({"offset", AttrType::kFloat});
   schema.output_shapes = [](const Shapes& in, const Attrs& attrs) {
-    const float offset = attrs.Float("offset");
-    if (!std::isfinite(offset))
-      throw ShapeError("offset is " + std::to_string(offset) + ", but needs to be finite");
+    CheckOffset(attrs);
     return kPlain().output_shapes(in, attrs);
   };
   return schema;

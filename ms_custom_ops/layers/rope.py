@@ -7,6 +7,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
+from ..ops.rms_norm_rope import rms_norm_rope_qk
 from ..ops.rope import layout_code, rope, rope_qk
 from ..ops.staging import Staged, is_empty
 from .base import OwnPrecision
@@ -17,6 +18,8 @@ from .settings import Settings, read_config
 
 MAX_HEAD_DIM = 2**16
 MAX_TABLE_ELEMENTS = 2**27  # a million positions of 128 channels: 1 GiB for cos and sin
+
+Norms = tuple[Tensor, Tensor, float, float]
 
 
 class RotaryEmbedding(OwnPrecision):
@@ -29,6 +32,8 @@ class RotaryEmbedding(OwnPrecision):
     state, and compute the rows of each call, so positions may go past `max_positions`.
 
     With `sections`, the counts of pairs that follow time, height and width, positions may be [3, B, S].
+
+    With `norms=(q_weight, k_weight, eps, offset)` a call first normalises each head, in the same launch.
     """
 
     sections: tuple[int, ...] | None = None  # also for layers that were pickled without it
@@ -124,7 +129,9 @@ class RotaryEmbedding(OwnPrecision):
         halves = [(rule.amplitude * wave(angles)).astype(np.float32) for wave in (np.cos, np.sin)]
         return [Tensor(self._per_channel(half, half)) for half in halves]
 
-    def construct(self, q: Tensor, k: Tensor, positions: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def construct(
+        self, q: Tensor, k: Tensor, positions: Tensor | None = None, *, norms: Norms | None = None
+    ) -> tuple[Tensor, Tensor]:
         limit = self.max_positions if positions is None and self._trained is None else None
         _check(self.layout, self.head_dim, limit, q)
         if positions is None:
@@ -135,8 +142,25 @@ class RotaryEmbedding(OwnPrecision):
         else:
             cos, sin = self._rows_of(positions, per_axis)
             positions = None
-        return rope_qk(
-            q, k, cos, sin, positions, layout=self.layout, interleaved=self.interleaved, backend=self.backend
+        layout, interleaved, backend = self.layout, self.interleaved, self.backend
+        if norms is None:
+            return rope_qk(q, k, cos, sin, positions, layout=layout, interleaved=interleaved, backend=backend)
+        if len(norms) != 4:
+            raise ValueError("RotaryEmbedding: norms needs to be (q_weight, k_weight, eps, offset)")
+        q_weight, k_weight, eps, offset = norms
+        return rms_norm_rope_qk(
+            q,
+            k,
+            q_weight,
+            k_weight,
+            cos,
+            sin,
+            positions,
+            eps=eps,
+            offset=offset,
+            layout=layout,
+            interleaved=interleaved,
+            backend=backend,
         )
 
     def _rows_of(self, positions: Tensor, per_axis: bool) -> tuple[Tensor, Tensor]:

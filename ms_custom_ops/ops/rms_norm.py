@@ -51,25 +51,25 @@ def _make_add_bprop(kernel: str, backend: str, *attrs: float) -> Bprop:
     return bprop
 
 
-def _unfused(x: Tensor, weight: Tensor, eps: float) -> Tensor:
+def unfused_rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
     wide = widen(x)
     return narrow(wide * ops.rsqrt((wide * wide).mean(-1, True) + eps) * widen(weight), x.dtype)
 
 
 def _unfused_add(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> tuple[Tensor, Tensor]:
     total = widen(x) + widen(residual)
-    return narrow(_unfused(total, weight, eps), x.dtype), narrow(total, x.dtype)
+    return narrow(unfused_rms_norm(total, weight, eps), x.dtype), narrow(total, x.dtype)
 
 
 def _unfused_offset(x: Tensor, weight: Tensor, eps: float, offset: float) -> Tensor:
-    return _unfused(x, widen(weight) + offset, eps)
+    return unfused_rms_norm(x, widen(weight) + offset, eps)
 
 
 def _unfused_add_offset(x: Tensor, residual: Tensor, weight: Tensor, eps: float, offset: float) -> Any:
     return _unfused_add(x, residual, widen(weight) + offset, eps)
 
 
-define("rms_norm", _unfused, partial(_make_bprop, "rms_norm_grad"))
+define("rms_norm", unfused_rms_norm, partial(_make_bprop, "rms_norm_grad"))
 define("rms_norm_offset", _unfused_offset, partial(_make_bprop, "rms_norm_offset_grad"))
 define("add_rms_norm", _unfused_add, partial(_make_add_bprop, "add_rms_norm_grad"))
 define("add_rms_norm_offset", _unfused_add_offset, partial(_make_add_bprop, "add_rms_norm_offset_grad"))

@@ -66,7 +66,7 @@ def _make_bprop(backend: str, layout: int, interleaved: bool, lookup: bool, back
 
     def bprop(x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor, _y: Tensor, dy: Tensor) -> Any:
         dx = launch("rope", backend, transposed, dy, cos, sin, positions)
-        dcos, dsin = _table_grads((x,), (dy,), cos, sin, positions, attrs)
+        dcos, dsin = table_grads((x,), (dy,), cos, sin, positions, attrs)
         return dx, dcos, dsin, no_grad(positions)
 
     return bprop
@@ -78,13 +78,13 @@ def _make_qk_bprop(backend: str, layout: int, interleaved: bool, lookup: bool, b
 
     def bprop(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, positions: Tensor, _y: Any, dy: Any) -> Any:
         dq, dk = launch("rope_qk", backend, transposed, dy[0], dy[1], cos, sin, positions)
-        dcos, dsin = _table_grads((q, k), dy, cos, sin, positions, attrs)
+        dcos, dsin = table_grads((q, k), dy, cos, sin, positions, attrs)
         return dq, dk, dcos, dsin, no_grad(positions)
 
     return bprop
 
 
-def _table_grads(xs: Any, dys: Any, cos: Tensor, sin: Tensor, positions: Tensor, attrs: Any) -> Any:
+def table_grads(xs: Any, dys: Any, cos: Tensor, sin: Tensor, positions: Tensor, attrs: Any) -> Any:
     """Unfused, since few models learn their tables. Sums in float32 over all heads and tokens that used a row."""
     if not (needs_grad(cos) or needs_grad(sin)):
         return None, None
@@ -149,7 +149,7 @@ def _rotate(x: Tensor, interleaved: bool) -> Tensor:
     return ops.concat((-second, first), -1)
 
 
-def _unfused(
+def unfused_rope(
     x: Tensor,
     cos: Tensor,
     sin: Tensor,
@@ -189,14 +189,14 @@ def _unfused_qk(
     backward: bool,
 ) -> tuple[Tensor, Tensor]:
     rest = (cos, sin, positions, code, interleaved, lookup, backward)
-    return _unfused(q, *rest), _unfused(k, *rest)
+    return unfused_rope(q, *rest), unfused_rope(k, *rest)
 
 
-define("rope", _unfused, _make_bprop)
+define("rope", unfused_rope, _make_bprop)
 define("rope_qk", _unfused_qk, _make_qk_bprop)
 
 
-def _axes(call: Mapping[str, Any]) -> Axes:
+def rope_axes(call: Mapping[str, Any]) -> Axes:
     layout, rank = call["layout"].replace("T", "S"), len(call["cos"])
     heads = {name: broadcast(layout, call[name]) for name in ("x", "q", "k") if name in call}
     whole = {"D": "a head's channels are rotated in pairs", "P": "each part needs all rows of the tables"}
@@ -210,5 +210,5 @@ def _axes(call: Mapping[str, Any]) -> Axes:
     return Axes({**heads, "cos": table, "sin": table, **rows}, tuple(heads.values()), whole)
 
 
-declare_axes(rope, _axes)
-declare_axes(rope_qk, _axes)
+declare_axes(rope, rope_axes)
+declare_axes(rope_qk, rope_axes)

@@ -221,14 +221,14 @@ def rope_call(
     return (Rope if len(heads) == 1 else RopeQk)(inputs, {"layout": layout, "interleaved": interleaved})
 
 
-def _random(random: Random) -> Call:
+def random_rope_call(random: Random, tensors: int = 0) -> Call:
     dtype, layout = random.choice(DTYPES), random.choice(LAYOUTS)
     head_dim = random.choice([random.randint(2, 70), random.choice([64, 128, 256, 1030])])
     like_x, batched = layout.replace("H", "1").replace("D", "R"), layout != "THD"
     return rope_call(
         random.randint(1, 3),
         random.randint(0, 37),
-        [random.randint(1, 9) for _ in range(random.randint(1, 2))],
+        [random.randint(1, 9) for _ in range(tensors or random.randint(1, 2))],
         head_dim,
         dtype,
         layout=layout,
@@ -264,10 +264,10 @@ def _multi_axis_row(row: Row) -> Call:
 def _multi_axis_lookup(x: Tensor) -> list[Launch]:
     """What RotaryEmbedding launches for cos, and again for sin, before it rotates an x of this BSHD shape."""
     count = 3 * math.prod(x.shape[:2])
-    return _launches("rope", False, Tensor((count, 1, x.shape[-1]), "float32"), False, "THD", None, True)
+    return rope_launches("rope", False, Tensor((count, 1, x.shape[-1]), "float32"), False, "THD", None, True)
 
 
-def _launches(
+def rope_launches(
     kernel: str,
     backward: bool,
     x: Tensor,
@@ -309,7 +309,7 @@ _OPTIONS = [
     Option("rotary_dim", "default: the head size", None),
     Option("positions", "look the rows of cos and sin up"),
 ]
-_QK_OPTIONS = [*_OPTIONS, Option("kv_heads", "heads of k; default: those of q", None)]
+QK_OPTIONS = [*_OPTIONS, Option("kv_heads", "heads of k; default: those of q", None)]
 
 SPEC = Spec(
     kernels={"rope": Kernel(rope), "rope_qk": Kernel(rope_qk)},
@@ -326,7 +326,7 @@ SPEC = Spec(
         "rope": lambda d, n: rope_call(1, n, [32, 8], 128, d, layout="THD"),
         "rope_odd": lambda d, n: rope_call(n, 31, [9], 21, d, layout="BHSD", rotary_dim=10, positions="S"),
     },
-    random=_random,
+    random=random_rope_call,
     streams=True,
     rows=[
         *grid_rows(Row(_row, "rope", peers=_PEERS), list(_FORMS)),
@@ -345,10 +345,10 @@ SPEC = Spec(
         ),
     ],
     profiled={
-        "rope": Profiled(partial(_launches, "rope", False), _OPTIONS),
-        "rope_grad": Profiled(partial(_launches, "rope", True), _OPTIONS),
-        "rope_qk": Profiled(partial(_launches, "rope_qk", False), _QK_OPTIONS),
-        "rope_qk_grad": Profiled(partial(_launches, "rope_qk", True), _QK_OPTIONS),
+        "rope": Profiled(partial(rope_launches, "rope", False), _OPTIONS),
+        "rope_grad": Profiled(partial(rope_launches, "rope", True), _OPTIONS),
+        "rope_qk": Profiled(partial(rope_launches, "rope_qk", False), QK_OPTIONS),
+        "rope_qk_grad": Profiled(partial(rope_launches, "rope_qk", True), QK_OPTIONS),
         "rope_multi_axis_lookup": Profiled(_multi_axis_lookup),
     },
     modelled=_modelled,

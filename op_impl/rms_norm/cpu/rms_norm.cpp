@@ -8,19 +8,12 @@
 namespace mco {
 namespace {
 
-// The weight's gradient is summed over fixed groups of rows, then over the groups in order.
-// The groups depend on the row count alone, so the sum is the same with any number of threads.
 constexpr int64_t kMinGroupRows = 32;
-constexpr int64_t kMaxGroups = 128;
 
 // Of every activation that a launch reads or writes, for one row.
 int64_t RowBytes(const Launch& launch, bool backward) {
   const int64_t tensors = launch.shapes.size() - 1 + (backward ? 1 : launch.output_shapes.size());
   return tensors * launch.shapes[0].back() * ElementBytes(launch.dtypes[0]);
-}
-
-int64_t PaddedWidth(const Launch& launch) {
-  return (launch.shapes[0].back() + kRmsNormPadding - 1) / kRmsNormPadding * kRmsNormPadding;
 }
 
 // Also fills `factors`.
@@ -48,7 +41,7 @@ RmsNormArgs Prepare(const Launch& launch, bool has_residual, bool backward, bool
 
 template <bool kResidual, bool kOffset>
 void Forward(const Launch& launch) {
-  const Scratch factors(PaddedWidth(launch));
+  const Scratch factors(PaddedWidth(launch.shapes[0].back()));
   const RmsNormArgs args = Prepare(launch, kResidual, false, kOffset, factors);
   if (args.width == 0) return;
   ParallelRanges(RowCount(launch.shapes[0]), RowBytes(launch, false), 1,
@@ -57,11 +50,11 @@ void Forward(const Launch& launch) {
 
 template <bool kResidual, bool kOffset>
 void Backward(const Launch& launch) {
-  const Scratch factors(PaddedWidth(launch));
+  const Scratch factors(PaddedWidth(launch.shapes[0].back()));
   const RmsNormArgs args = Prepare(launch, kResidual, true, kOffset, factors);
   if (args.width == 0) return;
-  const int64_t rows = RowCount(launch.shapes[0]), stride = PaddedWidth(launch);
-  const int64_t group_rows = std::max(kMinGroupRows, (rows + kMaxGroups - 1) / kMaxGroups);
+  const int64_t rows = RowCount(launch.shapes[0]), stride = PaddedWidth(launch.shapes[0].back());
+  const int64_t group_rows = GroupSize(rows, kMinGroupRows);
   const int64_t groups = (rows + group_rows - 1) / group_rows;
   const Scratch shares(groups * stride);
   const int64_t group_bytes = std::min(rows, group_rows) * RowBytes(launch, true);

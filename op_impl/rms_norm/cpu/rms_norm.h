@@ -1,6 +1,8 @@
 // The interface between RMSNorm's launcher and its SIMD body.
 #pragma once
 
+#include <algorithm>
+
 #include "op_impl/common/cpu/element.h"
 #include "op_impl/common/cpu/settings.h"
 
@@ -19,8 +21,20 @@ struct RmsNormArgs {
   void* sum;
 };
 
-// Rows of factors and of shares are padded to a multiple of this, and their order is the kernel's own.
+// Rows of factors and of shares are padded to a multiple of this, in the kernel's own order for `element`.
+// That of float32 is the order of the weight.
 constexpr int64_t kRmsNormPadding = 32;
+
+inline int64_t PaddedWidth(int64_t width) {
+  return (width + kRmsNormPadding - 1) / kRmsNormPadding * kRmsNormPadding;
+}
+
+// The weight's gradient is summed over fixed groups of rows, then over the groups in order.
+// The groups depend on the row count alone, so the sum is the same with any number of threads.
+inline int64_t GroupSize(int64_t rows, int64_t least) {
+  constexpr int64_t kMaxGroups = 128;
+  return std::max(least, (rows + kMaxGroups - 1) / kMaxGroups);
+}
 
 // offset + weight, in float32.
 template <Isa>

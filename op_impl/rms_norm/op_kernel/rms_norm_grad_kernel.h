@@ -5,6 +5,7 @@
 // columns and add those sums in a fixed order, so there are no atomics and every run gives the same bits.
 #pragma once
 
+#include "core_sums.h"
 #include "rms_norm_rows.h"
 
 namespace mco {
@@ -59,7 +60,7 @@ class RmsNormGradKernel : RmsNormRows<T, W, kResidual> {
       for (int64_t chunk = 0; chunk < cut_.chunks; ++chunk) ProcessChunk(chunk);
     } while (scales_.StartAgain());
     AscendC::SyncAll();
-    AddUpCores();
+    AddUpCores(dweight_, {core_sums_, core_, cores_, cut_.width}, t_.strip, x_, queues_);
   }
 
  private:
@@ -152,18 +153,6 @@ class RmsNormGradKernel : RmsNormRows<T, W, kResidual> {
       AddUpColumns(work_, rows);
     }
     AscendC::Add(column_sums_, column_sums_, work_, rows.length);
-  }
-
-  __aicore__ inline void AddUpCores() {
-    for (int64_t column = core_ * t_.strip; column < cut_.width; column += cores_ * t_.strip) {
-      const uint32_t length = static_cast<uint32_t>(Lesser<int64_t>(t_.strip, cut_.width - column));
-      const Rows sums{static_cast<uint32_t>(cores_), length, cut_.width, t_.strip};
-      Synchronise<AscendC::HardEvent::V_MTE2>();
-      Load(x_, core_sums_[column], sums);
-      Synchronise<AscendC::HardEvent::MTE2_V>();
-      AddUpColumns(x_, sums);
-      queues_.WriteVector(dweight_[column], x_, length);
-    }
   }
 
   const RmsNormTiling& t_;

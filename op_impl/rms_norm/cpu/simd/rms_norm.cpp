@@ -2,15 +2,10 @@
 //   y = n w      dx = s (g - n mean(g n))      dweight = the sum of dy n over the rows
 #include "op_impl/rms_norm/cpu/rms_norm.h"
 
-#include <utility>
-
-#include "op_impl/rms_norm/cpu/simd/steps.h"
+#include "op_impl/rms_norm/cpu/simd/measures.h"
 
 namespace mco {
 namespace {
-
-// Sums run in float32 over this many elements, and in float64 between such runs.
-constexpr int64_t kRun = 64 * kStep;
 
 // Short rows are measured several at a time, so that their square roots overlap.
 constexpr int64_t kBatchElements = 1024, kBatchRows = 16;
@@ -31,49 +26,6 @@ struct Input {
   const T *x, *residual;
 };
 
-struct Sums {
-  double squares, products;
-};
-
-// The sums of x^2 and of x g over a row.
-template <bool kProducts, class Width, class X, class G>
-MCO_INLINE Sums SumsOf(Width width, X x, G g) {
-  Sums sums{-0.0, -0.0};  // adding to this zero costs nothing
-  for (int64_t start = 0; start < width; start += kRun) {
-    // Two sums of each take turns, so that an addition need not wait for the last.
-    VecPair squares{}, next_squares{}, products{}, next_products{};
-    ForSteps(Least(width - start, kRun), [&](int64_t i, auto lanes) MCO_LAMBDA {
-      const VecPair v = x(start + i, lanes);
-      squares = std::exchange(next_squares, Fma(v, v, squares));
-      if (kProducts) products = std::exchange(next_products, Fma(v, g(start + i, lanes), products));
-    });
-    sums.squares += Total(squares + next_squares);
-    if (kProducts) sums.products += Total(products + next_products);
-  }
-  return sums;
-}
-
-// Squares of float32 and bfloat16 values can leave float32's range, and so can s. Such a row is multiplied by
-// a power of two first: n = x prescale scale.
-struct Measures {
-  float prescale, scale;
-  float mean;  // of g n
-};
-
-template <bool kProducts, class Width, class X, class G>
-MCO_INLINE Measures Measure(Width width, double inverse_width, double eps, X x, G g) {
-  Sums sums = SumsOf<kProducts>(width, x, g);
-  float square = sums.squares * inverse_width + eps, prescale = 1;
-  if (__builtin_expect(!(square < 0x1p100f && square > 0x1p-100f), false)) {
-    prescale = square < 1 ? 0x1p100f : 0x1p-70f;
-    const auto prescaled = [&](int64_t i, auto lanes) MCO_LAMBDA { return x(i, lanes) * prescale; };
-    sums = SumsOf<kProducts>(width, prescaled, g);
-    square = sums.squares * inverse_width + eps * prescale * prescale;
-  }
-  const float scale = 1 / __builtin_sqrtf(square);
-  return {prescale, scale, static_cast<float>(sums.products * inverse_width * scale)};
-}
-
 // Visits rows twice: `measure(start)` gives a row's Measures, and `finish(measures, prescale, start, column,
 // lanes)` writes each of its steps. Memory would idle during that pass, so `request` fetches the next rows.
 template <class Width, class Measurer, class Finisher, class Requester>
@@ -87,16 +39,11 @@ MCO_INLINE void ForRows(Width width, int64_t begin, int64_t end, Measurer measur
     for (int64_t row = 0; row < rows; ++row) {
       const Measures m = measures[row];
       const int64_t start = (first + row) * width;
-      const auto write = [&](auto prescale) MCO_LAMBDA {
+      WithPrescale(m, [&](auto prescale) MCO_LAMBDA {
         ForSteps(
             width, [&](int64_t i, auto lanes) MCO_LAMBDA { finish(m, prescale, start, i, lanes); },
             [&](int64_t i) MCO_LAMBDA { request(start + ahead + i); });
-      };
-      if (__builtin_expect(m.prescale == 1, true)) {
-        write([](VecPair v) MCO_LAMBDA { return v; });
-      } else {
-        write([&](VecPair v) MCO_LAMBDA { return v * m.prescale; });
-      }
+      });
     }
   }
   FinishStreaming();
@@ -168,6 +115,12 @@ void WithTypes(const RmsNormArgs& args, Body body) {
   });
 }
 
+// Calls body(T{}, W{}): factors and shares lie in the order of rows of T.
+template <class Body>
+void WithOrderAndWeight(const RmsNormArgs& args, Body body) {
+  WithElement(args.element, [&](auto t) { WithElement(args.weight_element, [&](auto w) { body(t, w); }); });
+}
+
 }  // namespace
 
 template <>
@@ -176,7 +129,7 @@ void RmsNormFactors<kIsa>(const RmsNormArgs& args, const void* weight, float off
   const auto factor = [&](Vec w) {
     return w == w ? (offset != 0 ? w + offset : w) : Splat(__builtin_nanf(""));
   };
-  WithElements(args.element, args.weight_element, [&](auto t, auto w) {
+  WithOrderAndWeight(args, [&](auto t, auto w) {
     ForSteps(args.width, [&](int64_t i, auto lanes) {
       const VecPair v = LoadInOrder(static_cast<const decltype(w)*>(weight) + i, lanes);
       StoreInOrder(factors + i, Arrange<decltype(t)>({factor(v.first), factor(v.second)}), Whole{});
@@ -201,7 +154,7 @@ void RmsNormGradRows<kIsa>(const RmsNormArgs& args, int64_t begin, int64_t end, 
 template <>
 void RmsNormAddShares<kIsa>(const RmsNormArgs& args, const float* shares, int64_t count, int64_t stride,
                             void* dweight) {
-  WithElements(args.element, args.weight_element, [&](auto t, auto w) {
+  WithOrderAndWeight(args, [&](auto t, auto w) {
     ForSteps(args.width, [&](int64_t i, auto lanes) {
       VecPair sum{};
       for (int64_t share = 0; share < count; ++share)

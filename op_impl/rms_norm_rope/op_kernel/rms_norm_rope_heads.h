@@ -1,0 +1,150 @@
+// What RoPE with its norms and its gradient share: a core's bands of q or of k, their scales, and the weight.
+//
+// A head that is one unbroken chunk in UB is read once. Any other is read twice, first to be measured.
+#pragma once
+
+#include "rms_norm_rope_tiling.h"
+#include "rms_norm_scales.h"
+#include "rope_rotation.h"
+
+namespace mco {
+
+// The forward inputs.
+struct NormRopeAddresses {
+  GM_ADDR x[2];
+  GM_ADDR weights[2];
+  GM_ADDR cos;
+  GM_ADDR sin;
+  GM_ADDR positions;
+};
+
+template <class T, class Table>
+class NormRopeHeads {
+ protected:
+  // The planes lie end to end, with x_ in the last.
+  __aicore__ inline NormRopeHeads(AscendC::TPipe& pipe, const NormRopeAddresses& at, GM_ADDR q_result,
+                                  GM_ADDR k_result, const NormRopeTiling& tiling, uint32_t planes)
+      : tensor_(AscendC::GetBlockIdx() < tiling.parts[0].cores ? 0 : 1),
+        part_(tiling.parts[tensor_]),
+        t_(part_.rope),
+        float_weights_(tiling.float_weights),
+        read_once_(part_.norm.cut.chunks == 1),
+        core_(AscendC::GetBlockIdx() - tensor_ * tiling.parts[0].cores),
+        work_(ReserveFloats(pipe, planes * t_.plane)),
+        x_(work_[(planes - 1) * t_.plane]),
+        weight_(ReserveVector(pipe)),
+        vectors_(pipe, part_.norm.cut.buffers),
+        scales_(pipe, part_.norm, work_, !AscendC::IsSameType<T, half>::value),
+        rotation_(at.cos, at.sin, at.positions, t_),
+        x_source_(TensorAt<T>(at.x[tensor_], t_.bypass_l2)),
+        results_(TensorAt<T>(tensor_ == 0 ? q_result : k_result)),
+        weight_source_(at.weights[tensor_]) {
+    rotation_.Init(pipe);
+    pipe.InitBuffer(in_, t_.buffers + t_.backward, t_.plane * sizeof(T));
+    pipe.InitBuffer(out_, t_.buffers, t_.plane * sizeof(T));
+  }
+
+  __aicore__ inline LocalTensor<float> ReserveVector(AscendC::TPipe& pipe) const {
+    return ReserveFloats(pipe, AlignUp(t_.tile_channels, kRepeatFloats));
+  }
+
+  // The first cores start first, so they take the bands that are left over.
+  __aicore__ inline int64_t FirstBand(int64_t core) const {
+    const int64_t bands = part_.norm.cut.bands;
+    return core * (bands / part_.cores) + Lesser<int64_t>(core, bands % part_.cores);
+  }
+
+  __aicore__ inline RopeTile TileOf(int64_t band, int64_t chunk) const {
+    return RopeTile(t_, (band / t_.head_blocks * t_.chunks + chunk) * t_.head_blocks + band % t_.head_blocks);
+  }
+
+  // The tile's rows, padding included.
+  __aicore__ inline static RowTile RowsOf(const RopeTile& tile) {
+    RowTile rows(0, tile.channel, tile.tokens * tile.heads, tile.pitch, tile.pitch);
+    rows.rows.ub_pitch = tile.pitch;
+    rows.count = tile.count;
+    return rows;
+  }
+
+  // Sums along a row leave out its padding. So they take it in one stretch, or in one for each half.
+  __aicore__ inline static uint32_t Stretches(const RopeTile& tile) {
+    return tile.length == tile.part_pitch ? 1 : tile.parts;
+  }
+
+  // Of the plane from i * tile.part_pitch on.
+  __aicore__ inline static RowTile Stretch(const RopeTile& tile, uint32_t i) {
+    RowTile rows = RowsOf(tile);
+    rows.rows.length = tile.length * tile.parts / Stretches(tile);
+    rows.column += i * tile.part_distance;
+    rows.count -= i * tile.part_pitch;
+    return rows;
+  }
+
+  // The caller frees the buffer.
+  __aicore__ inline LocalTensor<T> Fetch(const GlobalTensor<T>& from, const RopeTile& tile) {
+    const LocalTensor<T> buffer = in_.AllocTensor<T>();
+    MoveTile<Direction::kIn>(buffer, {from, from}, tile, t_);
+    in_.EnQue(buffer);
+    return in_.DeQue<T>();
+  }
+
+  __aicore__ inline void FetchX(const RopeTile& tile) {
+    LocalTensor<T> buffer = Fetch(x_source_, tile);
+    Widen(x_, buffer, tile.count);
+    in_.FreeTensor(buffer);
+  }
+
+  __aicore__ inline void Write(const LocalTensor<float>& plane, const RopeTile& tile) {
+    LocalTensor<T> buffer = out_.AllocTensor<T>();
+    Narrow(buffer, plane, tile.count);
+    out_.EnQue(buffer);
+    buffer = out_.DeQue<T>();
+    MoveTile<Direction::kOut>(buffer, {results_, results_}, tile, t_);
+    out_.FreeTensor(buffer);
+  }
+
+  // One value for each of the tile's channels, laid out as its rows are.
+  template <class V>
+  __aicore__ inline void ReadChannels(const LocalTensor<float>& to, const GlobalTensor<V>& from,
+                                      const RopeTile& tile) {
+    for (uint32_t i = 0; i < tile.parts; ++i)
+      vectors_.ReadVector(to[i * tile.part_pitch], from[tile.channel + i * tile.part_distance], tile.length);
+  }
+
+  // The weight is read again only when a tile has other channels.
+  __aicore__ inline void Weigh(const LocalTensor<float>& plane, const RopeTile& tile) {
+    if (weight_channel_ != tile.channel) {
+      if (float_weights_) {
+        ReadChannels(weight_, TensorAt<float>(weight_source_), tile);
+      } else {
+        ReadChannels(weight_, TensorAt<T>(weight_source_), tile);
+      }
+      if (part_.norm.offset != 0) AscendC::Adds(weight_, weight_, part_.norm.offset, tile.pitch);
+      weight_channel_ = tile.channel;
+    }
+    Combine<Op::kMul>(plane, plane, PerColumn(weight_), RowsOf(tile).rows);
+  }
+
+  const uint32_t tensor_;  // 0 for q, 1 for k
+  const NormRopePart& part_;
+  const RopeTiling& t_;
+  const bool float_weights_;
+  const bool read_once_;
+  const int64_t core_;  // among those of this tensor
+  LocalTensor<float> work_;
+  LocalTensor<float> x_;
+  LocalTensor<float> weight_;
+  RowQueues vectors_;
+  RowScales scales_;
+  RopeRotation<Table> rotation_;
+  InQueue in_;
+
+ private:
+  OutQueue out_;
+  GlobalTensor<T> x_source_;
+  GlobalTensor<T> results_;
+  GM_ADDR weight_source_;
+  int64_t weight_channel_ = -1;
+};
+
+}  // namespace mco

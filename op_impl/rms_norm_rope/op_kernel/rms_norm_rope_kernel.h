@@ -1,0 +1,59 @@
+// y = x / sqrt(mean(x^2) + eps) * (offset + weight), turned. Nothing is rounded or stored in between.
+#pragma once
+
+#include "rms_norm_rope_heads.h"
+
+namespace mco {
+
+template <class T, class Table>
+class NormRopeKernel : NormRopeHeads<T, Table> {
+  using Base = NormRopeHeads<T, Table>;
+  using Base::core_;
+  using Base::rotation_;
+  using Base::scales_;
+  using Base::t_;
+  using Base::work_;
+  using Base::x_;
+
+ public:
+  __aicore__ inline NormRopeKernel(AscendC::TPipe& pipe, const NormRopeAddresses& at, GM_ADDR q_out,
+                                   GM_ADDR k_out, const NormRopeTiling& tiling)
+      : Base(pipe, at, q_out, k_out, tiling, kRmsNormPlanes) {}
+
+  __aicore__ inline void Process() {
+    KeepInfAndNan();
+    do {
+      for (int64_t band = Base::FirstBand(core_), end = Base::FirstBand(core_ + 1); band < end; ++band) {
+        for (int64_t chunk = 0; chunk < t_.chunks; ++chunk) Measure(Base::TileOf(band, chunk));
+        scales_.Finish();
+        for (int64_t chunk = 0; chunk < t_.chunks; ++chunk) Transform(Base::TileOf(band, chunk));
+      }
+    } while (scales_.StartAgain());
+  }
+
+ private:
+  __aicore__ inline void Measure(const RopeTile& tile) {
+    Base::FetchX(tile);
+    for (uint32_t i = 0; i < Base::Stretches(tile); ++i)
+      scales_.Measure(x_[i * tile.part_pitch], Base::Stretch(tile, i));
+  }
+
+  __aicore__ inline void Transform(const RopeTile& tile) {
+    const RowTile rows = Base::RowsOf(tile);
+    if (!Base::read_once_) {
+      Base::FetchX(tile);
+      scales_.Prescale(x_, rows);
+    }
+    scales_.Scale(x_, rows);
+    Base::Weigh(x_, tile);
+    if (tile.rotates) {
+      rotation_.Select(tile, work_);
+      if (t_.interleaved) rotation_.SwapNeighbours(work_, x_, work_, tile.count);
+      rotation_.Rotate(x_, work_, tile);
+    }
+    rotation_.SpoilBadTokens(x_, tile);
+    Base::Write(x_, tile);
+  }
+};
+
+}  // namespace mco

@@ -34,7 +34,9 @@ ISA_FLAGS = {
     "aarch64": {"baseline": [], "neon": []},
 }
 
-EMULATOR_INCLUDES = ["-Iop_impl/emulator/include", "-Iop_impl/common/op_kernel", "-Itiling"]
+# A kernel includes headers by their bare names, as in CANN's one flat folder. These are the shared ones.
+SHARED_KERNELS = [f"-Iop_impl/{family}/op_kernel" for family in ("common", "rms_norm", "rope")]
+EMULATOR_INCLUDES = ["-Iop_impl/emulator/include", *SHARED_KERNELS, "-Itiling"]
 
 Unit = tuple[Path, list[str]]  # a source file and its own flags
 

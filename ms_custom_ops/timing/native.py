@@ -25,6 +25,12 @@ class Call:
         shapes, dtypes = library.load("emulator").check(*self.signature())
         return [Tensor(tuple(shape), dtype) for shape, dtype in zip(shapes, dtypes, strict=True)]
 
+    def written(self) -> list[Tensor]:
+        """The outputs, and the inputs that are updated in place."""
+        schema = library.load("emulator").schemas[self.operator]
+        named = zip(schema.arguments(len(self.inputs)), self.inputs, strict=True)
+        return self.outputs() + [x for name, x in named if name in schema.written]
+
     def signature(self) -> tuple[str, list[tuple[int, ...]], list[str], Sequence[float]]:
         return self.operator, [x.shape for x in self.inputs], [x.dtype for x in self.inputs], self.attrs
 

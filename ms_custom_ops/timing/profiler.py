@@ -28,7 +28,7 @@ def profile(workload: Workload, soc: Soc, tuning: Tuning | None = None, listed_c
             kept = [0, 1] if step == 0 and not report["plan"]["bypass_l2"] else [0]
             resident = [] if report["l2_overflows"] else kept
     (whole,) = workload.fused().calls()
-    result.bound_us = bound_us(soc, sum(x.bytes for x in whole.inputs), sum(y.bytes for y in whole.outputs()))
+    result.bound_us = bound_us(soc, sum(x.bytes for x in whole.inputs), sum(y.bytes for y in whole.written()))
     return result
 
 

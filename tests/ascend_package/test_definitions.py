@@ -22,12 +22,10 @@ def launches():
     """A launch of each kernel, from the specs."""
     found = {}
     for spec in specs.families().values():
-        for call in [make("float32", 3) for make in (spec.small or spec.large).values()]:
+        for call in [make("float32", 3) for make in [*spec.large.values(), *spec.small.values()]]:
             forward = call.launch()
             outputs = [np.zeros(shape, dtype) for shape, dtype in forward.outputs()]
-            found |= {
-                each.kernel: each for each in (call.gradient_launch(call.douts(), outputs), forward) if each
-            }
+            found |= {x.kernel: x for x in (call.gradient_launch(call.douts(), outputs), forward) if x}
     return found
 
 
@@ -58,9 +56,19 @@ def combinations(params):
     return list(zip(*(param["dtypes"] for param in params), strict=True))
 
 
+def each(name, dtypes, shapes):
+    """A dtype for each tensor, from one for each input."""
+    schema = RULES.schemas[name]
+    return [dtypes[schema.inputs.index(argument)] for argument in schema.arguments(len(shapes))]
+
+
 def call(op_build, name, shapes, dtypes, attrs):
-    inputs = [" ".join(map(str, [dtype, *shape])) for dtype, shape in zip(dtypes, shapes, strict=True)]
-    return op_build(RULES.schemas[name].symbol, *inputs, *(str(float(value)) for value in attrs))
+    schema, words = RULES.schemas[name], dict.fromkeys(RULES.schemas[name].inputs, "")
+    for argument, dtype, shape in zip(
+        schema.arguments(len(shapes)), each(name, dtypes, shapes), shapes, strict=True
+    ):
+        words[argument] += " ".join(map(str, [dtype, *shape])) + ";" * (argument in schema.lists)
+    return op_build(schema.symbol, *words.values(), *(str(float(value)) for value in attrs))
 
 
 def test_every_operator_has_a_definition(definitions):
@@ -73,6 +81,7 @@ def test_names_and_order(name, definitions, project):
     assert [param["name"] for param in definition["inputs"]] == schema.inputs
     assert [param["name"] for param in definition["outputs"]] == schema.outputs
     assert [[param["name"], param["type"]] for param in definition["attrs"]] == schema.attrs
+    assert [param["name"] for param in definition["inputs"] if param["kind"] == "dynamic"] == schema.lists
     assert all(param["contiguous"] for param in definition["inputs"])
     assert tuple(definition["socs"]) == ascend_package.SOCS
 
@@ -93,15 +102,16 @@ def test_dtypes_are_just_those_that_the_schema_accepts(name, definitions, launch
     shapes, attrs = [x.shape for x in launches[name].inputs], launches[name].attrs
     declared = combinations(definitions[name]["inputs"] + definitions[name]["outputs"])
     assert declared == [tuple(call) for call in RULES.schemas[name].dtypes]
-    outputs = {call[: len(shapes)]: list(call[len(shapes) :]) for call in declared}
+    count = len(RULES.schemas[name].inputs)
+    outputs = {call[:count]: list(call[count:]) for call in declared}
     others = ["float32", "float16", "bfloat16", "float64", "int8", "int32", "int64"]
-    for call, index, dtype in itertools.product(outputs, range(len(shapes)), others):
+    for call, index, dtype in itertools.product(outputs, range(count), others):
         near = (*call[:index], dtype, *call[index + 1 :])
         if near in outputs:
-            assert RULES.check(name, shapes, near, attrs)[1] == outputs[near]
+            assert RULES.check(name, shapes, each(name, near, shapes), attrs)[1] == outputs[near]
         else:
             with pytest.raises(TypeError, match="has dtype"):
-                RULES.check(name, shapes, near, attrs)
+                RULES.check(name, shapes, each(name, near, shapes), attrs)
 
 
 @pytest.mark.parametrize("name", KERNELS)
@@ -109,8 +119,8 @@ def test_inference_and_tiling(name, definitions, op_build, launches, project):
     _, inputs, attrs = launches[name]
     dtypes = combinations(definitions[name]["inputs"])[-1]
     answer = json.loads(call(op_build, name, [x.shape for x in inputs], dtypes, attrs).stdout)
-    shapes = [list(y.value.shape) for y in specs.expected(name, inputs, attrs)]
     out_dtypes = combinations(definitions[name]["outputs"])[-1]
+    shapes = [list(y.value.shape) for y in specs.expected(name, inputs, attrs)[: len(out_dtypes)]]
     assert answer["outputs"] == [list(pair) for pair in zip(shapes, out_dtypes, strict=True)]
 
     entry = (project / f"op_kernel/mco_{name}.cpp").read_text()

@@ -42,6 +42,16 @@ def array_of(kind, items):
     return (kind * len(items))(*items)
 
 
+def members(argument):
+    """The tensors of an input, which may be a list."""
+    return argument if isinstance(argument, list) else [argument]
+
+
+def word_for(argument):
+    texts = [" ".join(map(str, [x.dtype.name, *x.shape])) for x in members(argument)]
+    return "".join(text + ";" for text in texts) if isinstance(argument, list) else texts[0]
+
+
 class Kernel:
     def __init__(self, cann, definition):
         self.cann, self.definition = cann, definition
@@ -56,12 +66,12 @@ class Kernel:
     def plan(self, inputs, attrs, outputs):
         """None if every output is empty: CANN then neither tiles nor launches."""
         params = self.definition["inputs"] + self.definition["outputs"]
-        dtypes = tuple(x.dtype.name for x in inputs + outputs)
+        dtypes = tuple(members(x)[0].dtype.name for x in inputs + outputs)
         if dtypes not in zip(*(param["dtypes"] for param in params), strict=True):
             raise TypeError(f"the definition has no kernel for {dtypes}")
         if not any(x.size for x in outputs):
             return None
-        words = [" ".join(map(str, [x.dtype.name, *x.shape])) for x in inputs]
+        words = map(word_for, inputs)
         plan = tile(self.cann, self.definition["name"], *words, *(str(float(value)) for value in attrs))
         if plan["outputs"] != [[list(x.shape), x.dtype.name] for x in outputs]:
             raise ValueError(f"the outputs differ from op_host's, {plan['outputs']}")
@@ -76,7 +86,12 @@ class Kernel:
         if not (plan := self.plan(inputs, attrs, outputs)):
             return
         params = zip(inputs, self.definition["inputs"], strict=True)
-        tensors = [np.asarray(x, order="C") if param["contiguous"] else x for x, param in params] + outputs
+        inputs = [
+            np.asarray(x, order="C") if param["contiguous"] else x
+            for each, param in params
+            for x in members(each)
+        ]
+        tensors = inputs + outputs
         if not all(x.flags.c_contiguous for x in tensors):
             raise ValueError("a tensor is strided, and the definition does not make it contiguous")
         tiling, int64 = bytes(plan["tiling"]), ctypes.c_int64

@@ -25,7 +25,7 @@ def ops_info(definition):
         for index, param in enumerate(definition[role + "s"]):
             info[f"{role}{index}"] = {
                 "name": param["name"],
-                "paramType": "required",
+                "paramType": param["kind"],
                 "dtype": ",".join(param["dtypes"]),
                 "format": ",".join("ND" for _ in param["dtypes"]),
             }

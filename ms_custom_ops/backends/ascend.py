@@ -68,6 +68,8 @@ class AscendPrimitive(_mindspore.WithoutAclnnShim, Primitive):
     aclnn, and on the primitive, for the shape function.
     """
 
+    takes_attributes = True
+
     def __init__(self, path: Path, symbol: str, schema: library.Schema, attrs: Any, *rest: Any) -> None:
         super().__init__(path, symbol, schema, attrs, *rest)
         types = ["aclTensorList*" if name in schema.lists else "aclTensor*" for name in schema.inputs]

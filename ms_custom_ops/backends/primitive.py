@@ -25,6 +25,8 @@ class Primitive(ops.Custom):
     With no `out_dtypes`, `<symbol>InferType` infers those, so that a graph loaded from MindIR needs no Python.
     """
 
+    takes_attributes = False  # as further arguments of a call
+
     def __init__(
         self,
         path: Path,
@@ -45,8 +47,8 @@ class Primitive(ops.Custom):
         for (name, _), value in zip(schema.attrs, attrs, strict=True):
             self.add_prim_attr(name, value)
         if schema.written:
-            arguments = schema.arguments(schema.tensor_count(attrs))
-            _mindspore.declare_writes(self, [name in schema.written for name in arguments])
+            written = [name in schema.written for name in schema.arguments(schema.tensor_count(attrs))]
+            _mindspore.declare_writes(self, written + [False] * len(attrs) * self.takes_attributes)
 
     def __call__(self, *args: Any) -> Any:
         """Only an eager call comes here."""

@@ -1,4 +1,4 @@
-"""One worker of test_split_optimizer.py: two steps under semi_auto_parallel, on weights that are split in three ways."""
+"""One worker of test_split_optimizer.py: two steps under semi_auto_parallel, with weights in three layouts."""
 
 import pickle
 from pathlib import Path

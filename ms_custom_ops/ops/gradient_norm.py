@@ -6,6 +6,7 @@ from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, ops
+from mindspore.communication import get_group_size
 
 from .._mindspore import Staged, splits_graphs
 from .adam_w import sum_of_squares
@@ -36,7 +37,7 @@ def _launches(gradients: Sequence[Description], whole_sizes: Any) -> tuple[tuple
     """The gradients of each launch, and how many devices hold the same slices of them."""
     copies = [1] * len(gradients)
     if whole_sizes is not None:
-        devices = ms.get_auto_parallel_context("device_num")
+        devices = get_group_size()
         sizes = zip(gradients, whole_sizes, strict=True)
         copies = [devices * math.prod(shape) // whole if whole else 1 for (shape, _), whole in sizes]
     keys = zip([dtype for _, dtype in gradients], copies, strict=True)

@@ -1,175 +1,129 @@
-"""From a JSON Lines file of conversations to packed rows of tokens, in which only the answers count."""
+"""Reading conversations: JSON Lines or one JSON array, with `messages` or in ShareGPT's or Alpaca's form."""
 
-import bisect
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import corpus
-import numpy as np
+import messages
 
-IGNORED = -100
-ROLES = ("system", "user", "assistant")
 SHAPE = '{"messages": [{"role": "user", "content": "..."}, {"role": "assistant", "content": "..."}]}'
 
-Messages = list[dict[str, str]]
+# Keys that describe a conversation, and say nothing about what to learn from it.
+_LABELS = frozenset(
+    """id idx index uuid hash source dataset split subset category task topic domain type tags lang language
+    title url author license model date timestamp created_at meta metadata notes comment score""".split()  # noqa: SIM905
+)
 
 
-class Document(NamedTuple):
-    ids: np.ndarray
-    labels: np.ndarray  # the ids of the answers, and IGNORED elsewhere
+class Conversation(NamedTuple):
+    messages: list[messages.Message]
+    trained: list[int]  # which of the messages are answers to learn
+    options: dict[str, Any]  # for the chat template, such as the tools
 
 
-def read(path: Path, encoding: str = "utf-8") -> dict[int, Messages]:
-    """The conversations, by the number of their line."""
-    lines = corpus.read_text(path, encoding).split("\n")  # splitlines would also break inside JSON's strings
-    numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
-    if not (conversations := _each_line(path, numbered, _parse)):
+def read(path: Path, encoding: str = "utf-8", ignored: Collection[str] = ()) -> dict[str, Conversation]:
+    """By their place in the file. The `ignored` keys of conversations and messages are dropped."""
+    text, ignored = corpus.read_text(path, encoding), {key.lower() for key in ignored}
+    if text.lstrip().startswith("["):
+        try:
+            records = _json(text)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"{path}: {error}") from None
+        places = ((f"conversation {number}", record) for number, record in enumerate(records, 1))
+        conversations = convert_all(path, places, lambda record: _conversation(record, ignored))
+    else:
+        lines = enumerate(text.split("\n"), 1)  # splitlines would also break inside JSON's strings
+        places = ((f"line {number}", line) for number, line in lines if line.strip())
+        conversations = convert_all(path, places, lambda line: _conversation(_json(line), ignored))
+    if not conversations:
         raise ValueError(f"{path} is empty, but needs lines such as {SHAPE}")
     return conversations
 
 
-def _each_line(path: Path, lines: Iterable[tuple[int, Any]], convert: Callable[[Any], Any]) -> dict[int, Any]:
-    """Names the first ten bad lines at once."""
+def convert_all(
+    path: Path, places: Iterable[tuple[str, Any]], convert: Callable[[Any], Any]
+) -> dict[str, Any]:
+    """Names the first ten faults at once."""
     results, faults = {}, []
-    for number, line in lines:
+    for place, item in places:
         try:
-            results[number] = convert(line)
+            results[place] = convert(item)
         except (ValueError, RecursionError) as error:
-            faults.append(f"{path}, line {number}: {error}")
+            faults.append(f"{path}, {place}: {error}")
     if faults:
         raise ValueError("\n".join(faults[:10]) + (f"\nand {len(faults) - 10} more" if faults[10:] else ""))
     return results
 
 
-def _parse(line: str) -> Messages:
+def _json(text: str) -> Any:
     try:
-        record = json.loads(line.lstrip("\ufeff"), object_pairs_hook=_keys)  # joined files keep their marks
+        return json.loads(text.lstrip("\ufeff"), object_pairs_hook=messages.unique)  # joined files keep marks
     except json.JSONDecodeError as error:
+        line = f"line {error.lineno}, " if "\n" in text else ""
         raise ValueError(
-            f"not JSON at column {error.colno} ({error.msg}); a line holds one whole object"
+            f"not JSON at {line}column {error.colno} ({error.msg}); "
+            "the file needs one whole object on each line, or one array"
         ) from None
-    if not isinstance(record, dict) or not isinstance(record.get("messages"), list):
+
+
+def _conversation(record: Any, ignored: Collection[str]) -> Conversation:
+    if not isinstance(record, dict):
         raise ValueError(f"needs to look like {SHAPE}")
-    if extra := [key for key in ("system", "tools", "functions") if record.get(key)]:
-        raise ValueError(f'has "{extra[0]}" beside "messages", which this sample does not use')
-    messages = [_message(message, f"message {index}") for index, message in enumerate(record["messages"], 1)]
-    roles = [message["role"] for message in messages]
+    record = messages.fields(record, ignored)
+    system, turns, options = record.pop("system", ""), _take_turns(record), _take_options(record)
+    parsed = [messages.parse(turn, f"message {number}", ignored) for number, turn in enumerate(turns, 1)]
+    if system and (first := messages.parse({"role": "system", "content": system}, '"system"')) not in parsed:
+        if any(message["role"] == "system" for message, _ in parsed):
+            raise ValueError('has a system message, and another one in "system"')
+        parsed.insert(0, first)
+    said = [message for message, _ in parsed]
+    roles = [message["role"] for message in said]
     if "assistant" not in roles:
         raise ValueError("has no assistant message, so there is nothing to learn")
-    if roles[0] == "assistant":
+    if roles[0] == "assistant" and parsed[0][1]:
         raise ValueError("starts with an assistant message, which answers nothing")
-    return messages
+    _require_harmless(record, said)
+    json.dumps([said, options], ensure_ascii=False).encode()  # a tokenizer cannot take half a surrogate pair
+    return Conversation(said, [index for index, (_, trained) in enumerate(parsed) if trained], options)
 
 
-def _keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    content: dict[str, Any] = {}
-    for key, value in pairs:
-        if content.setdefault(key.strip().lower(), value) != value:
-            raise ValueError(f'gives "{key}" twice')
-    return content
+def _take_turns(record: dict[str, Any]) -> list[Any]:
+    for key in ("messages", "conversations", "conversation"):
+        if isinstance(record.get(key), list):
+            return record.pop(key)
+    if "instruction" in record and "output" in record:
+        parts = [record.pop("instruction"), record.pop("input", "")]
+        if not all(isinstance(part, str) for part in parts):
+            raise ValueError('"instruction" and "input" need to be text in quotes')
+        history = record.pop("history", [])
+        if not isinstance(history, list) or not all(isinstance(x, list) and len(x) == 2 for x in history):
+            raise ValueError('"history" needs to be a list of [question, answer] pairs')
+        pairs = [*history, ["\n".join(filter(None, parts)), record.pop("output")]]
+        return [
+            {"role": role, "content": content}
+            for pair in pairs
+            for role, content in zip(("user", "assistant"), pair, strict=True)
+        ]
+    raise ValueError(f'needs to look like {SHAPE}, or to have "conversations", or "instruction" and "output"')
 
 
-def _message(message: Any, name: str) -> dict[str, str]:
-    if not isinstance(message, dict):
-        raise ValueError(f'{name} needs to be an object with "role" and "content"')
-    role, content = str(message.get("role")).strip().lower(), message.get("content")
-    if role not in ROLES:
-        raise ValueError(
-            f"{name} has the role {message.get('role')!r:.40}, but needs one of: {', '.join(ROLES)}"
-        )
-    if extra := [key for key in ("tool_calls", "function_call") if message.get(key)]:
-        raise ValueError(f'{name} has "{extra[0]}", which this sample does not use')
-    if message.get("weight") not in (None, 1):
-        raise ValueError(
-            f"{name} has the weight {message['weight']!r:.40}, but every answer counts alike here"
-        )
-    if isinstance(content, list) and all(
-        isinstance(x, dict) and isinstance(x.get("text"), str) for x in content
-    ):
-        content = "".join(part["text"] for part in content)
-    if not isinstance(content, str):
-        raise ValueError(f"{name} has the content {content!r:.40}, but needs text in quotes")
-    if role == "assistant" and not content.strip():
-        raise ValueError(f"{name} is an empty answer")
-    content.encode()  # a tokenizer cannot take half of a surrogate pair
-    return {"role": role, "content": content}
+def _take_options(record: dict[str, Any]) -> dict[str, Any]:
+    options = messages.unquoted(record.pop("chat_template_kwargs", {}), dict, '"chat_template_kwargs"')
+    if "tools" in record or "functions" in record:
+        key = "tools" if "tools" in record else "functions"
+        bare = key == "functions" or isinstance(record[key], str)  # ShareGPT quotes its list of functions
+        if tools := messages.unquoted(record.pop(key), list, f'"{key}"'):
+            options["tools"] = [messages.as_function(tool) for tool in tools] if bare else tools
+    options.update({key: record.pop(key) for key in ("documents", "enable_thinking") if key in record})
+    return options
 
 
-def load_tokenizer(model: str) -> Any:
-    """transformers' own, so that a conversation is spelt here as `pipeline` will spell it."""
-    try:
-        from transformers import AutoTokenizer
-    except ImportError:
-        raise RuntimeError("a chat model needs its template: pip install transformers jinja2") from None
-    tokenizer = AutoTokenizer.from_pretrained(str(Path(model).expanduser()))
-    if not tokenizer.chat_template:
-        raise ValueError(f"'{model}' has no chat template: use an instruction-tuned model")
-    return tokenizer
-
-
-def render(tokenizer: Any, messages: Messages, *, prompt: bool) -> str:
-    """With `prompt`, up to where the next answer starts."""
-    from jinja2 import TemplateError
-
-    try:
-        return tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=prompt)
-    except TemplateError as error:
-        raise ValueError(f"the model's chat template refuses it: {error}") from None
-
-
-def tokenize(path: Path, conversations: dict[int, Messages], tokenizer: Any) -> dict[int, list[Document]]:
-    return _each_line(path, conversations.items(), lambda messages: list(_documents(tokenizer, messages)))
-
-
-def _documents(tokenizer: Any, messages: Messages) -> Iterator[Document]:
-    """One, unless the template rewrites an answer once another follows, as Qwen3's does. Then it is its own."""
-    text, answers = "", []
-    for index in (index for index, message in enumerate(messages) if message["role"] == "assistant"):
-        prompt = render(tokenizer, messages[:index], prompt=True)
-        answered = render(tokenizer, messages[: index + 1], prompt=False)
-        if not answered.startswith(prompt) or answered == prompt:
-            raise ValueError(f"the model's chat template does not put message {index + 1} after its prompt")
-        if not answered.startswith(text):
-            yield _labelled(tokenizer, text, answers)
-            answers = []
-        text = answered
-        answers.append((len(prompt), len(answered)))
-    yield _labelled(tokenizer, text, answers)
-
-
-def _labelled(tokenizer: Any, text: str, answers: list[tuple[int, int]]) -> Document:
-    tokens = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-    ids, (starts, ends) = np.array(tokens["input_ids"], np.int32), np.transpose(tokens["offset_mapping"])
-    counted = np.any([(ends > start) & (starts < end) for start, end in answers], 0)
-    counted[0] = False  # in a packed row, the token before it is another document's
-    return Document(ids, np.where(counted, ids, IGNORED))
-
-
-def pack(documents: Iterable[Document], length: int) -> np.ndarray:
-    """[rows, 3, length]: ids, labels and positions. A position of 0 starts a document, and pads a row.
-
-    Longest first, each goes whole into the fullest row that has room. One that no row can hold is cut.
-    """
-    rows: list[np.ndarray] = []
-    room: list[tuple[int, int]] = []  # free tokens and row, in order
-    for ids, labels in sorted(documents, key=lambda document: -len(document.ids)):
-        if (labels[:length] == IGNORED).all():
-            continue
-        size = min(len(ids), length)
-        if (place := bisect.bisect_left(room, (size, 0))) == len(room):
-            room.append((length, len(rows)))
-            rows.append(empty_row(length))
-        free, row = room.pop(place)
-        rows[row][:, length - free : length - free + size] = ids[:size], labels[:size], np.arange(size)
-        bisect.insort(room, (free - size, row))
-    return np.array(rows, np.int32).reshape(-1, 3, length)
-
-
-def empty_row(length: int) -> np.ndarray:
-    return np.tile(np.array([[0], [IGNORED], [0]], np.int32), length)
-
-
-def counted(rows: np.ndarray) -> int:
-    return int((rows[:, 1] != IGNORED).sum())
+def _require_harmless(rest: dict[str, Any], said: list[messages.Message]) -> None:
+    """Data sets often repeat the question in "prompt", or the whole exchange in "text"."""
+    contents = [message["content"] for message in said]
+    for key, value in rest.items():
+        repeats = (key == "prompt" and value in contents) or (key == "text" and contents[-1] in str(value))
+        if not (key in _LABELS or key.endswith("_id") or repeats or value == ""):
+            raise ValueError(f'has "{key}", which would not be used; to drop it, pass --ignore-keys {key}')

@@ -5,7 +5,6 @@ from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
 
-import huggingface_hub
 import numpy as np
 
 MAX_TEXT_BYTES = 64 * 2**20
@@ -58,27 +57,8 @@ def random_batches(tokens: np.ndarray, steps: int, batch: int, length: int) -> n
     return tokens[starts + np.arange(length)]
 
 
-def model_file(model: str, name: str) -> Path | None:
-    """A file of a checkpoint folder, or of a model on the hub."""
-    if (folder := Path(model).expanduser()).is_dir():
-        return folder / name if (folder / name).is_file() else None
-    try:
-        return Path(huggingface_hub.hf_hub_download(model, name))
-    except huggingface_hub.errors.EntryNotFoundError:
-        return None
-
-
 def load_tokenizer(model: str) -> Any:
-    try:
-        from tokenizers import Tokenizer
-    except ImportError:
-        raise RuntimeError("a pretrained model needs its tokenizer: pip install tokenizers") from None
-    if (path := model_file(model, "tokenizer.json")) is None:
-        raise FileNotFoundError(f"the checkpoint '{model}' has no tokenizer.json")
-    try:
-        tokenizer = Tokenizer.from_str(read_text(path))
-    except Exception as error:  # the library raises no narrower kind
-        raise ValueError(f"{path} is not a tokenizer: {error}") from None
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return tokenizer
+    """transformers' own, so that a text is spelt here as `pipeline` will spell it."""
+    from transformers import AutoTokenizer  # takes seconds, and the byte-level samples do without it
+
+    return AutoTokenizer.from_pretrained(str(Path(model).expanduser()))

@@ -1,10 +1,11 @@
-"""Complete prompts with a pretrained LLaMA, greedily, in graph mode."""
+"""Complete prompts with a pretrained LLaMA, with the checkpoint's generation settings."""
 
 import argparse
 import sys
 
+import command
 import corpus
-import mindspore as ms
+import devices
 
 from ms_custom_ops.backends import choice
 from ms_custom_ops.llama import LlamaForCausalLM
@@ -20,24 +21,19 @@ def main() -> None:
     if not all(args.prompts):
         parser.error("a prompt is empty")
 
-    ms.set_context(mode=ms.GRAPH_MODE)
     print(f"loading {args.model}", file=sys.stderr)
-    model = LlamaForCausalLM.from_pretrained(args.model, backend=args.backend)
+    model = LlamaForCausalLM.from_pretrained(args.model, dtype=devices.frozen_dtype(), backend=args.backend)
     tokenizer = corpus.load_tokenizer(args.model)
-    tokenizer.enable_padding(direction="left")
-    prompts = tokenizer.encode_batch(args.prompts)
+    prompts = tokenizer(args.prompts)["input_ids"]
+    padding = [max(map(len, prompts)) - len(ids) for ids in prompts]
     output = model.generate(
-        [prompt.ids for prompt in prompts],
+        [[0] * count + ids for count, ids in zip(padding, prompts, strict=True)],
         args.max_new_tokens,
-        attention_mask=[prompt.attention_mask for prompt in prompts],
-        eos_token_id=model.stop_tokens or None,
+        attention_mask=[[0] * count + [1] * len(ids) for count, ids in zip(padding, prompts, strict=True)],
     )
-    for prompt, ids in zip(prompts, output.asnumpy().tolist(), strict=True):
-        print(tokenizer.decode(ids[prompt.attention_mask.count(0) :]))
+    for count, ids in zip(padding, output.asnumpy().tolist(), strict=True):
+        print(tokenizer.decode(ids[count:], skip_special_tokens=True))
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (ValueError, RuntimeError, OSError) as error:
-        sys.exit(f"error: {error}")
+    command.run(main)

@@ -5,15 +5,15 @@ The down projection stays in float32 here, so the difference is that of the acti
 
 import argparse
 import math
-import sys
 from pathlib import Path
 
+import command
 import corpus
 import mindspore as ms
 import numpy as np
+from command import positive
 from mindspore import Tensor, nn, ops
 from tqdm import tqdm
-from train_llama import positive
 
 import ms_custom_ops as mco
 from ms_custom_ops.backends import choice
@@ -56,7 +56,7 @@ def main() -> None:
     args = parser.parse_args()
 
     text = corpus.read_text(args.text, args.encoding) if args.text else corpus.builtin_text()
-    tokens = np.array(corpus.load_tokenizer(args.model).encode(text).ids, np.int32)
+    tokens = np.array(corpus.load_tokenizer(args.model).encode(text, verbose=False), np.int32)
     first, second = np.array_split(tokens, 2)  # the factors come from text that is not scored
     calibration = corpus.random_batches(first, 2, 1, args.length)
     windows = corpus.random_batches(second, args.windows, 1, args.length)
@@ -74,7 +74,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (ValueError, RuntimeError, OSError) as error:
-        sys.exit(f"error: {error}")
+    command.run(main)

@@ -7,10 +7,13 @@ Without msrun, one worker trains on the whole of each batch, and ends with the s
 
 import argparse
 import os
+from pathlib import Path
 
+import command
 import corpus
 import mindspore as ms
 from mindspore import communication, nn
+from output_folder import require_no_model
 
 from ms_custom_ops.llama import LlamaConfig, LlamaForCausalLM
 
@@ -22,7 +25,7 @@ CONFIG = LlamaConfig(
 class Step(nn.Cell):
     def __init__(self, model: nn.Cell, workers: int) -> None:
         super().__init__(auto_prefix=False)
-        self.model, self.optimizer = model, nn.SGD(model.trainable_params(), 0.1, momentum=0.9)
+        self.model, self.optimizer = model, nn.SGD(model.trainable_params(), 0.5)
         self.loss_and_grads = ms.value_and_grad(model, None, self.optimizer.parameters)
         self.average = (
             nn.DistributedGradReducer(self.optimizer.parameters, True, workers) if workers > 1 else None
@@ -38,8 +41,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--steps", type=int, default=50)
     parser.add_argument("--batch", type=int, default=8, help="sequences in a step, over all workers")
-    parser.add_argument("--output", metavar="FOLDER", help="where to save the model")
+    parser.add_argument("--output", metavar="FOLDER", type=Path, help="where to save the model")
+    parser.add_argument("--overwrite", action="store_true", help="replace a model in that folder")
     args = parser.parse_args()
+    if args.output and not args.overwrite:
+        require_no_model(args.output)
 
     ms.set_context(mode=ms.GRAPH_MODE)
     rank, workers = 0, 1
@@ -62,4 +68,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    command.run(main)

@@ -10,10 +10,13 @@ import sys
 import time
 from pathlib import Path
 
+import command
 import corpus
 import mindspore as ms
 import numpy as np
+from command import positive
 from mindspore import nn
+from output_folder import require_no_model
 from tqdm import tqdm
 
 from ms_custom_ops.backends import choice, cpu
@@ -77,17 +80,11 @@ def compare(args: argparse.Namespace, text: str) -> LlamaForCausalLM:
 
 def fine_tune(args: argparse.Namespace, text: str) -> LlamaForCausalLM:
     model = LlamaForCausalLM.from_pretrained(args.model, backend=args.backend)
-    tokens = np.array(corpus.load_tokenizer(args.model).encode(text).ids, np.int32)
+    tokens = np.array(corpus.load_tokenizer(args.model).encode(text, verbose=False), np.int32)
     run = Run(model, args.learning_rate or 5e-5)
     train([run], corpus.random_batches(tokens, args.steps or 20, args.batch or 1, args.length))
     print(f"step time: {run.milliseconds:.1f} ms on {args.backend}")
     return model
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("needs to be at least 1")
-    return int(text)
 
 
 def main() -> None:
@@ -97,6 +94,7 @@ def main() -> None:
     parser.add_argument("--text", metavar="FILE", type=Path, help="default: Python's language reference")
     parser.add_argument("--encoding", default="utf-8", help="of the text, if it has no byte-order mark")
     parser.add_argument("--output", metavar="FOLDER", type=Path, help="default with --model: fine-tuned")
+    parser.add_argument("--overwrite", action="store_true", help="replace a model in the output folder")
     parser.add_argument("--steps", type=positive, help="default: 300, or 20 with --model or the emulator")
     parser.add_argument("--batch", type=positive, help="default: 8, or 1 with --model")
     parser.add_argument("--length", type=positive, default=128, help="tokens in a sequence (default: 128)")
@@ -113,6 +111,8 @@ def main() -> None:
     text = corpus.read_text(args.text, args.encoding) if args.text else corpus.builtin_text()
     args.output = args.output or (Path("fine-tuned") if args.model else None)
     if args.output:
+        if not args.overwrite:
+            require_no_model(args.output)
         args.output.mkdir(parents=True, exist_ok=True)  # fail now rather than after training
     model = fine_tune(args, text) if args.model else compare(args, text)
     if args.output:
@@ -121,7 +121,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (ValueError, RuntimeError, OSError) as error:
-        sys.exit(f"error: {error}")
+    command.run(main)

@@ -1,18 +1,18 @@
-"""Optimiser steps over packed rows, and the state that lets a run go on after a stop."""
+"""Optimiser steps over packed rows: an ordinary loop on a CPU, and one graph on an NPU."""
 
-import json
 import math
-import os
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
-import conversations
 import mindspore as ms
 import numpy as np
-import safetensors
-import safetensors.numpy
+import packing
 from mindspore import Tensor, nn, ops
+
+import ms_custom_ops as mco
+
+Batch = tuple[
+    Tensor, Tensor, Tensor, Tensor
+]  # ids, labels, positions, and the answer tokens of the whole step
 
 
 def schedule(peak: float, steps: int, warmup: float) -> list[float]:
@@ -24,7 +24,7 @@ def schedule(peak: float, steps: int, warmup: float) -> list[float]:
     ]
 
 
-class _Loss(nn.Cell):
+class Loss(nn.Cell):
     """A batch's share of the mean over `count` tokens."""
 
     def __init__(self, model: nn.Cell) -> None:
@@ -35,101 +35,91 @@ class _Loss(nn.Cell):
         return self.model(ids, labels, positions, num_items_in_batch=count)
 
 
-class _Accumulate(nn.Cell):
-    def __init__(self, loss: _Loss, weights: Any, sums: Any) -> None:
-        super().__init__(auto_prefix=False)
-        self.loss, self.weights, self.sums = loss, weights, sums
-
-    def construct(self, ids: Tensor, labels: Tensor, positions: Tensor, count: Tensor) -> Tensor:
-        loss, gradients = ms.value_and_grad(self.loss, None, self.weights)(ids, labels, positions, count)
-        for index, gradient in enumerate(gradients):
-            ops.assign_add(self.sums[index], gradient)
-        return loss
-
-
-class _Update(nn.Cell):
-    def __init__(self, optimizer: nn.Optimizer, sums: Any) -> None:
-        super().__init__(auto_prefix=False)
-        self.optimizer, self.sums = optimizer, sums
-
-    def construct(self, scale: Tensor) -> Tensor:
-        self.optimizer(tuple([total * scale for total in self.sums]))
-        for total in self.sums:
-            ops.assign(total, ops.zeros_like(total))
-        return scale
-
-
-class _Norm(nn.Cell):
-    def __init__(self, sums: Any) -> None:
-        super().__init__(auto_prefix=False)
-        self.sums = sums
-
-    def construct(self) -> Tensor:
-        """Row by row: one float32 sum over a whole embedding would lose its small terms."""
-        return ops.sqrt(ops.stack([(total * total).sum(-1).sum() for total in self.sums]).sum())
-
-
 class Trainer:
-    """Adam on the mean loss of all the answer tokens in a step, however they are split into batches."""
+    """Adam on the mean loss of all the answer tokens in a step, which has up to `passes` of `batch` rows."""
 
-    def __init__(self, model: nn.Cell, rates: list[float], clip: float, batch: int) -> None:
-        self.clip, self.batch = clip, batch
-        self.optimizer = nn.Adam(model.trainable_params(), rates)
-        sums = self.optimizer.parameters.clone("sum", "zeros")
-        self._loss = _Loss(model)
-        self._accumulate = _Accumulate(self._loss, self.optimizer.parameters, sums)
-        self._norm, self._update = _Norm(sums), _Update(self.optimizer, sums)
+    def __init__(self, model: nn.Cell, rates: list[float], clip: float, batch: int, passes: int) -> None:
+        self.batch, self.passes, self.loss = batch, passes, Loss(model)
+        self.optimizer = mco.AdamW(
+            model.trainable_params(),
+            rates,
+            weight_decay=0.0,
+            max_grad_norm=clip or None,
+            backend=model.backend,
+        )
 
     def step(self, rows: np.ndarray) -> tuple[float, float]:
         """The loss, and the gradient's norm before clipping."""
-        self._accumulate.set_train()
-        loss = sum(float(self._accumulate(*batch)) for batch in self._batches(rows))
-        norm = float(self._norm())
+        self.loss.set_train()
+        loss, norm = self._update(list(self._batches(rows)))
         if not math.isfinite(loss + norm):
             raise RuntimeError(f"the loss is {loss} and the gradient's norm {norm}: lower --learning-rate")
-        self._update(Tensor(self.clip / norm if 0 < self.clip < norm else 1.0, ms.float32))
         return loss, norm
 
     def evaluate(self, rows: np.ndarray) -> float:
-        self._loss.set_train(False)
-        return sum(float(self._loss(*batch)) for batch in self._batches(rows))
+        self.loss.set_train(False)
+        return sum(float(self.loss(*batch)) for batch in self._batches(rows))
 
-    def _batches(self, rows: np.ndarray) -> Iterator[tuple[Tensor, ...]]:
-        """All of one shape, so that one graph serves."""
-        count = Tensor(conversations.counted(rows), ms.float32)
-        filler = [conversations.empty_row(rows.shape[-1])] * (-len(rows) % self.batch)
+    def state(self) -> dict[str, ms.Parameter]:
+        """What a run needs to go on, besides the optimiser's `global_step`."""
+        adam = self.optimizer
+        return {x.name: x for x in (*adam.parameters, *adam.moment1, *adam.moment2)}
+
+    def layouts(self) -> dict[str, tuple]:
+        """How MindSpore has split the parameters over devices, by name."""
+        return {}
+
+    def _update(self, batches: list[Batch]) -> tuple[float, float]:
+        differentiate = ms.value_and_grad(self.loss, None, self.optimizer.parameters)
+        loss, sums = differentiate(*batches[0])
+        for batch in batches[1:]:
+            share, gradients = differentiate(*batch)
+            loss, sums, gradients = loss + share, list(sums), list(gradients)
+            while gradients:  # each is freed as soon as it is added
+                sums[len(gradients) - 1] += gradients.pop()
+        return float(loss), float(self.optimizer(tuple(sums)))
+
+    def _batches(self, rows: np.ndarray) -> Iterator[Batch]:
+        """All of one shape, so that nothing is compiled twice."""
+        count = Tensor(packing.counted(rows), ms.int32)  # to_float would round a float
+        filler = [packing.empty_row(rows.shape[-1])] * (-len(rows) % self.batch)
         for batch in np.array([*rows, *filler]).reshape(-1, self.batch, *rows.shape[1:]):
             yield *(Tensor(batch[:, part].copy()) for part in range(3)), count
 
-    def _state(self) -> dict[str, ms.Parameter]:
-        adam = self.optimizer
-        counters = (adam.global_step, adam.beta1_power, adam.beta2_power)
-        return {x.name: x for x in (*adam.parameters, *adam.moment1, *adam.moment2, *counters)}
 
-    def save(self, path: Path, notes: dict[str, Any]) -> None:
-        """An interrupted save leaves the earlier state."""
-        partial = path.with_name(path.name + ".partial")
-        arrays = {name: parameter.asnumpy() for name, parameter in self._state().items()}
-        try:
-            safetensors.numpy.save_file(arrays, partial, metadata={"notes": json.dumps(notes)})
-            with partial.open("rb") as written:
-                os.fsync(written)
-            partial.replace(path)
-        except safetensors.SafetensorError as error:
-            raise OSError(f"could not write {path}: {error}") from None
-        finally:
-            partial.unlink(missing_ok=True)
+class GraphTrainer(Trainer):
+    """The gradients and the update in one graph, which MindSpore can split over devices. Needs graph mode."""
 
-    def restore(self, path: Path) -> None:
-        with safetensors.safe_open(path, "numpy") as file:
-            for name, parameter in self._state().items():
-                parameter.set_data(Tensor(file.get_tensor(name)))
+    def __init__(self, model: nn.Cell, rates: list[float], clip: float, batch: int, passes: int) -> None:
+        super().__init__(model, rates, clip, batch, passes)
+        self.graph = _Pass(self.loss, self.optimizer, passes > 1).set_train()
+
+    def layouts(self) -> dict[str, tuple]:
+        return self.graph.parameter_layout_dict
+
+    def _update(self, batches: list[Batch]) -> tuple[float, float]:
+        results = [self.graph(*batch, Tensor(batch is batches[-1])) for batch in batches]
+        return sum(float(loss) for loss, _ in results), float(results[-1][1])
 
 
-def read_notes(path: Path) -> dict[str, Any]:
-    """What `Trainer.save` was given."""
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            return json.loads(file.metadata()["notes"])
-    except (safetensors.SafetensorError, KeyError, TypeError) as error:
-        raise ValueError(f"{path} is damaged ({error}): delete it to start again") from None
+class _Pass(nn.Cell):
+    def __init__(self, loss: Loss, optimizer: nn.Optimizer, accumulates: bool) -> None:
+        super().__init__(auto_prefix=False)
+        self.loss, self.optimizer, self.accumulates = loss, optimizer, accumulates
+        self.differentiate = ms.value_and_grad(loss, None, optimizer.parameters)
+        self.sums = optimizer.parameters.clone("sum", "zeros") if accumulates else ()
+
+    def construct(
+        self, ids: Tensor, labels: Tensor, positions: Tensor, count: Tensor, last: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        loss, gradients = self.differentiate(ids, labels, positions, count)
+        if not self.accumulates:
+            return loss, self.optimizer(gradients)
+        for index, gradient in enumerate(gradients):
+            ops.assign_add(self.sums[index], gradient)
+        norm = ops.zeros((), ms.float32)
+        if last:
+            norm = self.optimizer(self.sums)
+            for total in self.sums:
+                ops.assign(total, ops.zeros_like(total))
+        return loss, norm

@@ -18,10 +18,17 @@ def adam(var, m, v, beta1_power, beta2_power, rate, beta1, beta2, eps, grad, use
     return var - rate * np.sqrt(1 - beta2_power) / (1 - beta1_power) * direction / (np.sqrt(v) + eps), m, v
 
 
+def sgd(var, grad, rate, _velocity, momentum, _first, **attributes):
+    if np.any(momentum) or any(attributes.values()):
+        raise NotImplementedError("the stand-in has only plain gradient descent")
+    return var - rate * grad
+
+
 aclop.define("Assign", lambda ref, value, **_: alike(ref, value), updated=1)
 aclop.define("AssignAdd", lambda ref, value, **_: ref + alike(ref, value), updated=1)
 aclop.define("AssignSub", lambda ref, value, **_: ref - alike(ref, value), updated=1)
 aclop.define("ApplyAdamD", adam, updated=3)
+aclop.define("SGD", sgd, updated=1)
 aclop.define("RsqrtGrad", lambda y, dy: -0.5 * dy * y**3)
 aclop.define("SqrtGrad", lambda y, dy: 0.5 * dy / y)
 

@@ -1,0 +1,119 @@
+"""The samples on an NPU: one device against a CPU, and several workers against one."""
+
+import io
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.llama.models import distance
+from tests.samples.chat_model import TALKS, figures, talk, write
+from tests.samples.conftest import SAMPLES, run, save_base, saved  # noqa: F401  (run is a fixture)
+
+from .stand_in.device import recording
+
+# ruff: noqa: F811
+
+QWEN3 = {"model_type": "qwen3", "head_dim": 16, "num_attention_heads": 4, "num_key_value_heads": 2}
+COMMAND = "data.jsonl --model=base --length=32 --learning-rate=0.003"
+WORKER = Path(__file__).with_name("samples_worker.py")
+
+
+@pytest.fixture(autouse=True)
+def _data(_clean_state):
+    write(*TALKS, talk("x", "y"), talk("one", "1"))
+
+
+def start(*command, **environment):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"  # msrun starts the first `python` there
+    own = {"PYTHONPATH": f"{SAMPLES.parent}:{os.environ['PYTHONPATH']}", "PATH": path, "TMPDIR": os.getcwd()}
+    done = subprocess.run(
+        command, env={**os.environ, **own, **environment}, capture_output=True, text=True, timeout=900
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def test_twenty_packed_steps_follow_the_cpus(run):
+    save_base(**QWEN3, num_hidden_layers=2)
+    command = f"{COMMAND} --steps=20"
+    expected = figures(": loss", start(sys.executable, WORKER, "--cpu", f"{command} --output=cpu"))
+    assert len(expected) == 20 and expected[-1] < 0.8 * expected[0]
+    for flags, dtype, tolerance in (("--precision=float32", "float32", 1e-4), ("", "bfloat16", 2e-2)):
+        with recording() as launches:
+            output = run("fine_tune.py", *f"{command} {flags} --output={dtype}".split())
+            launched = launches()
+        np.testing.assert_allclose(figures(": loss", output), expected, rtol=tolerance)
+        assert {x[0][0] for name, x in launched if "FlashAttention" in name} == {dtype}
+        assert not [name for name, _ in launched if "Softmax" in name and "Mco" not in name]
+    assert distance(saved("float32"), saved("cpu")) < 1e-3
+
+
+def test_lora_on_a_rounded_base_is_merged_into_the_exact_one_and_recomputed(run):
+    save_base(**QWEN3)
+    with recording() as launches:
+        run("fine_tune.py", *f"{COMMAND} --steps=1 --lora=2 --lora-targets=down_proj --recompute".split())
+        launched = launches()
+    assert [name for name, _ in launched].count("aclnnMcoSwiglu") == 2
+    assert not [x for name, x in launched if ["float32", 44, 32] in x]  # the projections are held in 16 bits
+    base = saved("base")
+    for name, change in ((name, x - base[name]) for name, x in saved().items()):
+        assert np.linalg.matrix_rank(change, 1e-6) == 2 if "down_proj" in name else not change.any()
+
+
+def test_a_trained_model_chats_and_completes_in_16_bits(run, monkeypatch):
+    save_base(**QWEN3)
+    start(sys.executable, WORKER, "--cpu", f"{COMMAND} --batch=4 --steps=80 --learning-rate=0.02")
+    monkeypatch.setattr(sys, "stdin", io.StringIO("hi\nand?\n"))
+    with recording() as launches:
+        assert run("chat.py", "--max-new-tokens=8") == "yo\né大\n"
+        assert run("generate.py", "<s>u:two</s><s>a:", "--model=fine-tuned") == "u:twoa:2\n"
+        assert {x[0][0] for name, x in launches() if "Swiglu" in name} == {"bfloat16"}
+
+
+def test_the_other_samples_run(run):
+    save_base(**QWEN3)
+    Path("text").write_text("one two three " * 9)
+    output = run("train_llama.py", "--steps=2", "--batch=1", "--length=8")
+    assert "backend: ascend" in output and figures("at the end,", output.replace("e-", " "))
+    assert figures("loss", run("train_data_parallel.py", "--steps=1", "--batch=1"))[0] > 5
+    output = run("quantised_perplexity.py", "--model=base", "--text=text", "--windows=1", "--length=8")
+    exact, *quantised = figures(": +", output)
+    assert quantised == pytest.approx([exact] * 2, rel=0.05)
+
+
+def test_two_workers_give_one_workers_weights(run):
+    """The first run is stopped by a signal to one worker, and resumed. MindSpore splits only large states."""
+    save_base(**QWEN3, intermediate_size=640, tie_word_embeddings=True)
+    command = f"{COMMAND} --steps=3 --accumulate=2 --precision=float32 --validation=data.jsonl"
+    expected = run("fine_tune.py", *f"{command} --batch=2 --output=one".split())
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    start(
+        *"msrun --worker_num=2 --local_worker_num=2 --join=True --master_addr=127.0.0.1".split(),  # noqa: SIM905
+        f"--master_port={port}",
+        WORKER,
+        f"{command} --output=data --interrupt",
+        f"{command} --output=data --resume",
+        f"{command} --output=tensor --batch=2 --tensor-parallel=2",
+    )
+    first, second = (Path(f"worker_{rank}.log").read_text() for rank in range(2))
+    assert first.count("saved to") == 2 and "resuming after step 2" in first and ": loss" not in second
+    assert second.count("part: (320, 32)") == 6
+    for name in (": loss", "gradient norm"):
+        np.testing.assert_allclose(figures(name, first), 2 * figures(name, expected), rtol=1e-3)
+    assert figures("validation loss", first)[-2:] == pytest.approx(
+        figures("validation loss", expected), abs=1e-3
+    )
+    assert distance(saved("data"), saved("one")) < 1e-4 and distance(saved("tensor"), saved("one")) < 1e-4
+
+
+def test_one_rank_of_eight_compiles():
+    save_base(**{**QWEN3, "num_key_value_heads": 4}, intermediate_size=4096)
+    flags = f"{COMMAND} --steps=1 --tensor-parallel=4 --recompute"
+    output = start(sys.executable, WORKER, flags, MS_SIMULATION_LEVEL="3", RANK_SIZE="8", RANK_ID="5")
+    assert "part: (512, 32)" in output

@@ -1,0 +1,154 @@
+"""Which tokens of a conversation are learnt, under chat templates of several kinds."""
+
+from datetime import datetime
+
+import pytest
+
+from .chat_model import DATA, TEMPLATE, byte_tokenizer, talk, write
+
+
+def template(content, start=""):
+    return start + TEMPLATE.replace("{{ m.content }}", content)
+
+
+# As Qwen3's, it keeps the reasoning of the last answer only.
+REASONING = template(
+    "{% if loop.last and m.role == 'assistant' %}({{ m.reasoning_content }}){% endif %}{{ m.content }}"
+)
+# As Mistral's, it prints the system message only in a question that has no answer yet.
+LATE_SYSTEM = (
+    "<s>{% for m in messages if m.role != 'system' %}{% if m.role == 'user' %}"
+    "[{{ messages[0].content + '|' if loop.last and messages[0].role == 'system' }}{{ m.content }}]"
+    "{% else %} {{ m.content }}</s>{% endif %}{% endfor %}"
+)
+TOOLS = template(
+    "{{ m.content }}{{ m.tool_calls[0].function | tojson if m.tool_calls }}", "{{ tools | tojson }}"
+)
+
+
+@pytest.fixture
+def label(sample):
+    """The documents of one record as text, with what is learnt between asterisks."""
+
+    def label(record, template=TEMPLATE, length=10**6):
+        write(record)
+        (conversation,), tokenizer = sample("conversations").read(DATA).values(), byte_tokenizer(template)
+        template, texts = sample("chat_template").ChatTemplate(tokenizer, datetime.now()), []
+        for ids, labels in sample("labelling").Labeller(template, length).documents(conversation):
+            marked, inside = [], False
+            for token, learnt in zip(ids, labels >= 0, strict=True):
+                marked += [*tokenizer.encode("*" if learnt != inside else ""), token]
+                inside = learnt
+            texts.append(tokenizer.decode(marked) + "*" * int(inside))
+        return texts
+
+    return label
+
+
+def answer(content, **keys):
+    return {"role": "assistant", "content": content, **keys}
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+@pytest.mark.parametrize("after", ["", "\n", "\n\n"])
+def test_an_answer_is_learnt_up_to_the_token_that_ends_it(count, after, label):
+    messages = talk(*(f"{kind}{n}" for n in range(count) for kind in "qa"))
+    expected = after.join(f"<s>u:q{n}</s>{after}<s>a:*a{n}</s>*" for n in range(count))
+    assert label(messages, TEMPLATE.replace("</s>", "</s>{{ %r }}" % after)) == [expected]  # noqa: UP031
+
+
+def test_a_template_without_an_end_token_gets_the_tokenizers(label):
+    texts = label(talk("a", "b", "c", "d"), TEMPLATE.replace("</s>", ";"))
+    assert texts == ["<s>u:a;<s>a:*b</s>*", "<s>u:a;<s>a:b;<s>u:c;<s>a:*d</s>*"]
+
+
+@pytest.mark.parametrize("before", [0, 3])
+def test_a_marked_answer_is_read_but_not_learnt(before, label):
+    messages = [
+        *talk(*"xy" * before, "a"),
+        answer("b", loss_mask=0),
+        *talk("c", "d", "e"),
+        answer("f", loss=False),
+    ]
+    assert label(messages) == [
+        "<s>u:x</s><s>a:*y</s>*" * before + "<s>u:a</s><s>a:b</s><s>u:c</s><s>a:*d</s>*"
+    ]
+
+
+def test_reasoning_is_learnt_and_each_answer_follows_the_prompt_that_it_is_served(label):
+    messages = [
+        x for n in "123" for x in (*talk("q"), answer(n, reasoning_content="why" + n, reasoning="why" + n))
+    ]
+    assert label(messages, REASONING) == [
+        "<s>u:q</s><s>a:*(why1)1</s>*",
+        "<s>u:q</s><s>a:1</s><s>u:q</s><s>a:*(why2)2</s>*",
+        "<s>u:q</s><s>a:1</s><s>u:q</s><s>a:2</s><s>u:q</s><s>a:*(why3)3</s>*",
+    ]
+
+
+def test_a_system_message_that_moves_is_trained_as_it_is_served(label):
+    assert label([{"role": "system", "content": "be"}, *talk(*"abcdef")], LATE_SYSTEM) == [
+        "<s>[be|a]* b</s>*",
+        "<s>[a] b</s>[be|c]* d</s>*",
+        "<s>[a] b</s>[c] d</s>[be|e]* f</s>*",
+    ]
+
+
+def test_a_template_that_numbers_the_turns(label):
+    expected = "".join(f"<s>u:{n}q</s><s>a:*{n + 1}a</s>*" for n in (1, 3, 5, 7))
+    assert label(talk(*"qa" * 4), template("{{ loop.index }}{{ m.content }}")) == [expected]
+
+
+def test_tools_and_calls_are_rendered_and_results_are_not_learnt(label):
+    call = {"function": {"name": "f", "arguments": '{"X": 1}'}}
+    messages = [*talk("q"), answer(None, tool_calls=[call]), {"role": "tool", "content": "r"}, answer("a")]
+    assert label({"messages": messages, "tools": [{"name": "f"}]}, TOOLS) == [
+        '[{"name": "f"}]<s>u:q</s><s>a:*{"name": "f", "arguments": {"X": 1}}</s>*<s>t:r</s><s>a:*a</s>*'
+    ]
+
+
+@pytest.mark.parametrize(
+    ("record", "template", "message"),
+    [
+        (
+            [*talk("q"), answer("a", reasoning_content="why")],
+            TEMPLATE,
+            'not use "reasoning_content" of message 2',
+        ),
+        ([*talk("q"), answer("a", thoughts="why")], REASONING, "--ignore-keys thoughts"),
+        ([*talk("q"), answer("a", skip=True)], TEMPLATE, 'not use "skip"'),
+        ([*talk("q"), answer("a", tool_calls=[{"name": "f"}])], TEMPLATE, 'not use "tool_calls"'),
+        ({"messages": talk("q", "a"), "tools": [{"name": "f"}]}, TEMPLATE, 'not use "tools"'),
+        ({"messages": talk("q", "a"), "enable_thinking": False}, TEMPLATE, 'not use "enable_thinking"'),
+        (
+            {"messages": talk("q", "a"), "system": "be"},
+            TEMPLATE.replace("in messages", "in messages if m.role != 'system'"),
+            r'not use "content" of message 1 \(system\)',
+        ),
+        (talk("q", "why|a"), template("{{ m.content.split('|')[-1] }}"), "leaves 'why' out of message 2"),
+        (talk("q", "a"), TEMPLATE.replace("<s>a:", "<s>a:<think>"), "not put message 2 after its prompt"),
+        (talk("q", "a"), "{{ raise_exception('no') }}", "refuses it: no"),
+    ],
+    ids=lambda x: x[:20] if isinstance(x, str) else "",
+)
+def test_what_a_template_would_pass_over_is_named(record, template, message, label):
+    with pytest.raises(ValueError, match=message):
+        label(record, template)
+
+
+@pytest.mark.parametrize(
+    ("template", "length"), [(TEMPLATE, 10**6), (REASONING, 200)], ids=["appends", "rewrites"]
+)
+def test_the_work_grows_in_line_with_a_conversation(template, length, label, sample, monkeypatch):
+    kind, rendered = sample("chat_template").ChatTemplate, []
+
+    def render(self, messages, *args, render=kind.render, **options):
+        rendered[-1] += len(messages)
+        return render(self, messages, *args, **options)
+
+    monkeypatch.setattr(kind, "render", render)
+    for exchanges in (100, 1000):
+        rendered.append(0)
+        texts = label(talk(*"qa" * exchanges), template, length)
+    assert rendered[1] < 11 * rendered[0]
+    assert "".join(texts).count("*") == 2 * (1000 if template == TEMPLATE else 21)

@@ -122,13 +122,15 @@ def keep_from_rewriting(kept: Any) -> None:
         warnings.warn(str(error), stacklevel=2)
 
 
-def keep_from_bytecode_capture(path: str) -> None:
-    """`capture_mode="bytecode"` compiles each function that eager code calls, and mixes up `*args` in some.
+def keep_from_bytecode_capture(folder: str, *functions: Callable[..., Any]) -> None:
+    """Under a gradient, `capture_mode="bytecode"` compiles pieces of the functions that eager code calls.
 
-    Those in files whose path starts so are left to run. A MindSpore without the name has nothing to mend.
+    It mixes up `*args` in some, and loses the gradient's record in others. These are left to run: those in the
+    folder, and a cell's `construct` if it is listed. A MindSpore without the name has nothing to mend.
     """
     with contextlib.suppress(MissingNameError):
-        _find("bytecode capture", "mindspore._c_expression:pi_jit_set_context")(skip_files=(path,))
+        skip = _find("bytecode capture", "mindspore._c_expression:pi_jit_set_context")
+        skip(skip_files=(folder,), skip_codes=tuple(function.__code__ for function in functions))
 
 
 def ascend_soc_version() -> str:

@@ -90,9 +90,10 @@ def _count(starts: Tensor) -> Tensor:
 
 def next_labels(labels: Tensor) -> Tensor:
     """What each token predicts. Shifting the labels is far cheaper than shifting the hidden states."""
-    following = count_up(labels.shape[1]) + 1
-    targets = ops.gather(labels, following % labels.shape[1], 1)
-    return ops.masked_fill(targets, ops.logical_or(targets < 0, following == labels.shape[1]), IGNORED_LABEL)
+    ignored = ops.fill(labels.dtype, (labels.shape[0], 1), IGNORED_LABEL)
+    following = ops.range(1, labels.shape[1] + 1, 1, 2**31 - 1)
+    targets = ops.gather(ops.concat((labels, ignored), 1), following, 1)
+    return ops.where(targets < 0, ignored, targets)
 
 
 class NextTokenLoss(OwnPrecision):

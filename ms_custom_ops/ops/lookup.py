@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import mindspore as ms
 from mindspore import Tensor, ops
 
+from .._mindspore import Staged, records_gradients
 from ..backends.primitive import Bprop
 from .dispatch import Instead, define, launch
 from .staging import narrow, needs_grad, no_grad, widen
@@ -14,34 +16,44 @@ def lookup(table: Tensor, ids: Tensor, *, backend: str | None = None) -> Tensor:
     return launch("lookup", backend, (), table, ids)
 
 
-def _is_outside(ids: Tensor, table: Tensor) -> Tensor:
-    return ops.logical_or(ids < 0, ids >= table.shape[0])
+def _places(ids: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
+    """A row of the table for each id, and with a last axis of 1, whether the id is outside it."""
+    places = ids % table.shape[0]
+    return places, ops.expand_dims(places != ids, -1)
 
 
 def _make_bprop(_backend: str) -> Bprop:
     def bprop(table: Tensor, ids: Tensor, _y: Tensor, dy: Tensor) -> Any:
         dtable = None
         if needs_grad(table):
-            outside = _is_outside(ids, table)
-            rows = ops.masked_fill(dy, ops.expand_dims(outside, -1), 0.0)
-            sums = ops.unsorted_segment_sum(
-                rows, ids * ops.cast(ops.logical_not(outside), ids.dtype), table.shape[0]
-            )
+            places, outside = _places(ids, table)
+            sums = ops.unsorted_segment_sum(ops.masked_fill(dy, outside, 0.0), places, table.shape[0])
             dtable = narrow(sums, table.dtype)
         return dtable, no_grad(ids)
 
     return bprop
 
 
-def _unfused(table: Tensor, ids: Tensor) -> Tensor:
-    outside = _is_outside(ids, table)
-    rows = ops.gather(widen(table), ids * ops.cast(ops.logical_not(outside), ids.dtype), 0)
-    return ops.masked_fill(rows, ops.expand_dims(outside, -1), float("nan"))
+def _gathered(table: Tensor, ids: Tensor) -> Tensor:
+    places, outside = _places(ids, table)
+    return ops.where(outside, _NAN, widen(ops.gather(table, places, 0)))
 
+
+def _unfused(table: Tensor, ids: Tensor) -> Tensor:
+    return _gathered(widen(table), ids)
+
+
+def _on_npu(table: Tensor, ids: Tensor) -> Tensor:
+    """Only the sums of a gradient need the whole table in float32."""
+    return _unfused(table, ids) if _may_be_differentiated() else _gathered(table, ids)
+
+
+_NAN = Tensor(float("nan"), ms.float32)
+_may_be_differentiated = Staged("may_be_differentiated", records_gradients, lambda: True)
 
 _INSTEAD = {
     "emulator": Instead("the CPU kernel", "cpu"),
-    "ascend": Instead("unfused operators", lambda _backend: _unfused),
+    "ascend": Instead("unfused operators", lambda _backend: _on_npu),
 }
 
 define("lookup", _unfused, _make_bprop, instead=_INSTEAD)

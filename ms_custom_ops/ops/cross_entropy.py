@@ -14,7 +14,7 @@ from .axes import Axes, GroupOf, Local, declare_axes
 from .dispatch import check, define, launch
 from .groups import Group, find_group
 from .softmax_parts import split_logits, unfused_join, unfused_part
-from .staging import in_graph, is_empty, no_grad
+from .staging import in_graph, is_empty, narrow, no_grad
 
 REDUCTIONS = ("mean", "sum", "none")
 
@@ -82,9 +82,18 @@ def total(values: Tensor) -> Tensor:
     return ops.masked_fill(summed, ops.scalar_to_tensor(ops.size(values), ms.int64) == 0, 0.0)
 
 
+@ops.constexpr(reuse_result=False)
+def _holding(dtype: Any, value: int) -> Any:
+    return dtype if abs(value) < 2**31 else ms.int64
+
+
+def is_counted(labels: Tensor, ignore_index: int) -> Tensor:
+    return ops.not_equal(narrow(labels, _holding(labels.dtype, ignore_index)), ignore_index)
+
+
 def counts(labels: Tensor, ignore_index: int) -> Tensor:
     """1 for each label that is not ignored, and else 0, in float32."""
-    return ops.cast(ops.not_equal(ops.cast(labels, ms.int64), ignore_index), ms.float32)
+    return ops.cast(is_counted(labels, ignore_index), ms.float32)
 
 
 def counted(labels: Tensor, ignore_index: int) -> Tensor:

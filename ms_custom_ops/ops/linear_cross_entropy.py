@@ -11,7 +11,8 @@ from .amp import call_uncast
 from .cross_entropy import declare_loss_axes, loss_attrs, reduce
 from .dispatch import Instead, check, define, launch
 from .groups import find_group
-from .linear_cross_entropy_chunks import losses_in_chunks, reduced_in_chunks, scaled
+from .linear_cross_entropy_chunks import losses_in_chunks, reduced_in_chunks
+from .linear_cross_entropy_scaling import scaled
 from .staging import in_graph, narrow, needs_grad, no_grad, widen
 
 HEAD_AXES = {"x": "...H", "weight": "VH", "labels": "..."}

@@ -4,26 +4,18 @@ The weight is cut into slices of rows, so one product over many tokens gives a s
 `depend` makes a graph finish one slice before the next, and compute logits again rather than keep them.
 """
 
-import math
 from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from .._mindspore import Staged, no_gradients
+from .._mindspore import no_gradients
 from .amp import call_uncast
-from .cross_entropy import counts, reduce, total
-from .softmax_parts import InParts, Options, cells_of, share_place
-from .staging import in_graph, is_empty, narrow, needs_grad, no_grad, placeholder, widen
-
-MOST_LOGITS = 2**26  # of one slice, as far as MOST_SLICES allows
-MOST_SLICES = 8
-# Training keeps the logits of a block of tokens. Each further block adds to the whole of the weight's gradient.
-BLOCK_TOKENS = 8192
-FROZEN_BLOCK_TOKENS = 2048
-ALIGNMENT = 4096  # of slices, so that the products and softmax_part get whole tiles
-
-Runs = tuple[tuple[int, int], ...]  # where each piece of an axis starts and ends
+from .cross_entropy import counts, is_counted, reduce, total
+from .linear_cross_entropy_pieces import Runs, added, choice, cut, each_added, joined, split
+from .linear_cross_entropy_scaling import scaled
+from .softmax_parts import InParts, Options, cells_of
+from .staging import in_graph, is_empty, narrow, needs_grad, no_grad, placeholder
 
 _times = ops.MatMul()
 _times_transposed = ops.MatMul(transpose_b=True)
@@ -56,8 +48,8 @@ def reduced_in_chunks(
 
 
 def _losses(backend: Any, options: Options, group: Any, x: Tensor, weight: Tensor, labels: Tensor) -> Any:
-    joined = _recomputing(backend, options, group, _product_dtype(x))(x, weight, labels)
-    return joined[0].reshape(ops.shape(labels)), joined[1].reshape(ops.shape(labels))
+    softmax = _recomputing(backend, options, group, _product_dtype(x))(x, weight, labels)
+    return softmax[0].reshape(ops.shape(labels)), softmax[1].reshape(ops.shape(labels))
 
 
 def _reduced(
@@ -105,61 +97,6 @@ def _product_dtype(x: Tensor) -> Any:
     return _times(operand, operand).dtype
 
 
-def _runs(length: int, most: int) -> Runs:
-    return tuple((start, min(start + most, length)) for start in range(0, length, most))
-
-
-def _plan(labels: Any, weight: Any, group: Any, keeps: bool, frozen: bool) -> tuple[Runs, Runs, Any]:
-    """The blocks of tokens, the slices of the weight, and each slice's Place.
-
-    `labels` and `weight` are shapes, in which a negative length is unknown. An axis of one piece has no runs.
-    """
-    tokens, length = math.prod(labels) if min(labels, default=0) >= 0 else 0, weight[0]
-    blocks: Runs = ()
-    if keeps and tokens > (most := FROZEN_BLOCK_TOKENS if frozen else BLOCK_TOKENS):
-        blocks = _runs(tokens, math.ceil(tokens / math.ceil(tokens / most)))
-        tokens = blocks[0][1]
-    first, vocabulary = share_place(group, length)
-    count = min(math.ceil(tokens * length / MOST_LOGITS), MOST_SLICES) if tokens else MOST_SLICES
-    if length <= 1 or count == 1 or (frozen and tokens):
-        return blocks, (), ((first, vocabulary),)
-    rows = math.ceil(length / count)
-    slices = _runs(length, rows + -rows % ALIGNMENT if rows > ALIGNMENT else rows)
-    return blocks, slices, tuple((first + start, vocabulary) for start, _ in slices)
-
-
-_cut = Staged(
-    "cut",
-    lambda labels, weight, *rest: _plan(labels.shape, weight.shape, *rest),
-    lambda labels, weight, *rest: _plan(labels["shape"], weight["shape"], *(each["value"] for each in rest)),
-)
-
-
-def _whole(x: Tensor, _runs: Runs) -> list[Tensor]:
-    return [x]
-
-
-def _in_pieces(x: Tensor, runs: Runs) -> list[Tensor]:
-    """`split` and indexing give views, which a graph then copies twice for each use."""
-    return [ops.strided_slice(x, (run[0],), (run[1],), (1,)) for run in runs]
-
-
-def _first(pieces: Any) -> Tensor:
-    return pieces[0]
-
-
-def _concatenated(pieces: Any) -> Tensor:
-    return ops.concat(pieces)
-
-
-def _sum(earlier: Tensor, term: Tensor) -> Tensor:
-    return widen(earlier) + widen(term)
-
-
-def _only(_earlier: None, term: Tensor) -> Tensor:
-    return term
-
-
 def _gradient(dlogits: Tensor, rows: Tensor) -> list[Tensor]:
     return [_transposed_times(dlogits, rows)]
 
@@ -168,31 +105,7 @@ def _no_gradient(_dlogits: Tensor, _rows: Tensor) -> list[Tensor]:
     return []
 
 
-def _choice(if_true: Any, if_false: Any) -> Staged:
-    """Picks a function by a constant. A branch would do, but for the bprops that call it too: see `narrow`."""
-    return Staged(
-        if_true.__name__,
-        lambda condition: if_true if condition else if_false,
-        lambda condition: if_true if condition["value"] else if_false,
-    )
-
-
-_adder = _choice(_sum, _only)
-_splitter = _choice(_in_pieces, _whole)
-_joiner = _choice(_concatenated, _first)
-_slice_gradient = _choice(_no_gradient, _gradient)
-
-
-def _split(x: Tensor, runs: Runs) -> list[Tensor]:
-    return _splitter(len(runs))(x, runs)
-
-
-def _joined(pieces: Any) -> Tensor:
-    return _joiner(len(pieces) - 1)(pieces)
-
-
-def _each_added(index: int, earlier: Any, terms: Any) -> list[Tensor]:
-    return [_adder(index)(earlier[j], terms[j]) for j in range(len(terms))]
+_slice_gradient = choice(_no_gradient, _gradient)
 
 
 class _Slices(InParts):
@@ -207,10 +120,10 @@ class _Slices(InParts):
 
     def operands(self, x: Tensor, weight: Tensor, labels: Tensor, runs: Runs) -> tuple[Any, ...]:
         """The rows of x, the weight's slices, and each row's label. An ignored row may hold NaN, so it is cleared."""
-        labels, width = labels.reshape(-1), ops.shape(weight)[1]
-        ignored = ops.cast(labels, ms.int64).reshape(-1, 1) == self.options[0]
-        rows = ops.masked_fill(narrow(x, self.product_dtype).reshape(-1, width), ignored, 0.0)
-        return rows, _split(narrow(weight, self.product_dtype).reshape(-1, width), runs), labels
+        width = ops.shape(weight)[1]
+        rows = narrow(x, self.product_dtype).reshape(-1, width)
+        rows = ops.where(is_counted(labels, self.options[0]).reshape(-1, 1), rows, placeholder(rows.dtype))
+        return rows, split(narrow(weight, self.product_dtype).reshape(-1, width), runs), labels.reshape(-1)
 
     def forward_pass(self, rows: Tensor, slices: Any, labels: Tensor, places: Any) -> tuple[Any, list[Any]]:
         """The joined softmax, and the logits that are kept."""
@@ -221,19 +134,19 @@ class _Slices(InParts):
             parts.append(self.part(logits, labels, places[i]))
             rows = ops.depend(rows, parts[-1])
             kept = kept + self.keep(logits)
-        return self.join(_joined(parts)), kept
+        return self.join(joined(parts)), kept
 
     def backward_pass(
         self, rows: Tensor, slices: Any, labels: Tensor, places: Any, forward: Any, douts: Any, frozen: bool
     ) -> tuple[Tensor, list[Tensor]]:
         """This device's share of the rows' gradient, and the slices' gradients."""
-        (joined, kept), (dloss, dentropy) = forward, douts
+        (softmax, kept), (dloss, dentropy) = forward, douts
         drows, of_slice = None, _slice_gradient(frozen)
         dslices: list[Tensor] = []
         for i in range(len(slices)):
             logits = self.logits_again(ops.depend(rows, dloss), slices, kept, i)
-            dlogits = self.gradient(dloss, dentropy, logits, labels, joined, places[i])
-            drows = _adder(i)(drows, _times(dlogits, slices[i]))
+            dlogits = self.gradient(dloss, dentropy, logits, labels, softmax, places[i])
+            drows = added(i, drows, _times(dlogits, slices[i]))
             dloss = ops.depend(dloss, drows)
             dslices = dslices + of_slice(dlogits, rows)
         return drows, dslices
@@ -247,17 +160,17 @@ class _Recomputing(_Slices):
         return _times_transposed(rows, slices[index])
 
     def construct(self, x: Tensor, weight: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
-        _, runs, places = _cut(labels, weight, self.group, False, False)
+        _, runs, places = cut(labels, weight, self.group, False, False)
         rows, slices, targets = self.operands(x, weight, labels, runs)
         return self.forward_pass(rows, slices, targets, places)[0]
 
     def bprop(self, x: Tensor, weight: Tensor, labels: Tensor, out: Any, dout: Any) -> Any:
-        _, runs, places = _cut(labels, weight, self.group, False, False)
+        _, runs, places = cut(labels, weight, self.group, False, False)
         rows, slices, targets = self.operands(x, weight, labels, runs)
         douts, frozen = (self.whole_dloss(dout[0]), self.whole_dloss(dout[1])), not needs_grad(weight)
         drows, dslices = self.backward_pass(rows, slices, targets, places, (out, None), douts, frozen)
         dx = narrow(self.whole_dx(drows).reshape(ops.shape(x)), x.dtype)
-        return dx, None if frozen else narrow(_joined(dslices), weight.dtype), no_grad(labels)
+        return dx, None if frozen else narrow(joined(dslices), weight.dtype), no_grad(labels)
 
 
 class _Keeping(_Slices):
@@ -279,9 +192,9 @@ class _Keeping(_Slices):
 
     def compute(self, x: Tensor, weight: Tensor, labels: Tensor, shares: Tensor) -> tuple[Tensor, ...]:
         """The losses, and the gradients of their sum with these weights. That of a frozen weight is a placeholder."""
-        blocks, runs, places = _cut(labels, weight, self.group, True, self.frozen)
+        blocks, runs, places = cut(labels, weight, self.group, True, self.frozen)
         rows, slices, targets = self.operands(x, weight, labels, runs)
-        rows, targets, shares = _split(rows, blocks), _split(targets, blocks), _split(shares, blocks)
+        rows, targets, shares = split(rows, blocks), split(targets, blocks), split(shares, blocks)
         losses, drows, dslices, last = [], [], [None] * len(slices), labels
         for i in range(len(rows)):
             block = ops.depend(rows[i], last)
@@ -289,8 +202,8 @@ class _Keeping(_Slices):
             last, more = self.backward_pass(block, slices, targets[i], places, forward, douts, self.frozen)
             losses.append(forward[0][0])
             drows.append(last)
-            dslices = _each_added(i, dslices, more)
-        return _joined(losses), _joined(drows), placeholder(ms.float32) if self.frozen else _joined(dslices)
+            dslices = each_added(i, dslices, more)
+        return joined(losses), joined(drows), placeholder(ms.float32) if self.frozen else joined(dslices)
 
     def construct(
         self, _x: Any, _weight: Any, _labels: Any, _shares: Any, loss: Any, _dx: Any, _dw: Any
@@ -310,30 +223,3 @@ class _Keeping(_Slices):
 
 
 _recomputing, _keeping = cells_of(_Recomputing), cells_of(_Keeping)
-
-
-def scaled(gradient: Tensor, dloss: Tensor, dtype: Any) -> Tensor:
-    """A gradient that the forward pass computed, times that of the loss."""
-    return narrow(_scaler(dloss)(gradient, dloss), dtype)
-
-
-def _multiplied(gradient: Tensor, dloss: Tensor) -> Tensor:
-    return widen(gradient) * dloss
-
-
-def _multiplied_eagerly(gradient: Tensor, dloss: Tensor) -> Tensor:
-    """A widened copy is ours to overwrite."""
-    return gradient * dloss if gradient.dtype == ms.float32 else widen(gradient).mul_(dloss)
-
-
-def _unscaled(gradient: Tensor, _dloss: Tensor) -> Tensor:
-    return gradient
-
-
-# Where the loss itself is differentiated, a graph knows that its gradient is 1, and needs no second dweight.
-# An eager bprop may run again, so it never hands out what it has kept.
-_scaler = Staged(
-    "scaler",
-    lambda _dloss: _multiplied_eagerly,
-    lambda dloss: _unscaled if dloss["value"] is not None and dloss["value"].asnumpy() == 1 else _multiplied,
-)

@@ -5,7 +5,7 @@ import pytest
 from mindspore import amp, nn, ops
 
 import ms_custom_ops as mco
-from ms_custom_ops.ops import linear_cross_entropy_chunks as chunks
+from ms_custom_ops.ops import linear_cross_entropy_pieces as pieces
 from ms_custom_ops.ops.linear_cross_entropy import training_loss
 from ms_custom_ops.specs.linear_cross_entropy import linear_cross_entropy_call
 
@@ -50,7 +50,7 @@ def test_training_makes_three_products_or_two_for_a_frozen_head(frozen, graph_mo
     step = Step(Call(training_loss, frozen=frozen, mean=True), 0 if frozen else (0, 1))
     launches = launched(step, head(6, 8, 11))
     assert len(products(launches)) == (2 if frozen else 3)
-    assert len(launches) <= 18
+    assert len(launches) <= 16
 
 
 @pytest.mark.parametrize(
@@ -86,8 +86,8 @@ def peak_bytes(step, tensors):
 
 def test_it_needs_less_memory_than_plain_logits(mode, monkeypatch):
     """Qwen2.5-7B at 8192 tokens, with every length a 64th."""
-    monkeypatch.setattr(chunks, "MOST_LOGITS", chunks.MOST_LOGITS // 64**2)
-    monkeypatch.setattr(chunks, "ALIGNMENT", chunks.ALIGNMENT // 64)
+    monkeypatch.setattr(pieces, "MOST_LOGITS", pieces.MOST_LOGITS // 64**2)
+    monkeypatch.setattr(pieces, "ALIGNMENT", pieces.ALIGNMENT // 64)
     tensors = head(8192 // 64, 3584 // 64, 152064 // 64)
     ours, plain = (peak_bytes(Step(Call(loss)), tensors) for loss in (mco.linear_cross_entropy, plain_loss))
     assert ours < 0.75 * plain

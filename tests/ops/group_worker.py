@@ -8,7 +8,7 @@ import numpy as np
 from mindspore import communication
 
 import ms_custom_ops as mco
-from ms_custom_ops.ops import linear_cross_entropy_chunks
+from ms_custom_ops.ops import linear_cross_entropy_pieces
 from ms_custom_ops.specs.cross_entropy import CrossEntropy, cross_entropy_call
 from ms_custom_ops.specs.linear_cross_entropy import linear_cross_entropy_call
 from ms_custom_ops.verify.calls import Backward, Forward, as_arrays, as_dout
@@ -25,10 +25,7 @@ CALLS = {
 
 
 def backends():
-    return [
-        *(["ascend"] if ms.get_context("device_target") == "Ascend" else ["cpu", "emulator"]),
-        "reference",
-    ]
+    return ["ascend"] if ms.get_context("device_target") == "Ascend" else ["cpu", "emulator", "reference"]
 
 
 def share(call, arrays, rank):
@@ -53,7 +50,7 @@ def refusal(group, rank):
 if __name__ == "__main__":
     communication.init("mccl" if ms.get_context("device_target") == "CPU" else "hccl")
     world, own_rank = communication.GlobalComm.WORLD_COMM_GROUP, communication.get_rank()
-    linear_cross_entropy_chunks.MOST_LOGITS = 30  # two slices on each rank
+    linear_cross_entropy_pieces.MOST_LOGITS = 30  # two slices on each rank
     results = {
         (label, backend): run(call, backend, world, own_rank)
         for label, call in CALLS.items()

@@ -8,7 +8,7 @@ import ms_custom_ops as mco
 
 from ..workers import run_workers
 from .checks import assert_within, tensor
-from .group_worker import CALLS, share
+from .group_worker import CALLS, backends, share
 
 pytestmark = pytest.mark.xdist_group("groups")  # they share the workers' results
 
@@ -18,6 +18,7 @@ def two(tmp_path_factory):
     return run_workers(tmp_path_factory.mktemp("two"), 2, "tests.ops.group_worker")
 
 
+@pytest.mark.parametrize("backend", backends())
 @pytest.mark.parametrize("label", CALLS)
 def test_each_rank_gets_the_loss_and_its_share_of_the_gradients(label, backend, two):
     call = CALLS[label]

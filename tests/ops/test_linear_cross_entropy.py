@@ -8,7 +8,7 @@ import pytest
 
 import ms_custom_ops as mco
 from ms_custom_ops.backends import library
-from ms_custom_ops.ops import linear_cross_entropy_chunks
+from ms_custom_ops.ops import linear_cross_entropy_pieces
 from ms_custom_ops.ops.linear_cross_entropy import training_loss
 from ms_custom_ops.specs.linear_cross_entropy import linear_cross_entropy_call
 from ms_custom_ops.verify.calls import Backward, Forward, as_arrays
@@ -28,7 +28,7 @@ def loss_and_grads(x, weight, labels, backend, dtype="float32", **options):
 def test_the_weights_gradient_is_summed_in_float32(backend, monkeypatch):
     """Over 256 chunks on a CPU, after which a bfloat16 sum would stall."""
     rows = 2**17
-    monkeypatch.setattr(linear_cross_entropy_chunks, "BLOCK_TOKENS", rows // 4)
+    monkeypatch.setattr(linear_cross_entropy_pieces, "BLOCK_TOKENS", rows // 4)
     y, _, dweight = loss_and_grads(
         np.ones((rows, 1)), [[0], [0]], [0] * rows, backend, "bfloat16", reduction="sum"
     )
@@ -58,7 +58,7 @@ def test_a_tied_weight_gets_both_gradients(backend, mode):
 
 @pytest.mark.parametrize("wanted", [(0,), (0, 1)])
 def test_a_weight_that_is_said_to_be_frozen(wanted, fused, mode, monkeypatch):
-    monkeypatch.setattr(linear_cross_entropy_chunks, "BLOCK_TOKENS", 3)
+    monkeypatch.setattr(linear_cross_entropy_pieces, "BLOCK_TOKENS", 3)
     call = linear_cross_entropy_call([5, 8], 11, "float32", reduction="sum")
 
     def loss(x, weight, labels):
@@ -126,6 +126,12 @@ def test_ignored_tokens_are_not_read(backend):
     assert_close(dweight, [[0], [0]])
 
 
+def test_an_ignore_index_beyond_int32_matches_no_int32_label(fused):
+    y, dx, _ = loss_and_grads([[0]], [[1], [3]], [0], fused, ignore_index=2**32)
+    assert_close(y, 0.693147)
+    assert_close(dx, [[1]])
+
+
 def test_with_every_label_ignored_the_mean_is_zero(backend):
     assert not any(y.asnumpy().any() for y in loss_and_grads([[1], [2]], [[1], [3]], [-100, -100], backend))
 
@@ -139,8 +145,8 @@ def test_a_label_outside_the_vocabulary_makes_that_token_nan(backend):
 @pytest.mark.parametrize("reduction", ["none", "mean"])
 @pytest.mark.parametrize("fused", ["emulator", "ascend"], indirect=True)
 def test_uneven_slices_and_blocks(reduction, fused, mode, monkeypatch):
-    monkeypatch.setattr(linear_cross_entropy_chunks, "MOST_LOGITS", 60)
-    monkeypatch.setattr(linear_cross_entropy_chunks, "BLOCK_TOKENS", 4)
+    monkeypatch.setattr(linear_cross_entropy_pieces, "MOST_LOGITS", 60)
+    monkeypatch.setattr(linear_cross_entropy_pieces, "BLOCK_TOKENS", 4)
     options = {"reduction": reduction, "label_smoothing": 0.1, "softcap": 5.0}
     check(linear_cross_entropy_call([7, 8], 19, "float32", **options), fused)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ms_custom_ops as mco
-from ms_custom_ops.ops import linear_cross_entropy_chunks
+from ms_custom_ops.ops import linear_cross_entropy_pieces
 from ms_custom_ops.ops.log_probs import head_log_probs
 from ms_custom_ops.specs.log_probs import log_probs_call
 from ms_custom_ops.verify.calls import as_arrays
@@ -55,7 +55,7 @@ def test_an_ignored_token_gives_zero_and_a_label_outside_nan(result, backend):
 
 @pytest.mark.parametrize("fused", ["emulator", "ascend"], indirect=True)
 def test_uneven_slices(fused, mode, monkeypatch):
-    monkeypatch.setattr(linear_cross_entropy_chunks, "MOST_LOGITS", 50)
+    monkeypatch.setattr(linear_cross_entropy_pieces, "MOST_LOGITS", 50)
     check(log_probs_call([7, 8], 19, "float32", temperature=2.0), fused)
 
 

@@ -95,11 +95,18 @@ def build(path: Path, preprocessed: str) -> Path:
     return _make(path, ".so", flags, preprocessed, [MACHINE])
 
 
-def build_host(project: Path, files: Sequence[Path], include_dirs: Sequence[Path]) -> Path:
+def build_host(
+    project: Path, files: Sequence[Path], defines: Mapping[str, Any], include_dirs: Sequence[Path]
+) -> Path:
     """The program of op_impl/emulator/cann/op_build.h, with these files of op_host."""
     cann, objects = HEADERS / "op_impl/emulator/cann", []
     for file in [*files, cann / "op_build.h"]:
-        unit = _preprocess(file, HOST_FLAGS, [*include_dirs, cann], f'#include "cann.h"\n#include "{file}"\n')
+        unit = _preprocess(
+            file,
+            [*HOST_FLAGS, *source.macro_flags(defines)],
+            [*include_dirs, cann],
+            f'#include "cann.h"\n#include "{file}"\n',
+        )
         objects.append(_make(file, ".o", [*HOST_FLAGS, "-c"], unit))
     # A function that is missing is an error when it is called: projects name some that only other chips use.
     linking = "-Wl,--unresolved-symbols=ignore-all,--export-dynamic,-z,lazy"

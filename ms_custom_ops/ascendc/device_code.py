@@ -15,6 +15,7 @@ _LIBM = (
 )
 _LIBM_CALL = re.compile(rf"(?:[^\w\s.>:]|\breturn|\bstd::)\s*((?:{_LIBM})f?)\s*\(")
 _DOUBLE = re.compile(r"(?<!constexpr )\bdouble\s+\w+\s*[=;,)]|(?<!sizeof)\(double\)|static_cast<double>")
+_LAUNCH = re.compile(r'(?<![\w:])(?!operator)[\w:]+\s*(?:<[^;{}"()]*>\s*)?<<<[^;{}"]*?>>>\s*\([^;]*\)')
 _TOKENS = re.compile(r'"(?:\\.|[^"\\])*"|\'(?:\\.|[^\'\\])\'|[{};]')
 
 
@@ -52,7 +53,6 @@ def for_host_compiler(preprocessed: str, entry: str) -> str:
     """Plain C++ on the same lines, from text that was preprocessed with MARKING."""
     _refuse_what_the_chip_lacks(preprocessed)
     text = re.sub(rf"({_MARK}[^;{{}}()]*\bvoid\s+){entry}\b", rf"\1{linked_name(entry)}", preprocessed)
-    text = re.sub(rf"\b{entry}(?=\s*<<<)", linked_name(entry), text)
-    # `kernel<<<cores, ...>>>(...)` becomes a call.
-    text = re.sub(r'(?<!operator)<<<[^;{}"]*?>>>(?=\s*\()', lambda found: "\n" * found[0].count("\n"), text)
+    # A host program's `kernel<<<cores, ...>>>(...)` never runs, so it goes.
+    text = _LAUNCH.sub(lambda found: "void()" + "\n" * found[0].count("\n"), text)
     return text.replace(_MARK, "")

@@ -5,7 +5,7 @@ import re
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -37,11 +37,13 @@ def family_of(soc: Soc) -> str:
 
 
 class Host:
-    def __init__(self, project: Path, include_dirs: Sequence[Path]) -> None:
+    def __init__(self, project: Path, defines: Mapping[str, Any], include_dirs: Sequence[Path]) -> None:
         folder = project / "op_host"
         files = sorted(file for file in folder.iterdir() if file.suffix in (".cpp", ".cc"))
         files = [file for file in files if not _ACLNN.search(file.read_text(errors="replace"))]
-        self._program = compiler.build_host(project, files, [folder, project / "op_kernel", *include_dirs])
+        self._program = compiler.build_host(
+            project, files, defines, [folder, project / "op_kernel", *include_dirs]
+        )
 
     def definitions(self, soc: Soc) -> dict[str, Definition]:
         return {fields["name"]: Definition(fields) for fields in self._ask("op_host", soc, [])}

@@ -41,7 +41,7 @@ def load_project(
     if not isinstance(defines or {}, Mapping) or isinstance(include_dirs, str | os.PathLike):
         raise TypeError("defines takes a dict, such as {'TILE': 256}, and include_dirs a list of folders")
     folders = [Path(each).resolve() for each in include_dirs]
-    host = Host(root, folders)
+    host = Host(root, defines or {}, folders)
     names = list(host.definitions(find_soc()))
     if not names:
         raise ValueError(f"{root / 'op_host'} defines no operator: it needs an OpDef and OP_ADD")

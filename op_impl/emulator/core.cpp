@@ -19,7 +19,10 @@ void Grid::Run(std::function<void()> kernel, Site site) {
   }
   if (turns_) turns_->Finish(fault);
   const std::string unwritten = memory_.FindUnwritten();
-  if (!unwritten.empty()) throw Fault(name_, "all cores", site, Rule::kUnwritten, unwritten);
+  if (unwritten.empty()) return;
+  const Fault unfinished(name_, "all cores", site, Rule::kUnwritten, unwritten);
+  if (!Waives(Rule::kUnwritten)) throw unfinished;
+  Warn(unfinished);
 }
 
 void Grid::RunCore(uint32_t index) {

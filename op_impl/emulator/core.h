@@ -78,6 +78,7 @@ class Core {
     std::optional<uint64_t> extreme;  // its bits, with its index in the high half
     std::optional<AtomicOperation> atomic;
     std::optional<DType> atomic_dtype;
+    std::array<uint16_t, 4> merged{};  // records, from each list of the last MrgSort
     std::array<uint64_t, 2> mask = kAllLanes;
     std::array<uint8_t, kComparisonBytes> comparison{};
     std::array<uint8_t, kComparisonBytes> comparison_flags{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};

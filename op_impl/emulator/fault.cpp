@@ -38,9 +38,9 @@ std::ostream& operator<<(std::ostream& out, Site site) {
 }
 
 std::set<Rule> WaivedRules() {
-  constexpr std::array kWaivable{Rule::kArrayDType,    Rule::kBarrier,  Rule::kLeak,
-                                 Rule::kOverlap,       Rule::kTail,     Rule::kUbOverflow,
-                                 Rule::kUninitialised, Rule::kWriteRace};
+  constexpr std::array kWaivable{Rule::kArrayDType, Rule::kBarrier,  Rule::kLeak,       Rule::kOverlap,
+                                 Rule::kQueue,      Rule::kTail,     Rule::kUbOverflow, Rule::kUninitialised,
+                                 Rule::kUnwritten,  Rule::kWriteRace};
   std::set<Rule> rules;
   const char* list = std::getenv("MS_CUSTOM_OPS_WAIVE");
   if (!list) return rules;
@@ -72,8 +72,9 @@ void RaiseOrWarn(Site site, Rule rule, const std::function<std::string()>& detai
   Grid& grid = core.grid();
   if (!grid.Waives(rule)) Raise(site, rule, detail());
   if (!grid.IsNewAlarm(site, rule)) return;
-  std::fprintf(stderr, "waived: %s\n",
-               Fault(grid.name(), Join("core ", core.index()), site, rule, detail()).what());
+  Warn(Fault(grid.name(), Join("core ", core.index()), site, rule, detail()));
 }
+
+void Warn(const Fault& fault) { std::fprintf(stderr, "waived: %s\n", fault.what()); }
 
 }  // namespace mco::emulator

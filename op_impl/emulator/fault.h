@@ -55,6 +55,9 @@ struct Fault : std::runtime_error {
   Fault(const char* kernel, const std::string& cores, Site site, Rule rule, const std::string& detail);
 };
 
+// Of a rule that is waived.
+void Warn(const Fault& fault);
+
 template <class... Parts>
 std::string Join(const Parts&... parts) {
   std::ostringstream text;

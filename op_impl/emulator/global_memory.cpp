@@ -108,6 +108,8 @@ void GlobalMemory::Check(const GlobalOperand& operand, const Instruction& instru
     CheckCache(index, begin, access, operand.access, instruction);
     if (tensor.role == Tensor::kInPlace) {
       CheckInPlace(index, begin, access, operand.access, instruction.name);
+    } else if (instruction.pipe == kMte2 && written > 0) {
+      continue;  // the rest is padding, which MarkUnwritten follows into UB
     } else if (written < end - begin && (operand.access == kRead || sharing == Sharing::kAtomic)) {
       Fail(site, Rule::kUninitialised, instruction.name,
            operand.access == kRead ? " reads" : " accumulates into", " bytes ", begin, "..", end, " of ",
@@ -145,6 +147,16 @@ void GlobalMemory::CheckCache(size_t index, int64_t begin, const Write& access, 
     if (other.core != visitor.core && other.phase == visitor.phase) race(other.core, at->second.site);
   }
   lines_[AddressOf(index) + first] = {visitor, access.site, true};
+}
+
+void GlobalMemory::MarkUnwritten(uint64_t address, int64_t bytes, uint8_t* flags) const {
+  const size_t index = TensorAt(address);
+  if (tensors_[index].role == Tensor::kInput || tensors_[index].role == Tensor::kInPlace) return;
+  const int64_t begin = OffsetAt(address), end = begin + bytes;
+  std::fill_n(flags, bytes, 1);
+  for (auto at = FirstAfter(writes_[index], begin); at != writes_[index].end() && at->first < end; ++at)
+    std::fill(flags + (std::max(begin, at->first) - begin), flags + (std::min(end, at->second.end) - begin),
+              0);
 }
 
 void GlobalMemory::Flush(uint32_t core, std::optional<uint64_t> address) {

@@ -52,6 +52,9 @@ class GlobalMemory {
     return std::clamp<int64_t>(tensors_[TensorAt(address)].bytes - OffsetAt(address), 0, bytes);
   }
 
+  // Sets a flag for each of these bytes that holds no value yet.
+  void MarkUnwritten(uint64_t address, int64_t bytes, uint8_t* flags) const;
+
   // Writes a core's data cache back: the line with this address, or all.
   void Flush(uint32_t core, std::optional<uint64_t> address);
 

@@ -126,8 +126,8 @@ void UnifiedBuffer::CheckPlace(const LocalOperand& operand, const Instruction& i
   }
   const Buffer& buffer = buffers_[operand.start.buffer];
   if (buffer.state != State::kHeld || buffer.loan != operand.start.loan) {
-    Fail(site, Rule::kQueue, name, " uses a tensor after ",
-         buffer.state == State::kQueued && buffer.loan == operand.start.loan ? "EnQue" : "FreeTensor");
+    Alarm(site, Rule::kQueue, name, " uses a tensor after ",
+          buffer.state == State::kQueued && buffer.loan == operand.start.loan ? "EnQue" : "FreeTensor");
   }
   if (operand.start.byte % operand.alignment != 0) {
     Fail(site, Rule::kAlignment, name, " has an operand at byte ", operand.start.byte - buffer.begin,

@@ -25,7 +25,7 @@ def load(folder, statement, entry="run"):
         ("double sum = f", "an AI Core has no double", 1),
         ("f = 1 + std::exp(f)", "a kernel cannot call the C library's exp", 1),
         ("Muls(t, t, -1.0f, 8)", "the scalar of Muls needs the tensor's dtype", 1),
-        ("Sort32(t, t, t, 1)", "AscendC::Sort32 is not emulated", 1),
+        ("TopK(t, t, t, 1)", "AscendC::TopK is not emulated", 1),
         ("t(0) = t.GetValue(0) * t.GetValue(1)", "the scalar unit has no * for half", 31),
         ("vtranspose(x, x)", "vtranspose is not declared. If it is CANN's, it is not emulated", 31),
         ("DataCopy(t, gm)", "DataCopy does not take these arguments", 31),

@@ -554,6 +554,15 @@ KERNEL(AccumulatesAcrossRepeats, 1) {
   DataCopy(y, b, kCount);
 }
 
+KERNEL(PaddingOfTheWorkspaceIsStored, 1) {
+  DataCopy(workspace, a, 64);
+  PipeBarrier<PIPE_ALL>();
+  DataCopy(b, workspace, kCount);
+  PipeBarrier<PIPE_ALL>();
+  DataCopy(y, b, 64);
+  DataCopy(y[64], b[64], 64);  // breaks uninitialised
+}
+
 KERNEL(TailRoundedUp, 1) {
   DataCopy(a, x[4], kCount);  // breaks tail
 }

@@ -413,8 +413,42 @@ CASES = [
         lambda a, b, d: [1, -0.3, 1e-6, 2049, 2051, 65519, 0],
         "float16",
     ),
+    # Operators
+    Case("d = a - b; d = a * d", lambda a, b, d: a * (a - b)),
+    Case("d = a < b", lambda a, b, d: packed(a < b), "float32", "uint8"),
+    # Sorting
+    Case(
+        "CreateVecIndex(As<int32_t>(b), 0, 96); Sort<float, true>(work, a, As<uint32_t>(b), work[512], 3);"
+        "Extract(d, As<uint32_t>(b), work, 3); Cast(d[96], As<int32_t>(b), RoundMode::CAST_NONE, 96)",
+        lambda a, b, d: join(-np.sort(-a[:96]), np.argsort(-a[:96], kind="stable")),
+    ),
+    Case(
+        "Sort32(work, a, As<uint32_t>(b), 4); const uint16_t lengths[] = {32, 32, 32, 32};"
+        "MrgSort(work[512], {work, work[128], work[256], work[384]}, {lengths, false, 15, 1});"
+        "Extract(d, As<uint32_t>(work[1024]), work[512], 4)",
+        lambda a, b, d: -np.sort(-a[:128]),
+        "float16",
+    ),
+    Case(
+        "Sort32(work, a, As<uint32_t>(b), 2); const uint16_t lengths[] = {3, 32, 0, 0}; uint32_t taken[4];"
+        "MrgSort<float, true>(work[512], {work, work[64], work, work}, lengths, taken, 3, 1);"
+        "d(0) = taken[0]; d(1) = taken[1]",
+        lambda a, b, d: [3, (a[32:64] > np.sort(a[:32])[-3]).sum()],
+    ),
     # By pointer, as a template's argument
     Case("Through<float, Muls>(d, a, 3.0f)", lambda a, b, d: 3 * a),
+    Case(
+        "using Tensor = const LocalTensor<float>&;"
+        "void (*call)(Tensor, Tensor, Tensor, uint64_t, uint8_t, const BinaryRepeatParams&) = Sub;"
+        "call(d, a, b, 9, 1, {})",
+        lambda a, b, d: (a - b)[:9],
+    ),
+    Case(
+        "copy_ubuf_to_gm(z, Raw(a), 0, 1, 2, 0, 0);"
+        "DataCopyUB2GMImpl(gm.GetPhyAddr(16), Raw(b), DataCopyParams(1, 1, 0, 0));"
+        "PipeBarrier<PIPE_ALL>(); copy_gm_to_ubuf(Raw(d), z, 0, 1, 3, 0, 0)",
+        lambda a, b, d: join(a[:16], b[:8]),
+    ),
     # Atomic copies
     *(
         Case(

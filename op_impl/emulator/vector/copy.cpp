@@ -46,6 +46,7 @@ void CopyIn(const char* name, const LocalOperand& to, const GlobalOperand& from,
         core.grid().memory().BytesInside(from.start.byte + row * from.pitch, from.row_bytes);
     pad(0, skip);
     (start + skip).Assign(source + row * from.pitch, bytes);
+    core.grid().memory().MarkUnwritten(from.start.byte + row * from.pitch, bytes, start.flags + skip);
     pad(skip + bytes, to.row_bytes);
   }
 }

@@ -8,6 +8,7 @@ void UseScratch(const VectorCall& call, const Scratch& scratch, int64_t least_by
   if (!scratch.tensor) return core.ub().RequireSpare(least_bytes, call.name, call.site);
   RequireRange(call.site, "the size of the scratch tensor", scratch.tensor->GetSize(), least_bytes,
                INT32_MAX);
+  if (scratch.tensor->GetSize() < kBlockBytes) return;
   const LocalOperand used{kWrite, scratch.tensor->emulated(), scratch.tensor->GetSize()};
   for (const LocalOperand& operand : operands) RequireDisjoint(call, used, operand);
   // Its first and last blocks stand for all of it, which would count as work in a trace.

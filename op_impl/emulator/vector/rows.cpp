@@ -74,7 +74,7 @@ bool Issue(const LibraryCall& library, Guess guess, size_t results, const std::v
     if (!in_place || out.start.byte != instruction.local[i].start.byte)
       RequireDisjoint(call, out, instruction.local[i]);
   }
-  UseScratch(call, library.scratch, kBlockBytes, instruction.local);
+  UseScratch(call, library.scratch, 0, instruction.local);
   StartInstructions(call, guess.instructions - 1);
   return Core::Current().Issue(instruction);
 }

@@ -31,6 +31,8 @@ using char_t = char;
 using graphStatus = uint32_t;
 constexpr graphStatus GRAPH_SUCCESS = 0, GRAPH_FAILED = 0xFFFFFFFF, GRAPH_PARAM_INVALID = 50331649,
                       GRAPH_NOT_CHANGED = 1343242304;
+using Status = uint32_t;
+constexpr Status SUCCESS = 0, FAILED = 0xFFFFFFFF;
 constexpr int64_t UNKNOWN_DIM = -1, UNKNOWN_DIM_NUM = -2;
 
 #define MCO_ENUMERATOR(name, numpy, number, bits) DT_##name = number,
@@ -119,6 +121,22 @@ class Shape {
   std::vector<int64_t> lengths_;
 };
 
-class Operator;
+// For the functions that only CANN's graph compiler calls. They compile, and never run.
+struct TensorDesc {
+  Shape GetShape() const;
+  Shape GetOriginShape() const;
+  DataType GetDataType() const;
+  Format GetFormat() const;
+};
+
+struct Operator {
+  TensorDesc GetInputDesc(uint32_t index) const;
+  TensorDesc GetOutputDesc(uint32_t index) const;
+  TensorDesc GetInputDescByName(const char* name) const;
+  TensorDesc GetOutputDescByName(const char* name) const;
+
+  template <class Value>
+  graphStatus GetAttr(const char* name, Value& value) const;
+};
 
 }  // namespace ge

@@ -40,8 +40,15 @@ void LogInvalid(const char* what, const Operator&, const Parts&... parts) {
 #define OP_LOGI(...) (void)0
 #define OP_LOGW(...) (void)0
 #define OP_LOGE(name, ...) (std::fprintf(stderr, __VA_ARGS__), (void)std::fputc('\n', stderr))
+#define D_OP_LOGD OP_LOGD
+#define D_OP_LOGI OP_LOGI
+#define D_OP_LOGW OP_LOGW
+#define D_OP_LOGE OP_LOGE
 #define OP_LOGE_WITHOUT_REPORT OP_LOGE
 #define REPORT_INNER_ERR_MSG(...) (void)0
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 #define OP_CHECK_IF(condition, log, action) \
   do {                                      \

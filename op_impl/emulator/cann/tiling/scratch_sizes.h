@@ -49,6 +49,21 @@ inline void GetMeanMaxMinTmpSize(uint32_t count, uint32_t element_bytes, uint32_
   if (sum_bytes > element_bytes) most = least += (count * sum_bytes + 31) / 32 * 32;
 }
 
+enum class ReducePattern { AR, RA };
+
+// A sum halves its axis, down from a power of two. It can do that in a source that it may overwrite.
+inline void GetReduceSumMaxMinTmpSize(const ge::Shape& shape, ge::DataType, ReducePattern pattern, bool,
+                                      bool reuses_source, uint32_t& most, uint32_t& least) {
+  const uint32_t rows = shape.GetDim(0), width = shape.GetDim(1),
+                 terms = pattern == ReducePattern::AR ? width : rows;
+  uint32_t half = 1;
+  while (2 * half < terms) half *= 2;
+  const uint32_t floats = pattern == ReducePattern::RA ? half * ((width + 7) / 8 * 8)
+                          : width > 64                 ? rows * half
+                                                       : 0;
+  most = least = reuses_source ? 0 : floats * sizeof(float);
+}
+
 // For each row at a time: a block for its result, a repeat, and the row.
 inline uint32_t GetSoftMaxMinTmpSize(const ge::Shape& shape, uint32_t element_bytes, bool) {
   return (32 / element_bytes + 64 + shape.GetDims().back()) * sizeof(float);

@@ -76,9 +76,9 @@ inline void Trap(emu::Site site = emu::Here()) {
   ((condition) ? void() : ::mco::emulator::AssertionFailed({__FILE__, __LINE__}, #condition, ##__VA_ARGS__))
 
 // CANN drops these from a build for the chip, arguments and all.
-#define ASSERT(...) void()
-#define ASCENDC_ASSERT(...) void()
-#define KERNEL_LOG(...) void()
+#define ASSERT(...)
+#define ASCENDC_ASSERT(...)
+#define KERNEL_LOG(...)
 
 // A later <cassert> brings back the C library's assert, which must not end the process either.
 #undef assert

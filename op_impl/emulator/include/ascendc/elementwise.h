@@ -96,6 +96,17 @@ void Number(const Extent& extent, Strided dst, const void* first, const void* st
                                   " needs the tensor's dtype; cast it, as in static_cast<half>(-1.0f)"); \
   }
 
+// By pointer, only the calls that set the mask are emulated.
+#define MCO_SETS_MASK bool kSetMask = true, class = std::enable_if_t<kSetMask>
+
+// All three forms by pointer. `operands` come before the count or the mask, and `...` names them.
+#define MCO_FORMS_BY_POINTER(Name, counted, masked, operands, Params, ...)                              \
+  MCO_BY_POINTER(Name, counted, (MCO_UNWRAP operands, const int32_t& count), __VA_ARGS__, count)        \
+  MCO_BY_POINTER(Name, masked, (MCO_UNWRAP operands, uint64_t mask, uint8_t repeats, const Params& p),  \
+                 __VA_ARGS__, mask, repeats, p)                                                         \
+  MCO_BY_POINTER(Name, masked, (MCO_UNWRAP operands, uint64_t* mask, uint8_t repeats, const Params& p), \
+                 __VA_ARGS__, mask, repeats, p)
+
 #define MCO_UNARY(Name)                                                                                     \
   template <class T>                                                                                        \
   void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t count,                            \
@@ -108,9 +119,8 @@ void Number(const Extent& extent, Strided dst, const void* first, const void* st
     emu::Compute(emu::Operation::k##Name, {mask, repeats, kSetMask}, {dst, p.dstBlkStride, p.dstRepStride}, \
                  {{src, p.srcBlkStride, p.srcRepStride}}, nullptr, site);                                   \
   }                                                                                                         \
-  MCO_BY_POINTER(Name, (class T),                                                                           \
-                 (const LocalTensor<T>& dst, const LocalTensor<T>& src, const int32_t& count), dst, src,    \
-                 count)
+  MCO_FORMS_BY_POINTER(Name, (class T), (class T, MCO_SETS_MASK),                                           \
+                       (const LocalTensor<T>& dst, const LocalTensor<T>& src), UnaryRepeatParams, dst, src)
 
 // `Source` is T, or a template parameter of its own after it, as `...` declares.
 #define MCO_WITH_SCALAR(Name, Source, ...)                                                                   \
@@ -125,10 +135,9 @@ void Number(const Extent& extent, Strided dst, const void* first, const void* st
     emu::Compute(emu::Operation::k##Name, {mask, repeats, kSetMask}, {dst, p.dstBlkStride, p.dstRepStride},  \
                  {{src, p.srcBlkStride, p.srcRepStride}}, &scalar, site);                                    \
   }                                                                                                          \
-  MCO_BY_POINTER(Name, (__VA_ARGS__, bool = true),                                                           \
-                 (const LocalTensor<T>& dst, const LocalTensor<Source>& src, const Source& scalar,           \
-                  const int32_t& count),                                                                     \
-                 dst, src, scalar, count)                                                                    \
+  MCO_FORMS_BY_POINTER(Name, (__VA_ARGS__, MCO_SETS_MASK), (__VA_ARGS__, MCO_SETS_MASK),                     \
+                       (const LocalTensor<T>& dst, const LocalTensor<Source>& src, const Source& scalar),    \
+                       UnaryRepeatParams, dst, src, scalar)                                                  \
   MCO_REFUSE_OTHER_SCALARS(Name, const LocalTensor<T>&, const LocalTensor<U>&)
 
 #define MCO_BINARY_FROM(Name, operation, Source, ...)                                                       \
@@ -145,10 +154,10 @@ void Number(const Extent& extent, Strided dst, const void* first, const void* st
                  {{src0, p.src0BlkStride, p.src0RepStride}, {src1, p.src1BlkStride, p.src1RepStride}},      \
                  nullptr, site);                                                                            \
   }                                                                                                         \
-  MCO_BY_POINTER(Name, (__VA_ARGS__),                                                                       \
-                 (const LocalTensor<T>& dst, const LocalTensor<Source>& src0,                               \
-                  const LocalTensor<Source>& src1, const int32_t& count),                                   \
-                 dst, src0, src1, count)
+  MCO_FORMS_BY_POINTER(                                                                                     \
+      Name, (__VA_ARGS__), (__VA_ARGS__, MCO_SETS_MASK),                                                    \
+      (const LocalTensor<T>& dst, const LocalTensor<Source>& src0, const LocalTensor<Source>& src1),        \
+      BinaryRepeatParams, dst, src0, src1)
 
 #define MCO_BINARY(Name) MCO_BINARY_FROM(Name, k##Name, T, class T)
 
@@ -237,6 +246,8 @@ void CreateVecIndex(const LocalTensor<T>& dst, const T& first, emu::Mask mask, i
 }  // namespace AscendC
 
 #undef MCO_REFUSE_OTHER_SCALARS
+#undef MCO_SETS_MASK
+#undef MCO_FORMS_BY_POINTER
 #undef MCO_UNARY
 #undef MCO_WITH_SCALAR
 #undef MCO_BINARY_FROM

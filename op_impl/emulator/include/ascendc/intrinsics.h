@@ -14,7 +14,11 @@ AscendC::LocalTensor<T> TensorAt(T* pointer) {
 }
 
 template <class T>
-using Same = typename std::enable_if<true, T>::type;  // takes no part in deduction
+AscendC::GlobalTensor<T> GlobalAt(T* pointer) {
+  AscendC::GlobalTensor<T> tensor;
+  tensor.SetGlobalBuffer(pointer);
+  return tensor;
+}
 
 }  // namespace mco::emulator
 
@@ -30,6 +34,8 @@ inline void wait_flag(pipe_t from, pipe_t to, int32_t id, MCO_SITE) {
   mco::emulator::Core::Current().ordering().WaitFlag({mco::emulator::Pipe(from), mco::emulator::Pipe(to)}, id,
                                                      site);
 }
+
+using std::abs, std::sqrt;
 
 inline int64_t get_block_idx() { return AscendC::GetBlockIdx(); }
 inline int64_t get_block_num() { return AscendC::GetBlockNum(); }
@@ -103,18 +109,44 @@ MCO_BINARY(vmin, Min) MCO_BINARY(vand, And) MCO_BINARY(vor, Or)
   AscendC::Duplicate<T, false>(MCO_AT(dst), scalar, 0, repeats, block_stride, repeat_stride, site);
 }
 
-#define MCO_COPY(name, to, from)                                                                   \
-  inline void name(void* dst, const void* src, uint8_t /* unused */, int64_t rows, int64_t blocks, \
-                   int64_t src_gap, int64_t dst_gap, MCO_SITE) {                                   \
-    mco::emulator::CopyBlocks(to(dst), from(src), {rows, blocks, src_gap, dst_gap}, site);         \
-  }
-#define MCO_UB(pointer) mco::emulator::Core::Current().ub().Locate(reinterpret_cast<intptr_t>(pointer))
-#define MCO_GM(pointer) \
-  mco::emulator::GlobalAddress { mco::emulator::Core::Current().grid().memory().AddressFor(pointer) }
+#define MCO_GM mco::emulator::GlobalAt
 
-MCO_COPY(copy_gm_to_ubuf, MCO_UB, MCO_GM)
-MCO_COPY(copy_ubuf_to_gm, MCO_GM, MCO_UB)
-MCO_COPY(copy_ubuf_to_ubuf, MCO_UB, MCO_UB)
+#define MCO_COPY(name, to, from)                                                             \
+  inline void name(void* dst, void* src, uint8_t /* unused */, int64_t rows, int64_t blocks, \
+                   int64_t src_gap, int64_t dst_gap, MCO_SITE) {                             \
+    DataCopy(to(static_cast<uint8_t*>(dst)), from(static_cast<uint8_t*>(src)),               \
+             {rows, blocks, src_gap, dst_gap}, site);                                        \
+  }
+
+MCO_COPY(copy_gm_to_ubuf, MCO_AT, MCO_GM)
+MCO_COPY(copy_ubuf_to_gm, MCO_GM, MCO_AT)
+MCO_COPY(copy_ubuf_to_ubuf, MCO_AT, MCO_AT)
+
+#define MCO_INNER_COPY(Name, Call, to, from)                  \
+  template <class T, class Params = DataCopyParams>           \
+  void Name(T* dst, T* src, const Params& params, MCO_SITE) { \
+    Call(to(dst), from(src), params, site);                   \
+  }
+
+// The layer under Ascend C's calls, which the vendor's own kernels sometimes use.
+namespace AscendC {
+
+MCO_INNER_COPY(DataCopyGM2UBImpl, DataCopy, MCO_AT, MCO_GM)
+MCO_INNER_COPY(DataCopyUB2GMImpl, DataCopy, MCO_GM, MCO_AT)
+MCO_INNER_COPY(DataCopyUB2UBImpl, DataCopy, MCO_AT, MCO_AT)
+MCO_INNER_COPY(DataCopyPadUB2GMImpl, DataCopyPad, MCO_GM, MCO_AT)
+
+template <class T, class Params, class Padding>
+void DataCopyPadGm2UBImpl(T* dst, T* src, const Params& params, const Padding& padding, MCO_SITE) {
+  DataCopyPad(MCO_AT(dst), MCO_GM(src), params, padding, site);
+}
+
+template <class T>
+void DuplicateImpl(T* dst, const T& scalar, int64_t count, MCO_SITE) {
+  Duplicate(MCO_AT(dst), scalar, count, site);
+}
+
+}  // namespace AscendC
 
 #undef MCO_SITE
 #undef MCO_AT
@@ -124,5 +156,5 @@ MCO_COPY(copy_ubuf_to_ubuf, MCO_UB, MCO_UB)
 #undef MCO_WITH_SCALAR
 #undef MCO_BINARY
 #undef MCO_COPY
-#undef MCO_UB
+#undef MCO_INNER_COPY
 #undef MCO_GM

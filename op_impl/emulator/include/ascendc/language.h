@@ -10,6 +10,9 @@
 #define __gm__
 #define __ubuf__
 #define __mix__(...)
+#define __in_pipe__(...)
+#define __out_pipe__(...)
+#define __inout_pipe__(...)
 #define __vector__
 #define __CCE_AICORE__ 220
 #define __NPU_ARCH__ 2201

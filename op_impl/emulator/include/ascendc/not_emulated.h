@@ -35,8 +35,7 @@ struct Anything {
 namespace AscendC {
 
 // Sorting
-MCO_LACKS(Concat) MCO_LACKS(Extract) MCO_LACKS(GetMrgSortResult) MCO_LACKS(MrgSort) MCO_LACKS(Sort)
-MCO_LACKS(Sort32) MCO_LACKS(TopK)
+MCO_LACKS(TopK)
 
 // Vector instructions
 MCO_LACKS(AddDeqRelu) MCO_LACKS(AddReluCast) MCO_LACKS(BilinearInterpolation) MCO_LACKS(CastDeq)
@@ -54,7 +53,7 @@ MCO_LACKS(Fixpipe) MCO_LACKS(InitConstValue) MCO_LACKS(LoadData) MCO_LACKS(LoadD
 MCO_LACKS(Mmad)
 
 // The scalar unit
-MCO_LACKS(GetCtrlSpr) MCO_LACKS(PopStackBuffer) MCO_LACKS(SetCtrlSpr)
+MCO_LACKS(GetCtrlSpr) MCO_LACKS(SetCtrlSpr)
 
 // The vendor's library
 MCO_LACKS(AscendAntiQuant) MCO_LACKS(AscendDequant) MCO_LACKS(AscendQuant) MCO_LACKS(BatchNorm)

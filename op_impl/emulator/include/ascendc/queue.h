@@ -184,6 +184,14 @@ class TPipe {
   bool destroyed_ = false;
 };
 
+// All the UB above the TPipe's buffers.
+template <class T, TPosition = TPosition::VECCALC>
+bool PopStackBuffer(LocalTensor<T>& tensor, emu::Site site = emu::Here()) {
+  const emu::LocalOperand spare = emu::Core::Current().ub().PlaceSpare(INT32_MAX, "PopStackBuffer", site);
+  tensor = {spare.start, spare.row_bytes};
+  return true;
+}
+
 }  // namespace AscendC
 
 inline AscendC::TPipe* GetTPipePtr() { return AscendC::TPipe::Current(); }

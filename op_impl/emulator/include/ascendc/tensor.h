@@ -15,6 +15,18 @@ void WriteScalar(GlobalAddress at, const void* value, int64_t bytes, Site site);
 template <class...>
 constexpr bool kNever = false;
 
+template <class T>
+using Same = typename std::enable_if<true, T>::type;  // takes no part in deduction
+
+// What an operator on two tensors gives: an instruction that waits for its destination.
+template <class Issue>
+struct Pending {
+  Issue issue;
+};
+
+template <class Issue>
+Pending(Issue) -> Pending<Issue>;
+
 // What `tensor(index)` gives, in place of the vendor's reference.
 template <class Tensor>
 struct ElementOf {
@@ -60,6 +72,11 @@ class LocalTensor {
   // At a byte of UB that the kernel picks.
   LocalTensor(TPosition, uint32_t address, uint32_t count, emu::Site site = emu::Here())
       : LocalTensor(emu::Core::Current().ub().Place(address, BytesOf(count), site), BytesOf(count)) {}
+
+  template <class Issue>
+  void operator=(const emu::Pending<Issue>& pending) {
+    pending.issue(*this);
+  }
 
   LocalTensor operator[](uint32_t offset) const {
     return {{address_.byte + BytesOf(offset), address_.buffer, address_.loan}, bytes_ - BytesOf(offset)};

@@ -56,6 +56,8 @@ struct StorageShape {
   const Shape& GetShape() const { return shape; }
   Shape& MutableOriginShape() { return shape; }
   Shape& MutableStorageShape() { return shape; }
+  bool operator==(const StorageShape& other) const { return shape == other.shape; }
+  bool operator!=(const StorageShape& other) const { return shape != other.shape; }
 
   Shape shape;
 };

@@ -76,6 +76,7 @@ struct Call {
   std::shared_ptr<void> compile_info;
   gert::TilingData tiling;
   std::vector<size_t> workspaces = std::vector<size_t>(16);
+  size_t workspace_count = 0;
   uint64_t key = 0;
   uint32_t blocks = 0, schedule_mode = 0;
 };
@@ -201,9 +202,11 @@ class TilingContext : public ExtendedKernelContext {
   }
 
   size_t* GetWorkspaceSizes(size_t count) {
+    call_.workspace_count = count;
     return count <= call_.workspaces.size() ? call_.workspaces.data() : nullptr;
   }
 
+  size_t GetWorkspaceNum() const { return call_.workspace_count; }
   uint64_t GetTilingKey() const { return call_.key; }
   uint32_t GetBlockDim() const { return call_.blocks; }
   uint32_t GetScheduleMode() const { return call_.schedule_mode; }

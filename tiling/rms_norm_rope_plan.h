@@ -49,7 +49,7 @@ inline int64_t UbBytes(const NormRopePart& part, const rope_plan::Sizes& sizes) 
   const int64_t wide = sizeof(float), row_vectors = rms_norm_plan::Shared("float32", 0, 0).row_vectors + 2;
   const int64_t gradient = t.backward ? t.plane * (wide + sizes.element) : 0;  // a plane, and a buffer
   return rope_plan::UbBytes(t, sizes) + gradient + row_vectors * part.norm.cut.lanes * wide +
-         4 * part.norm.cut.buffers.input_bytes;
+         4 * part.norm.cut.buffers.input_bytes + 3 * kRepeatFloats * wide;
 }
 
 // A sketch of the timing model: the busiest core's vector pipe, after its first load.

@@ -1,11 +1,10 @@
 """mco.AdamW on two workers that each hold slices of the weights."""
 
-import sys
-
 import numpy as np
 
-from . import test_sharding
+from ..workers import run_workers
 from .adam_w_worker import EPS, LIMIT, RATE, WEIGHTS, X
+from .test_sharding import assert_is_part
 
 
 def two_whole_steps():
@@ -23,11 +22,12 @@ def two_whole_steps():
     return norms, weights
 
 
-def test_the_norm_is_global_and_each_worker_updates_its_slices(tmp_path, monkeypatch):
-    monkeypatch.setattr(test_sharding, "WORKER", [sys.executable, "-m", "tests.ascend.adam_w_worker"])
+def test_the_norm_is_global_and_each_worker_updates_its_slices(tmp_path):
     whole_norms, whole_weights = two_whole_steps()
-    for rank, (norms, weights, moments) in enumerate(test_sharding.run_workers(tmp_path, 2, [])):
+    for rank, (norms, weights, moments) in enumerate(
+        run_workers(tmp_path, 2, "tests.ascend.adam_w_worker", [])
+    ):
         assert [x.shape for x in weights] == [x.shape for x in moments] == [(6, 4), (4, 4), (4, 3)]
         np.testing.assert_allclose(norms, whole_norms, rtol=1e-5)
         for part, whole in zip(weights, whole_weights, strict=True):
-            test_sharding.assert_is_part(part, whole, rank)
+            assert_is_part(part, whole, rank)

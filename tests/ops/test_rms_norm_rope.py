@@ -10,6 +10,9 @@ import pytest
 import ms_custom_ops as mco
 from ms_custom_ops.specs.rms_norm_rope import with_norms
 from ms_custom_ops.specs.rope import rope_call
+from ms_custom_ops.timing.native import find_soc
+from ms_custom_ops.timing.profiler import profile
+from ms_custom_ops.timing.workloads import Workload
 from ms_custom_ops.verify.calls import Backward, Forward, as_arrays, as_dout
 
 from .checks import assert_close, assert_within, check, tensor
@@ -98,3 +101,12 @@ def test_bad_input(changes, error, message):
     arguments = dict(zip(["q", "k", "q_weight", "k_weight", "cos", "sin", "positions"], tensors, strict=True))
     with pytest.raises(error, match=f"rms_norm_rope_qk: {message}"):
         mco.rms_norm_rope_qk(**arguments | changes)
+
+
+@pytest.mark.parametrize(("name", "gain"), [("rms_norm_rope_qk", 1.5), ("rms_norm_rope_qk_grad", 1.3)])
+def test_the_modelled_gain_over_three_launches(name, gain):
+    fused, separate = (
+        profile(Workload(each, (1, 2048, 32, 128), "bfloat16", kv_heads=8), find_soc("Ascend910B1")).time_us
+        for each in (name, f"{name}_unfused")
+    )
+    assert separate / fused >= gain

@@ -1,5 +1,6 @@
-// With s = 1 / sqrt(mean(x^2) + eps), n = x s, d = dy turned back, and g = d (offset + weight):
-//   dx = s (g - n mean(g n))      dweight = the sum of d n over the heads
+// With s = 1 / sqrt(mean(x^2) + eps), d = s times dy turned back, and g = d (offset + weight):
+//   dx = g - x s^2 mean(g x)      dweight = the sum of d x over the heads
+// Scaling dy in place of x saves one pass over the tile.
 //
 // Each core sums dweight into its own row of the workspace, and the rows are added up after a barrier.
 #pragma once
@@ -72,7 +73,7 @@ class NormRopeGradKernel : NormRopeHeads<T, Table> {
   }
 
  private:
-  // Leaves d in d_.
+  // Into d_, not yet scaled.
   __aicore__ inline void TurnBack(const RopeTile& tile) {
     rotation_.Select(tile, work_);
     LocalTensor<T> dy = Base::Fetch(dy_, tile);
@@ -83,7 +84,7 @@ class NormRopeGradKernel : NormRopeHeads<T, Table> {
     rotation_.SpoilBadTokens(d_, tile);
   }
 
-  // Finds the scales, and mean(g n).
+  // Finds the scales, and leaves s^2 mean(g x) in mean_.
   __aicore__ inline void MeasureInChunks(int64_t band) {
     products_.Clear();
     for (int64_t chunk = 0; chunk < t_.chunks; ++chunk) {
@@ -98,7 +99,14 @@ class NormRopeGradKernel : NormRopeHeads<T, Table> {
       }
     }
     scales_.Finish();
-    AscendC::Muls(mean_, products_.Total(), part_.norm.inverse_width, lanes_);
+    AscendC::Mul(mean_, products_.Total(), scales_.scale(), lanes_);
+    FinishMean();
+  }
+
+  // From the sum of g x.
+  __aicore__ inline void FinishMean() {
+    AscendC::Muls(mean_, mean_, part_.norm.inverse_width, lanes_);
+    AscendC::Mul(mean_, mean_, scales_.scale(), lanes_);
     AscendC::Mul(mean_, mean_, scales_.scale(), lanes_);
   }
 
@@ -111,9 +119,9 @@ class NormRopeGradKernel : NormRopeHeads<T, Table> {
     } else {
       scales_.Prescale(x_, rows);
     }
-    scales_.Scale(x_, rows);
 
     TurnBack(tile);
+    scales_.Scale(d_, rows);
     AscendC::Mul(work_, d_, x_, tile.count);
     AddUpColumns(work_, rows.rows);
     AscendC::Add(column_sums_, column_sums_, work_, tile.pitch);
@@ -121,11 +129,10 @@ class NormRopeGradKernel : NormRopeHeads<T, Table> {
     Base::Weigh(d_, tile);
     if (read_once_) {
       SumProducts(tile, 0);
-      AscendC::Muls(mean_, mean_, part_.norm.inverse_width, lanes_);
+      FinishMean();
     }
     scales_.MultiplyRows(x_, mean_, rows);
     AscendC::Sub(work_, d_, x_, tile.count);
-    scales_.Scale(work_, rows);
     scales_.Prescale(work_, rows);
     Base::Write(work_, tile);
   }

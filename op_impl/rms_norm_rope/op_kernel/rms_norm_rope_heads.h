@@ -21,7 +21,8 @@ struct NormRopeAddresses {
 template <class T, class Table>
 class NormRopeHeads {
  protected:
-  // The planes lie end to end, with x_ in the last.
+  // The planes lie end to end, with x_ in the last. The second is weighed and turned, so it starts in
+  // one half of the banks, and the weight and cos in the other.
   __aicore__ inline NormRopeHeads(AscendC::TPipe& pipe, const NormRopeAddresses& at, GM_ADDR q_result,
                                   GM_ADDR k_result, const NormRopeTiling& tiling, uint32_t planes)
       : tensor_(AscendC::GetBlockIdx() < tiling.parts[0].cores ? 0 : 1),
@@ -30,22 +31,21 @@ class NormRopeHeads {
         float_weights_(tiling.float_weights),
         read_once_(part_.norm.cut.chunks == 1),
         core_(AscendC::GetBlockIdx() - tensor_ * tiling.parts[0].cores),
-        work_(ReserveFloats(pipe, planes * t_.plane)),
-        x_(work_[(planes - 1) * t_.plane]),
         weight_(ReserveVector(pipe)),
+        work_(ReserveFloats(pipe, planes * t_.plane + (planes + 1) % 2 * kRepeatFloats)),
+        x_(work_[(planes - 1) * t_.plane]),
+        rotation_(pipe, at.cos, at.sin, at.positions, t_),
         vectors_(pipe, part_.norm.cut.buffers),
         scales_(pipe, part_.norm, work_, !AscendC::IsSameType<T, half>::value),
-        rotation_(at.cos, at.sin, at.positions, t_),
         x_source_(TensorAt<T>(at.x[tensor_], t_.bypass_l2)),
         results_(TensorAt<T>(tensor_ == 0 ? q_result : k_result)),
         weight_source_(at.weights[tensor_]) {
-    rotation_.Init(pipe);
     pipe.InitBuffer(in_, t_.buffers + t_.backward, t_.plane * sizeof(T));
     pipe.InitBuffer(out_, t_.buffers, t_.plane * sizeof(T));
   }
 
   __aicore__ inline LocalTensor<float> ReserveVector(AscendC::TPipe& pipe) const {
-    return ReserveFloats(pipe, AlignUp(t_.tile_channels, kRepeatFloats));
+    return ReserveFloats(pipe, AlignUp(t_.tile_channels, 2 * kRepeatFloats));
   }
 
   // The first cores start first, so they take the bands that are left over.
@@ -131,12 +131,12 @@ class NormRopeHeads {
   const bool float_weights_;
   const bool read_once_;
   const int64_t core_;  // among those of this tensor
+  LocalTensor<float> weight_;
   LocalTensor<float> work_;
   LocalTensor<float> x_;
-  LocalTensor<float> weight_;
+  RopeRotation<Table> rotation_;
   RowQueues vectors_;
   RowScales scales_;
-  RopeRotation<Table> rotation_;
   InQueue in_;
 
  private:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rope_rotation.h"
+#include "row_queues.h"
 
 namespace mco {
 
@@ -14,9 +15,8 @@ class RopeKernel {
       : t_(t),
         x_{TensorAt<T>(q, t.bypass_l2), TensorAt<T>(k, t.bypass_l2)},
         y_{TensorAt<T>(q_out), TensorAt<T>(k_out)},
-        rotation_(cos, sin, positions, t) {
-    pipe.InitBuffer(scratch_, 2 * t.plane * sizeof(float));
-    rotation_.Init(pipe);
+        scratch_(ReserveFloats(pipe, 2 * t.plane)),
+        rotation_(pipe, cos, sin, positions, t) {
     pipe.InitBuffer(in_, t.buffers, t.plane * sizeof(T));
     pipe.InitBuffer(out_, t.buffers, t.plane * sizeof(T));
   }
@@ -29,7 +29,7 @@ class RopeKernel {
                   first = core * share + Lesser(core, left_over);
     for (int64_t i = first; i < first + share + (core < left_over ? 1 : 0); ++i) {
       const RopeTile tile(t_, i);
-      rotation_.Select(tile, scratch_.Get<float>());
+      rotation_.Select(tile, scratch_);
       CopyIn(tile);
       Compute(tile);
       CopyOut(tile);
@@ -47,7 +47,7 @@ class RopeKernel {
     LocalTensor<T> x = in_.DeQue<T>();
     LocalTensor<T> y;
     if (tile.rotates) {
-      const LocalTensor<float> straight = scratch_.Get<float>(), crossed = straight[t_.plane];
+      const LocalTensor<float> straight = scratch_, crossed = straight[t_.plane];
       if (t_.interleaved) rotation_.SwapNeighbours(crossed, x, straight, tile.count);
       Widen(straight, x, tile.count);
       in_.FreeTensor(x);
@@ -72,10 +72,10 @@ class RopeKernel {
   const RopeTiling& t_;
   GlobalTensor<T> x_[2];
   GlobalTensor<T> y_[2];
+  LocalTensor<float> scratch_;
   RopeRotation<Table> rotation_;
   InQueue in_;
   OutQueue out_;
-  Scratch scratch_;
 };
 
 }  // namespace mco

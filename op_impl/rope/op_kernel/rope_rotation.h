@@ -10,10 +10,10 @@ namespace mco {
 template <class Table>
 class RopeRotation {
  public:
-  __aicore__ inline RopeRotation(GM_ADDR cos, GM_ADDR sin, GM_ADDR positions, const RopeTiling& t)
-      : t_(t), tables_(cos, sin, positions, t) {}
-
-  __aicore__ inline void Init(AscendC::TPipe& pipe) {
+  // The tables follow the buffer before them, and cos starts in the other half of the banks.
+  __aicore__ inline RopeRotation(AscendC::TPipe& pipe, GM_ADDR cos, GM_ADDR sin, GM_ADDR positions,
+                                 const RopeTiling& t)
+      : t_(t), tables_(cos, sin, positions, t) {
     tables_.Init(pipe);
     if (t_.gathers) swap_.Init(pipe, 2, 1, 0);
   }

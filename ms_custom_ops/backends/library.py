@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import json
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,14 +96,17 @@ class Library:
         arrays = [*inputs, *outputs]
         call = self.encode(name, [x.shape for x in inputs], [x.dtype.name for x in inputs], attrs)
         data = (ctypes.c_void_p * len(arrays))(*[x.ctypes.data for x in arrays])
+        bound = ctypes.c_void_p()
+        self.raise_for(self.dll.mco_bind(*call, data, ctypes.byref(bound)))
 
-        def launch(_keep_alive: object = arrays) -> None:
-            self.raise_for(self.dll.mco_run(*call, data))
+        def launch(_keep_alive: object = (arrays, data)) -> None:
+            self.raise_for(self.dll.mco_run_bound(bound))
 
+        weakref.finalize(launch, self.dll.mco_release, bound).atexit = False
         return launch
 
     def encode(self, name: str, shapes: Sequence[Shape], dtypes: Sequence[str], attrs: Attrs) -> list[Any]:
-        """The leading arguments of mco_check and mco_run."""
+        """The leading arguments of mco_check, mco_run and mco_bind."""
         schema = self.schemas[name]
         if len(attrs) != len(schema.attrs) or not len(shapes) == len(dtypes) == schema.tensor_count(attrs):
             raise TypeError(f"{name} takes inputs {schema.inputs} and attributes {schema.attrs}")

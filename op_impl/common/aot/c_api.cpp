@@ -18,6 +18,23 @@ mco::Launch ReadCall(const mco::Schema& schema, const int* ndims, int64_t* const
   return launch;
 }
 
+struct Bound {
+  const mco::Operator& op;
+  mco::Launch launch;
+
+  void Run() const { op.Run(launch); }
+};
+
+Bound Bind(const char* name, const int* ndims, int64_t* const* shapes, const char** dtypes,
+           const double* attrs, void* const* data) {
+  const mco::Operator& op = mco::Operator::Named(name);
+  mco::Launch launch = ReadCall(op.schema(), ndims, shapes, dtypes, attrs);
+  launch.inputs = data;
+  launch.outputs = data + launch.shapes.size();
+  op.Check(launch);
+  return {op, std::move(launch)};
+}
+
 template <class Items, class Format>
 std::string JsonList(const Items& items, Format format) {
   std::string text;
@@ -95,11 +112,18 @@ MCO_EXPORT int mco_check(const char* name, const int* ndims, int64_t* const* sha
 // `data` holds the inputs' addresses, then the outputs'.
 MCO_EXPORT int mco_run(const char* name, const int* ndims, int64_t* const* shapes, const char** dtypes,
                        const double* attrs, void* const* data) {
-  return mco::ReportErrors([&] {
-    const mco::Operator& op = mco::Operator::Named(name);
-    mco::Launch launch = ReadCall(op.schema(), ndims, shapes, dtypes, attrs);
-    launch.inputs = data;
-    launch.outputs = data + launch.shapes.size();
-    op.Run(launch);
-  });
+  return mco::ReportErrors([&] { Bind(name, ndims, shapes, dtypes, attrs, data).Run(); });
 }
+
+// mco_run in steps, for a launch that is repeated, since the check costs more than a small kernel.
+// `data` must last until mco_release.
+MCO_EXPORT int mco_bind(const char* name, const int* ndims, int64_t* const* shapes, const char** dtypes,
+                        const double* attrs, void* const* data, void** bound) {
+  return mco::ReportErrors([&] { *bound = new Bound(Bind(name, ndims, shapes, dtypes, attrs, data)); });
+}
+
+MCO_EXPORT int mco_run_bound(const void* bound) {
+  return mco::ReportErrors([&] { static_cast<const Bound*>(bound)->Run(); });
+}
+
+MCO_EXPORT void mco_release(void* bound) { delete static_cast<Bound*>(bound); }

@@ -83,11 +83,6 @@ void Operator::Check(Launch& launch) const {
   });
 }
 
-void Operator::Run(Launch& launch) const {
-  Check(launch);
-  kernel_(launch);
-}
-
 Shapes Operator::AotInferShape(const int* ndims, int64_t* const* shapes, AotExtra* extra) const {
   const Attrs attrs = ReadAttrs(schema_, extra);
   const Shapes inputs = ReadShapes(ArgumentsOf(schema_, attrs).size(), ndims, shapes);

@@ -43,7 +43,7 @@ class Operator {
 
   // Applies the schema's rules to the inputs of `launch`, and fills in the outputs' shapes and dtypes.
   void Check(Launch& launch) const;
-  void Run(Launch& launch) const;
+  void Run(const Launch& checked) const { kernel_(checked); }
 
   Shapes AotInferShape(const int* ndims, int64_t* const* shapes, AotExtra* extra) const;
   TypeIds AotInferType(const TypeIds& inputs, AotExtra* extra) const;

@@ -3,8 +3,10 @@
 from .. import _mindspore
 from .cache import KVCache
 from .config import LlamaConfig
-from .model import LlamaAttention, LlamaBlock, LlamaForCausalLM, LlamaMLP
+from .model import LlamaAttention, LlamaBlock, LlamaForCausalLM, LlamaMLP, Trunk
+from .tokens import Documents, Embedding, NextTokenLoss
 
 __all__ = ["KVCache", "LlamaAttention", "LlamaBlock", "LlamaConfig", "LlamaForCausalLM", "LlamaMLP"]
 
-_mindspore.keep_from_bytecode_capture(__path__[0].removesuffix("llama"))
+_CELLS = LlamaForCausalLM, Documents, Trunk, Embedding, LlamaBlock, LlamaAttention, LlamaMLP, NextTokenLoss
+_mindspore.keep_from_bytecode_capture(__path__[0].removesuffix("llama"), *(cell.construct for cell in _CELLS))

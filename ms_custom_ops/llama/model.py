@@ -6,7 +6,7 @@ import mindspore as ms
 from mindspore import Tensor, nn
 from mindspore.common.initializer import Normal
 
-from ..layers.base import Layer
+from ..layers.base import Layer, is_as_built
 from ..layers.dense import HostDense, plain_dense, question
 from ..layers.rms_norm import RMSNorm
 from ..layers.rope import RotaryEmbedding
@@ -83,9 +83,14 @@ class LlamaAttention(TakesCache):
         q = self.q_proj(hidden).reshape(batch, length, self.heads, self.head_dim)
         k = self.k_proj(hidden).reshape(batch, length, self.kv_heads, self.head_dim)
         v = self.v_proj(hidden).reshape(batch, length, self.kv_heads, self.head_dim)
-        if self.qk_norm:
-            q, k = self.q_norm(q), self.k_norm(k)
-        q, k = self.rotary_emb(q, k, positions)
+        joined = _norms_can_join_rope(self)
+        if joined:
+            norms = self.q_norm.weight, self.k_norm.weight, self.q_norm.eps, self.q_norm.offset
+            q, k = self.rotary_emb(q, k, positions, norms=norms)
+        elif self.qk_norm:
+            q, k = self.rotary_emb(self.q_norm(q), self.k_norm(k), positions)
+        else:
+            q, k = self.rotary_emb(q, k, positions)
         v = narrow(v, q.dtype)
 
         scale, window, backend = self.scale, self.window, self.backend
@@ -94,6 +99,15 @@ class LlamaAttention(TakesCache):
         else:
             mixed = cache.attend(q, k, v, scale=scale, window=window, backend=backend)
         return self.o_proj(mixed.reshape(batch, length, self.heads * self.head_dim))
+
+
+@question
+def _norms_can_join_rope(cell: LlamaAttention) -> bool:
+    if not (cell.qk_norm and is_as_built(cell.rotary_emb, beside=cell.rotary_emb)):
+        return False
+    norms = cell.q_norm, cell.k_norm
+    plain = all(isinstance(norm, RMSNorm) and is_as_built(norm, beside=cell.q_norm) for norm in norms)
+    return plain and len({(norm.eps, norm.offset, norm.weight.dtype) for norm in norms}) == 1
 
 
 class LlamaMLP(Layer):

@@ -13,7 +13,7 @@ import mindspore as ms
 from mindspore import Tensor, nn, ops
 from mindspore.parallel import Layout
 
-from ..layers.base import is_as_built
+from ..layers.base import OwnPrecision, is_as_built
 from ..layers.lora import LoRA
 from ..layers.rms_norm import RMSNorm
 from ..ops.axes import Axes
@@ -124,10 +124,25 @@ def _split_block(block: Any, layouts: _Layouts) -> None:
         _split_projection(projection, layouts, by_outputs=True)
     for projection in (attention.o_proj, mlp.down_proj):
         _split_projection(projection, layouts, by_outputs=False)
-    attention.rotary_emb = OnParts(attention.rotary_emb, layouts.by_batch)
+    attention.rotary_emb = _SplitRotary(attention.rotary_emb, layouts)
     attention.attend = OnParts(attention.attend, layouts.by_batch)
     mlp.swiglu, mlp.fuse_projections = OnParts(mlp.swiglu, layouts.by_batch), False
     block.add = OnParts(block.add, layouts.by_tokens)
+
+
+class _SplitRotary(OwnPrecision):
+    def __init__(self, rotary: nn.Cell, layouts: _Layouts) -> None:
+        super().__init__()
+
+        def with_norms(
+            q: Tensor, k: Tensor, positions: Any, q_weight: Any, k_weight: Any, eps: float, offset: float
+        ) -> Any:
+            return rotary(q, k, positions, norms=(q_weight, k_weight, eps, offset))
+
+        self.alone, self.with_norms = OnParts(rotary, layouts.by_batch), OnParts(with_norms, layouts.by_batch)
+
+    def construct(self, q: Tensor, k: Tensor, positions: Tensor | None, norms: Any = None) -> Any:
+        return self.alone(q, k, positions) if norms is None else self.with_norms(q, k, positions, *norms)
 
 
 def _split_projection(cell: Any, layouts: _Layouts, by_outputs: bool) -> None:

@@ -65,6 +65,13 @@ def test_a_hook_runs(mode, path):
     assert_alike(model, twin)
 
 
+def test_a_hook_on_the_norm_of_the_keys_runs():
+    model, path = tiny(num_hidden_layers=1, model_type="qwen3"), "model.layers.0.self_attn.k_norm"
+    twin = scaled_twin(model, path)
+    dict(model.cells_and_names())[path].register_forward_hook(scale_output)
+    assert_alike(model, twin)
+
+
 def test_python_in_a_hook_runs_at_every_step_until_the_hook_is_removed():
     model, lengths = tiny(num_hidden_layers=1), []
     handle = model.model.layers[0].mlp.register_forward_pre_hook(lambda _, x: lengths.append(x[0].shape[1]))

@@ -53,6 +53,7 @@ def test_later_tokens_replay_the_first_step_and_equal_transformers(changes, laun
     model = tiny(**changes)
     np.testing.assert_array_equal(model.generate(PROMPTS, 9, attention_mask=LEFT).asnumpy(), theirs(model, 9))
     assert launches.count("lookup") == 2
+    assert ("rms_norm_rope_qk" in launches) == model.config.qk_norm != ("rope_qk" in launches)
 
 
 def test_a_cache_that_grows_keeps_its_tokens(launches, monkeypatch):

@@ -80,7 +80,7 @@ def _in_chunks(backend: str | None, group: Any = None) -> Callable[..., tuple[Te
 
 def _on_parts(group_of: GroupOf, options: Mapping[str, Any]) -> Local:
     results = _in_chunks(options["backend"], group_of("V"))
-    attrs = (int(options["ignore_index"]), float(options["temperature"]), False)
+    attrs = (int(options.get("ignore_index", -100)), float(options["temperature"]), False)
 
     def local(tensors: tuple[Tensor, ...]) -> Any:
         return results(*tensors, *attrs)
@@ -89,4 +89,6 @@ def _on_parts(group_of: GroupOf, options: Mapping[str, Any]) -> Local:
 
 
 define("log_probs", _unfused, _make_bprop, instead=in_slices(_in_chunks))
-declare_axes(log_probs, Axes(HEAD_AXES, ("...", "..."), WHOLE_PRODUCTS, _on_parts))
+_AXES = Axes(HEAD_AXES, ("...", "..."), WHOLE_PRODUCTS, _on_parts)
+declare_axes(log_probs, _AXES)
+declare_axes(head_log_probs, _AXES)

@@ -64,16 +64,19 @@ inline uint32_t BuffersFor(const Platform& platform) {
   return platform.tuning.buffers ? platform.tuning.buffers : 2;
 }
 
-// The cores worth starting for a kernel that moves `bytes`. Each further core starts a little later, so
+// The cores worth starting for a kernel that moves `bytes`. Each further core delays all the others, so
 // the best number grows as the square root of the work.
 inline uint32_t CoresFor(const Platform& platform, int64_t bytes) {
-  const double kBytesPerStart = 2048;  // what a core moves while the next one starts
+  const double kBytesPerStart = 12288;  // what a core moves during that delay
   if (platform.tuning.cores) return platform.tuning.cores;
   return static_cast<uint32_t>(Clamp(std::llround(std::sqrt(bytes / kBytesPerStart)), 1, platform.cores));
 }
 
+// How many bytes may enter L2 before results begin to be written back to memory.
+inline int64_t UsableL2(const Platform& platform) { return platform.l2_bytes / 3 * 2; }
+
 // Data that is read once is kept out of L2 when it would push the results out.
-inline bool BypassesL2(const Platform& platform, int64_t bytes) { return bytes > platform.l2_bytes; }
+inline bool BypassesL2(const Platform& platform, int64_t bytes) { return bytes > UsableL2(platform); }
 
 inline void RequireFitsUb(const Platform& platform, int64_t tile, int64_t ub_bytes) {
   if (ub_bytes <= platform.ub_bytes) return;

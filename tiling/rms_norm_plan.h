@@ -10,6 +10,14 @@
 namespace mco {
 namespace rms_norm_plan {
 
+// Spare buffers are given up if a whole row then fits, which saves reading it twice.
+inline Platform FittedTo(int64_t width, const row_plan::Needs& needs, const Platform& given) {
+  if (given.tuning.buffers || given.tuning.tile || width <= row_plan::Widest(needs, given)) return given;
+  Platform lean = given;
+  lean.tuning.buffers = 1;
+  return width <= row_plan::Widest(needs, lean) ? lean : given;
+}
+
 // What RmsNormRows reserves: its planes, the weight, and its values per row.
 inline row_plan::Needs Shared(const std::string& dtype, int64_t inputs, int64_t outputs) {
   const int64_t size = ElementBytes(dtype), row_vectors = kRmsNormSaved + 8 + kBlockFloats;
@@ -25,11 +33,25 @@ inline void SetScaling(RmsNormTiling& t, float eps) {
 
 inline Plan<RmsNormTiling> Make(const Shape& x, float eps, const row_plan::Needs& needs,
                                 const Platform& platform) {
-  Plan<RmsNormTiling> plan = row_plan::Make<RmsNormTiling>(x, needs, platform, kRmsNormTileRows);
+  Plan<RmsNormTiling> plan =
+      row_plan::Make<RmsNormTiling>(x, needs, FittedTo(x.back(), needs, platform), kRmsNormTileRows);
   RmsNormTiling& t = plan.tiling;
   if (t.cut.width == 0) t.cut.bands = 0;
   SetScaling(t, eps);
   return plan;
+}
+
+// With two 16-bit inputs the vector pipe is the limit, and it gains more from taller tiles than from spare
+// buffers: the next tile already loads while this one is in its planes. A few rows keep the spares, unless
+// that would cut them in other places and so change their results.
+inline Platform ForGradient(const Shape& x, const row_plan::Needs& needs, const Platform& given) {
+  if (needs.inputs != 2 || needs.input_size != 2 || given.tuning.buffers) return given;
+  const int64_t kFewRows = 8;
+  Platform lean = given;
+  lean.tuning.buffers = 1;
+  const bool same_cut =
+      DivideUp(x.back(), row_plan::Widest(needs, lean)) == DivideUp(x.back(), row_plan::Widest(needs, given));
+  return RowCount(x) <= kFewRows && same_cut ? given : lean;
 }
 
 }  // namespace rms_norm_plan
@@ -44,17 +66,13 @@ inline Plan<RmsNormTiling> PlanRmsNorm(const Shapes& in, const DTypes& dtypes, c
 
 inline Plan<RmsNormTiling> PlanRmsNormGrad(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
                                            const Platform& given) {
-  // With two 16-bit inputs the vector pipe is the limit, and it gains more from taller tiles than from
-  // spare buffers: the next tile already loads while this one is in its planes.
-  Platform platform = given;
-  if (in.size() == 3 && ElementBytes(dtypes[0]) == 2 && given.tuning.buffers == 0)
-    platform.tuning.buffers = 1;
   row_plan::Needs needs = rms_norm_plan::Shared(dtypes[0], in.size() - 1, 1);
   needs.planes = kRmsNormGradPlanes;
   needs.column_vectors += 1;  // the running sum of dweight
   needs.row_vectors += 2;     // and of g x
   needs.least_plane =
-      std::max(platform.cores, platform.tuning.cores) * kRepeatFloats;  // a strip of every core's sums
+      std::max(given.cores, given.tuning.cores) * kRepeatFloats;  // a strip of every core's sums
+  const Platform platform = rms_norm_plan::ForGradient(in[0], needs, given);
   Plan<RmsNormTiling> plan = rms_norm_plan::Make(in[0], attrs.Float("eps"), needs, platform);
 
   plan.syncs_cores = true;

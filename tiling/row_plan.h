@@ -52,6 +52,16 @@ inline int64_t TrafficOf(const Shape& x, const Needs& needs) {
   return ElementCount(x) * (needs.inputs * needs.input_size + needs.outputs * needs.output_size);
 }
 
+// 16-bit rows take longer on the vector pipe than in memory. With few rows, no core gets one more than
+// needed.
+inline int64_t CoresForRows(const Shape& x, const Needs& needs, const Platform& platform) {
+  const int64_t kBytesPerPlane = 3;  // that a core could move while it works on one element
+  const int64_t work = std::max(TrafficOf(x, needs), ElementCount(x) * needs.planes * kBytesPerPlane);
+  const int64_t cores = CoresFor(platform, work), each = RowCount(x) / cores;
+  if (platform.tuning.cores || each == 0) return cores;
+  return std::min<int64_t>(DivideUp(RowCount(x), each), platform.cores);
+}
+
 // Fills in the plan but for the operator's own fields.
 template <class Tiling>
 Plan<Tiling> Make(const Shape& x, const Needs& needs, const Platform& platform,
@@ -69,7 +79,7 @@ Plan<Tiling> Make(const Shape& x, const Needs& needs, const Platform& platform,
   int64_t most_rows = t.chunks > 1 ? 1 : Clamp(largest / columns, 1, tallest);
   while (most_rows > 1 && UbBytes(needs, most_rows, columns, platform) > platform.ub_bytes) --most_rows;
   // As few rounds of the cores as the tile allows, and then bands no taller than those rounds need.
-  const int64_t cores = CoresFor(platform, TrafficOf(x, needs)), rows = std::max<int64_t>(t.rows, 1);
+  const int64_t cores = CoresForRows(x, needs, platform), rows = std::max<int64_t>(t.rows, 1);
   const int64_t tile_rows = DivideUp(rows, RoundUp(DivideUp(rows, most_rows), cores));
 
   t.bands = DivideUp(t.rows, tile_rows);

@@ -1,7 +1,7 @@
 // Picks the quickest of the ways to cut a streaming kernel into tiles, and the cores to go with it.
 //
 // Large tiles spread the fixed cost of instructions; small ones shorten the pipeline's fill and drain.
-// More cores share the work, but each starts later than the one before. The estimate is a closed-form
+// More cores share the work, but each delays the start of all. The estimate is a closed-form
 // sketch of the timing model (docs/pipelines.md), with its constants.
 #pragma once
 
@@ -29,7 +29,7 @@ class TileSearch {
       : platform_(platform), leads_(leads) {
     const double kChipRead = 16, kChipMixed = 24.5;  // bytes per cycle and core
     const double read = static_cast<double>(read_bytes), all = read + static_cast<double>(written_bytes);
-    const double through_memory = written_bytes > platform.l2_bytes ? all : read;
+    const double through_memory = std::max(read, all - static_cast<double>(UsableL2(platform)));
     chip_cycles_ = std::max(through_memory / kChipRead, all / kChipMixed) / platform.cores;
     read_only_loss_ =
         through_memory / kChipRead < all / kChipMixed ? (1 / kChipRead - 1 / kChipMixed) / platform.cores : 0;
@@ -44,7 +44,7 @@ class TileSearch {
     const int64_t forced = platform_.tuning.cores;
     bool is_best = false;
     for (int64_t cores = std::min<int64_t>(tiles, forced ? forced : platform_.cores); cores > 0;
-         cores -= 1 + cores / 16) {
+         cores -= 1 + cores / 32) {
       // Cores are left idle only for a clear gain.
       const double cycles = Cycles(cores, tiles, tile) * (cores == platform_.cores ? 1 : 1.015);
       if (fill > fill_ || cycles < cycles_) {
@@ -71,10 +71,13 @@ class TileSearch {
 
  private:
   static constexpr int kCoreStart = 81, kInstructionStart = 22, kLatencies = 356;  // cycles
-  static constexpr int kCoreRead = 32, kCoreWrite = 64;                            // bytes per cycle
+  // Cycles that each core adds to all as they queue for code and tiling: before the first load, and during
+  // it.
+  static constexpr int kFetchBefore = 170, kFetchDuring = 100;
+  static constexpr int kCoreRead = 32, kCoreWrite = 64;  // bytes per cycle
   static constexpr int kLeastToLead = 3;  // tiles on a core; with fewer, one more or less outweighs the lead
   // Two costs that the model leaves out, so that no plan counts on their being free: an allowance for a
-  // tile's scalar work, and the 8% that the vendor measured for rows of 128 bytes.
+  // tile's own arithmetic, and the 8% that the vendor measured for rows of 128 bytes.
   static constexpr int kTileStart = 50, kBytesPerRow = 11;
 
   static double Compute(const TileCost& tile) {
@@ -82,7 +85,10 @@ class TileSearch {
   }
 
   // Cycles from tile to tile on a core that has memory to itself.
-  static double Pace(const TileCost& tile) { return std::max(Compute(tile), tile.read_bytes / kCoreRead); }
+  static double Pace(const TileCost& tile) {
+    const double kSustainedRead = 30;  // bytes per cycle: a little less, so that enough cores are started
+    return std::max(Compute(tile), tile.read_bytes / kSustainedRead);
+  }
 
   // How long after the first core's start the last one is done with its tiles, at `pace` cycles each.
   // The first cores take the tiles that are left over.
@@ -99,8 +105,9 @@ class TileSearch {
 
   double Cycles(int64_t cores, int64_t tiles, const TileCost& tile) const {
     const double count = static_cast<double>(cores), crowding = std::max(1.0, count / saturating_cores_);
-    const double by_cores =
-        tile.first_bytes / kCoreRead * crowding + Latest(cores, tiles, Pace(tile)) - Pace(tile);
+    const double first_load = tile.first_bytes / kCoreRead * crowding;
+    const double fetching = kFetchBefore * count + std::max(0.0, kFetchDuring * count - first_load);
+    const double by_cores = first_load + Latest(cores, tiles, Pace(tile)) - Pace(tile);
 
     // Memory is not kept full while the first cores start, nor while the last ones finish.
     const double streaming = chip_cycles_ * (1 + kBytesPerRow / tile.row_bytes);
@@ -113,7 +120,8 @@ class TileSearch {
     const double reread = splits_groups ? (tile.first_bytes - tile.read_bytes) / kCoreRead : 0;
     const double by_memory = streaming + ragged_ends / crowding + unmixed + reread;
 
-    return std::max(by_cores, by_memory) + Compute(tile) + tile.written_bytes / kCoreWrite + kLatencies;
+    return fetching + std::max(by_cores, by_memory) + Compute(tile) + tile.written_bytes / kCoreWrite +
+           kLatencies;
   }
 
   const Platform& platform_;

@@ -1,6 +1,7 @@
 """The timing model's constants. Change one only on the vendor's evidence.
 
 "Add", "copy" and "Matmul" are the measurements in validation.py, made on an Atlas A2 with 48 vector cores at 1850 MHz.
+"SwiGlu" is the vendor's operator, as cann-bench measured it on a 910B2; docs/figures/timing-cases.csv has the cases.
 The .ini files are CANN's data/platform_config.
 """
 
@@ -27,16 +28,27 @@ class Model:
     launch_per_core: float = 81  # Add with L2 bypass: by 2.53 us on 48 cores; so each starts this much later
     issue: float = 6.5  # Add on one core: 26 scalar cycles for a tile's four instructions
     scalar_access: float = 11.3  # scalar Add: 34 cycles for two reads and a write
+    queue_call: float = (
+        22  # a guess: AllocTensor and its like read and write the queue, as two scalar accesses
+    )
+    # SwiGlu loses 0.2 us for each core that it starts. It cannot tell these two causes apart, so each gets half.
+    first_fetch: float = (
+        6.5  # times the cores: for a call that is reached for the first time, or a line of tiling
+    )
+    tiling_read: float = 100  # times the cores: for GET_TILING_DATA
     vector_start: float = 22  # Add on one core: 86 cycles for 32 repeats, each slowed to two by a conflict
     shortest_copy: float = 20.6  # copy in single rows of 128 bytes: MTE2 time for each
     read_latency: float = 189  # Add on one core: 701 MTE2 cycles for 16 KiB, less 512 at core_memory_rate
     write_latency: float = 167  # Add on one core: 295 MTE3 cycles for 8 KiB, less 128 at core_write_rate
+    ragged_write: float = 100  # SwiGlu on rows of 200 bytes: for each row that ends inside a 32-byte block
     core_memory_rate: float = 32  # .ini: ddr_rate
     core_l2_rate: float = 110  # .ini: l2_read_rate
     core_write_rate: float = 64  # .ini: ub_to_ddr_rate
     cube_row: float = (
         2.0  # Matmul on one cube in blocks of 128 x 256: the rest of its time, for each row into L1
     )
+    # Of L2, for results. Add with L2 bypass keeps its 128 MiB there, and any more makes SwiGlu too quick.
+    l2_share: float = 2 / 3
 
     # Shared by the whole chip, and given here for each of its vector cores.
     memory_rate: float = 16.0  # copy in large tiles: 1.42 TB/s
@@ -58,5 +70,5 @@ def bound_us(soc: Soc, read_bytes: int, written_bytes: int) -> float:
     """The time to move these bytes at the model's bandwidth, with no launch and no latency."""
     chip = Model().on(soc)
     total = read_bytes + written_bytes
-    through_memory = total if written_bytes > soc.l2_mebibytes << 20 else read_bytes
+    through_memory = max(read_bytes, total - chip.l2_share * (soc.l2_mebibytes << 20))
     return soc.microseconds(max(through_memory / chip.memory_rate, total / chip.mixed_rate))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ms_custom_ops.timing import trust
 from ms_custom_ops.timing.model import Soc
 from ms_custom_ops.timing.native import PIPES, Call
 from ms_custom_ops.timing.timeline import Instruction, write_plot, write_trace
@@ -23,6 +24,7 @@ class Profile:
 
     time_us: float = 0
     bound_us: float = 0
+    fetch_us: float = 0  # that a core waits for code and tiling
     moved_bytes: int = 0
     ub_bytes: int = 0
     pipe_us: dict[str, float] = field(default_factory=lambda: dict.fromkeys(PIPES, 0.0))
@@ -51,6 +53,12 @@ class Profile:
         return {pipe: busy / self.time_us for pipe, busy in self.pipe_us.items()}
 
     @property
+    def likely_us(self) -> tuple[float, float] | None:
+        """The times that measured operators of this size suggest. None if there is none like this launch."""
+        band = None if self.pipe_us["cube"] else trust.band_of(self.time_us)
+        return (band.least * self.time_us, band.most * self.time_us) if band else None
+
+    @property
     def bottleneck(self) -> str:
         """The busiest resource. A copy pipe also counts as busy while it waits for a shared channel."""
         pipes = {f"the {pipe} pipe": busy for pipe, busy in self.pipe_us.items()}
@@ -77,13 +85,16 @@ class Profile:
         for channel, busy in zip(CHANNELS, report["channel_cycles"], strict=True):
             self.channel_us[channel] += us(busy)
         self.time_us += us(report["cycles"])
+        self.fetch_us += us(report["fetching"])
         self.ub_bytes = max(self.ub_bytes, report["ub_bytes"])
         self.soc, self.ub_capacity = soc.name, soc.ub_bytes
         self.guessed = sorted({*self.guessed, *report["guessed"]})
         self.plans.append({"kernel": call.operator, "cores": len(cores), **report["plan"]})
 
     def figures(self) -> dict[str, Any]:
-        names = "time_us bound_us utilisation bandwidth_gb_s ub_bytes plans bottleneck guessed"
+        names = (
+            "time_us likely_us bound_us fetch_us utilisation bandwidth_gb_s ub_bytes plans bottleneck guessed"
+        )
         return {name: getattr(self, name) for name in names.split()}
 
     def plot(self, path: str | os.PathLike[str]) -> None:
@@ -94,11 +105,20 @@ class Profile:
         """Write the first cores' timelines for Perfetto."""
         write_trace(Path(path), self.title, self)
 
+    def _trust(self) -> str:
+        if self.likely_us:
+            return "{:.1f} to {:.1f} us, going by operators of this size on a 910B2".format(*self.likely_us)
+        if self.pipe_us["cube"]:
+            return "unknown: the cube is checked only against one large Matmul"
+        return f"unknown: no measured operator takes under {trust.BANDS[0].from_us} us"
+
     def __str__(self) -> str:
         shares = self.utilisation.items()
         rows = [
             ("time", f"{self.time_us:.2f} us"),
+            ("likely", self._trust()),
             ("bound", f"{self.bound_us:.2f} us for the unavoidable bytes, {self.efficiency:.0%} of the time"),
+            ("fetching", f"{self.fetch_us:.2f} us for code and tiling, which grows with the cores"),
             ("bandwidth", f"{self.bandwidth_gb_s:.0f} GB/s, reads and writes together"),
             (
                 "pipes busy",

@@ -69,7 +69,7 @@ ROWS = [
     _add("vector, 1 core", 6909.6, Tuning(1, 4096, 1), fitted=True),
     _add("48 cores, tiles of 4096", 306.58, Tuning(1, 4096, 48)),
     _add("tiles of 16384", 268.5, Tuning(1, 16384, 48)),
-    _add("two buffers", 264.02, Tuning(2, 16384, 48)),
+    _add("two buffers", 264.02, Tuning(2, 16384, 48), fitted=True),
     _add("and L2 bypass", 187.68, Tuning(2, 16384, 48), fitted=True, bypass_l2=True),
     _add("and no bank conflict", 184.52, Tuning(2, 16256, 48), bypass_l2=True),
     _copy("1 row of 128 bytes", 564.84, (1, 64, 1, 1), fitted=True),

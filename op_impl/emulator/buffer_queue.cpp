@@ -80,6 +80,7 @@ void BufferQueue::Release(const char* call, LocalAddress tensor, State state, Ro
   buffer.state = state;
   buffer.site = site;
   buffer.event = core.ordering().Send(route, site);
+  NoteChore(Chore::kQueue, site);
 }
 
 LocalAddress BufferQueue::Acquire(int32_t index, Route route, Site site) {
@@ -88,6 +89,7 @@ LocalAddress BufferQueue::Acquire(int32_t index, Route route, Site site) {
   buffer.state = State::kHeld;
   buffer.site = site;
   if (buffer.event >= 0) core.ordering().Receive(route, buffer.event);
+  NoteChore(Chore::kQueue, site);
   return {buffer.begin, index, buffer.loan};
 }
 

@@ -40,6 +40,7 @@ void HostTiling::Read(void* to, int64_t bytes, const void* address, Site site) {
     }
   }
   std::memcpy(to, address, bytes);
+  NoteChore(Chore::kTiling, site, bytes);
 }
 
 void HostTiling::RequireKnownKey(Site site) const {

@@ -1,5 +1,7 @@
 #include "op_impl/emulator/ordering.h"
 
+#include "op_impl/emulator/trace.h"
+
 namespace mco::emulator {
 
 // Queues may take IDs 6 and 7, but a kernel may not: 6 is reserved, and the compiler's own flags use 7.
@@ -52,6 +54,7 @@ void Ordering::Raise(Route route, int id, Site site, bool of_queue) {
 void Ordering::SetFlag(Route route, int id, Site site) {
   RequireRange(site, "the event ID", id, 0, kLastEventId);
   Raise(route, id, site, false);
+  NoteChore(Chore::kFlag, site);
 }
 
 void Ordering::WaitFlag(Route route, int id, Site site) {

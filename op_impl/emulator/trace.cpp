@@ -1,5 +1,7 @@
 #include "op_impl/emulator/trace.h"
 
+#include "op_impl/emulator/core.h"
+
 namespace mco::emulator {
 namespace {
 
@@ -66,11 +68,35 @@ int64_t CyclesWithConflicts(const Instruction& instruction) {
 
 }  // namespace
 
+void NoteChore(Chore chore, Site site, int64_t bytes) {
+  Core& core = Core::Current();
+  if (core.recording()) core.trace().Record(chore, site, bytes);
+}
+
+bool CoreTrace::Reach(Site site, uintptr_t call) {
+  constexpr uint64_t kMixer = 0x9E3779B97F4A7C15;
+  const bool is_new =
+      reached_.insert((reinterpret_cast<uintptr_t>(site.file) * kMixer + call) * kMixer + site.line).second;
+  overhead_.fetches += is_new;
+  return is_new;
+}
+
+void CoreTrace::Record(Chore chore, Site site, int64_t bytes) {
+  overhead_.queue_calls += chore == Chore::kQueue;
+  if (Reach(site, static_cast<uintptr_t>(chore)) && chore == Chore::kTiling) {
+    ++overhead_.tiling_reads;
+    overhead_.fetches += (bytes - 1) / kScalarCacheLineBytes;  // beyond the one that Reach has counted
+  }
+}
+
 void CoreTrace::Record(const Instruction& instruction, const Clock& after) {
+  Reach(instruction.site, reinterpret_cast<uintptr_t>(instruction.name));
+  const Overhead before = std::exchange(overhead_, {});
   const auto is_ub_access = [](Pipe pipe, size_t transfers, const char* name) {
     return pipe == kScalar && transfers == 0 && name != kSyncAllName;
   };
-  if (is_ub_access(instruction.pipe, instruction.global.size(), instruction.name) && !events.empty()) {
+  if (is_ub_access(instruction.pipe, instruction.global.size(), instruction.name) && !events.empty() &&
+      before.queue_calls + before.fetches == 0) {
     Event& last = events.back();
     if (is_ub_access(last.pipe, last.transfer_count, last.name) &&
         std::equal(after.begin() + kVector, after.end(), last.after.begin() + kVector)) {
@@ -81,7 +107,7 @@ void CoreTrace::Record(const Instruction& instruction, const Clock& after) {
   events.push_back({instruction.name, instruction.site, instruction.pipe, instruction.guessed, 1,
                     instruction.pipe == kVector ? CyclesWithConflicts(instruction) : instruction.cycles,
                     after, static_cast<uint32_t>(transfers.size()),
-                    static_cast<uint32_t>(instruction.global.size())});
+                    static_cast<uint32_t>(instruction.global.size()), before});
   transfers.insert(transfers.end(), instruction.global);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -10,6 +11,20 @@
 namespace mco::emulator {
 
 inline constexpr char kSyncAllName[] = "SyncAll";
+constexpr int64_t kScalarCacheLineBytes = 64;
+
+// A call that issues no instruction to another pipe, but costs the scalar unit time.
+enum class Chore { kBuffer, kQueue, kFlag, kTiling };
+
+// Adds it to the current core's trace, if there is one. `bytes` are those of a tiling struct.
+void NoteChore(Chore chore, Site site, int64_t bytes = 0);
+
+// What the scalar unit does between one event and the next.
+struct Overhead {
+  uint32_t queue_calls = 0;
+  uint16_t fetches = 0;  // calls that the core reaches for the first time, and cache lines of tiling
+  uint16_t tiling_reads = 0;
+};
 
 struct Event {
   const char* name;
@@ -21,6 +36,7 @@ struct Event {
   Clock after;
   uint32_t first_transfer;
   uint32_t transfer_count;
+  Overhead before;
 };
 
 // How the operands of an instruction on the cube pipe pass through L1.
@@ -31,13 +47,22 @@ struct Staging {
   int64_t move_cycles = 0;
 };
 
-struct CoreTrace {
+class CoreTrace {
+ public:
   void Record(const Instruction& instruction, const Clock& after);
+  void Record(Chore chore, Site site, int64_t bytes);
 
   std::vector<Event> events;  // in program order
   std::vector<GlobalOperand> transfers;
   std::vector<Staging> stagings;  // one for each event on the cube pipe
   int64_t results = 0;            // tensors that went through an output queue: as a rule, one for each tile
+
+ private:
+  // True the first time. `call` tells calls on one line apart.
+  bool Reach(Site site, uintptr_t call);
+
+  Overhead overhead_;  // since the last event
+  std::unordered_set<uint64_t> reached_;
 };
 
 struct Trace {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "op_impl/emulator/soc.h"
+#include "op_impl/emulator/trace.h"
 
 namespace mco::emulator {
 namespace {
@@ -61,6 +62,7 @@ void UnifiedBuffer::Extend(int64_t end, int64_t limit, int64_t bytes, Site site)
 }
 
 int32_t UnifiedBuffer::Reserve(int64_t bytes, bool in_queue, Site site) {
+  NoteChore(Chore::kBuffer, site);
   RequireRange(site, "the buffer's size", bytes, 1, UINT32_MAX);
   if (buffers_.size() == kMostBuffers)
     Fail(site, Rule::kQueue, "a core has at most ", kMostBuffers, " buffers");

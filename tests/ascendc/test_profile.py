@@ -21,7 +21,8 @@ def test_one_tile_takes_the_sum_of_its_stages(scale):
     x, y, m = np.ones(64, np.float32), np.zeros(64, np.float32), Model()
     result = scale.profile(1, x, y, 2, 0, Options(), soc="Ascend910B4")
     stages = 2 * m.shortest_copy + m.read_latency + 2 * (m.vector_start + 1) + m.write_latency
-    assert result.time_us * 1500 == pytest.approx(m.launch + stages, abs=4 * m.issue)
+    fetches = 2 * m.first_fetch  # InitBuffer and the first copy; the load hides the others
+    assert result.time_us * 1500 == pytest.approx(m.launch + fetches + stages, abs=4 * m.issue)
     assert result.bound_us * 1500 == pytest.approx(512 / (40 * m.mixed_rate))
     assert [step.name for step in result.timeline] == ["DataCopy", "Muls", "Adds", "DataCopy"]
     assert not y.any()

@@ -109,9 +109,14 @@ def test_the_cores_grow_with_the_work(soc):
 
     assert cores("swiglu", 1, 1, 256) == cores("rope", 1, 1, 2, 64) == 1
     assert 1 < cores("swiglu", 1, 1, 11008) <= 8
-    # One token, or one token of each sequence, is enough for every core if it is large.
-    assert cores("swiglu", 1, 1, 2**23) == cores("swiglu_packed", 1, 1, 2**24) == soc.vector_cores
-    assert cores("rope_qk", 1, 1, 2**15, 128) == cores("rope_qk", 1024, 1, 32, 128) == soc.vector_cores
+    # One token, or one token of each sequence, is shared out if it is large. Half of the cores fill memory.
+    for large in [
+        ("swiglu", 1, 1, 2**23),
+        ("swiglu_packed", 1, 1, 2**24),
+        ("rope_qk", 1, 1, 2**15, 128),
+        ("rope_qk", 1024, 1, 32, 128),
+    ]:
+        assert cores(*large) > soc.vector_cores / 2
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])

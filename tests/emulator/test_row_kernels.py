@@ -63,6 +63,11 @@ def test_a_million_equal_columns(name):
     check(name, inputs, attribute(name, False))
 
 
+@pytest.mark.slow
+def test_wide_rows_in_several_runs():
+    check("rms_norm_grad", normal_inputs("rms_norm_grad", (48 * 32 + 5, 6100)), 1e-6)
+
+
 def test_dweight_of_many_equal_rows():
     check("rms_norm_grad", [np.full_like(x, 1.1) for x in normal_inputs("rms_norm_grad", (420_000, 2))], 0.3)
 

@@ -75,7 +75,7 @@ def test_linear_plans_cover_balance_and_fit(rows, hidden, features, dtype, soc, 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_llama_rows_are_read_once_by_every_core(name):
-    call = row_call(name, 480, cases("LLaMA-7B")[name].shape[-1], attr=0)
+    call = row_call(name, 2048, cases("LLaMA-7B")[name].shape[-1], attr=0)
     report = schedule(call, SOCS[0], Tuning())
     assert (report["plan"]["chunks"], len(report["cores"])) == (1, 48)
 

@@ -56,6 +56,15 @@ def test_the_report(run):
     assert "bottleneck  memory bandwidth" in printed
 
 
+def test_the_report_says_how_far_to_trust_it(run):
+    report = run("swiglu --shape 512,11008 --json")
+    least, most = report["likely_us"]
+    assert least < report["time_us"] < most
+    assert f"likely      {least:.1f} to {most:.1f} us" in run("swiglu --shape 512,11008")
+    assert "likely      unknown: no measured operator takes under 6 us" in run("swiglu --shape 1,11008")
+    assert "likely      unknown: the cube" in run("linear_swiglu --shape 16,4096 --features 1024")
+
+
 def test_a_sweep_varies_what_is_not_given(run):
     sweep = run("swiglu --shape 4,11008 --cores 4 --sweep --json")["sweep"]
     assert [entry["time_us"] for entry in sweep] == sorted(entry["time_us"] for entry in sweep)

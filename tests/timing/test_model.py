@@ -1,11 +1,14 @@
 """The timing model against the vendor's measurements, and against cases small enough to work out by hand."""
 
+import csv
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from ms_custom_ops.backends import library
+from ms_custom_ops.timing import trust
 from ms_custom_ops.timing.model import Model
 from ms_custom_ops.timing.native import Tuning, find_soc, schedule
 from ms_custom_ops.timing.profiler import profile
@@ -37,8 +40,51 @@ def test_one_tile_takes_the_sum_of_its_stages():
     load = 2 * 8192 / m.core_memory_rate + m.read_latency
     add = m.vector_start + 2 * 32  # x and y are 8192 bytes apart, so in the same banks
     store = 8192 / m.core_write_rate + m.write_latency
+    # Before the first copy: the tiling, two InitBuffers, an AllocTensor and the copy. The load hides the rest.
+    start = m.launch + m.tiling_read + 5 * m.first_fetch + m.queue_call + m.issue
     cycles = schedule(call, SOC, Tuning(1, 4096, 1))["cycles"]
-    assert cycles == pytest.approx(m.launch + m.issue + load + add + store)
+    assert cycles == pytest.approx(start + load + add + store)
+
+
+def test_code_and_tiling_are_fetched_once_and_slow_all_cores():
+    def fetching(tokens, cores):
+        (call,) = Workload("swiglu", (tokens, 4096)).calls()
+        return schedule(call, SOC, Tuning(2, 4096, cores))["fetching"]
+
+    assert fetching(64, 1) > Model().tiling_read + 20 * Model().first_fetch
+    assert fetching(512, 1) == fetching(64, 1)
+    assert fetching(512, 48) == 48 * fetching(512, 1)
+
+
+@pytest.mark.parametrize(("width", "ragged"), [(48, False), (50, True)])
+def test_rows_that_end_inside_a_block_are_slow_to_write(width, ragged):
+    steps = profile(
+        Workload("swiglu_packed", (20, 2 * width), "float32"), SOC, Tuning(1, 2048, 1), 1
+    ).timeline
+    (store,) = (step for step in steps if step.pipe == "mte3")
+    assert (store.end_us - store.start_us > SOC.microseconds(20 * Model().ragged_write)) == ragged
+
+
+@pytest.mark.parametrize("mebibytes", [24, 32, 34, 64])
+def test_results_leave_l2_gradually(mebibytes):
+    """The bytes are those of each of three tensors, in an L2 that keeps 96 MiB."""
+    soc = replace(SOC, l2_mebibytes=144)
+    (call,) = Workload("add", (mebibytes << 19,)).calls()
+    through_memory = schedule(call, soc, Tuning())["channel_cycles"][0] * Model().on(soc).memory_rate
+    written_back = max(0, mebibytes - 32)
+    assert through_memory / 2**20 == pytest.approx(2 * mebibytes + written_back, abs=1.6)
+
+
+def test_the_trust_bands_are_those_of_the_held_out_cases():
+    with open(Path(__file__).parents[2] / "docs/figures/timing-cases.csv") as file:
+        cases = [case for case in csv.DictReader(file) if case["use"] == "held out"]
+    ratios = {band: [] for band in trust.BANDS}
+    for case in cases:
+        modelled = float(case["modelled us"])
+        ratios[trust.band_of(modelled)].append(float(case["measured us"]) / modelled)
+    for band, seen in ratios.items():
+        assert 0 <= min(seen) - band.least < 0.01
+        assert 0 <= band.most - max(seen) < 0.01
 
 
 @pytest.mark.parametrize("buffers", [1, 2])
@@ -53,7 +99,7 @@ def test_the_schedule_keeps_to_the_queues(buffers):
         if tile >= buffers:
             assert adds[tile - buffers].end_us <= loads[2 * tile].start_us
             assert stores[tile - buffers].end_us <= add.start_us
-    assert (loads[2].start_us < adds[0].end_us) == (buffers == 2)
+    assert (loads[16].start_us < adds[7].end_us) == (buffers == 2)
 
 
 def test_scattered_positions_take_a_copy_each():

@@ -19,6 +19,14 @@ double ChargedBytes(const GlobalOperand& transfer) {
   return static_cast<double>(bytes);
 }
 
+// Rows that begin or end inside a 32-byte block.
+int64_t RaggedRows(const GlobalOperand& transfer) {
+  int64_t rows = 0;
+  for (int64_t row = 0; row < transfer.rows; ++row)
+    rows += ((transfer.start.byte + row * transfer.pitch) | transfer.row_bytes) % emulator::kBlockBytes != 0;
+  return rows;
+}
+
 }  // namespace
 
 void MemorySystem::Start(uint32_t core, const emulator::Event& event, const GlobalOperand* transfers,
@@ -27,13 +35,15 @@ void MemorySystem::Start(uint32_t core, const emulator::Event& event, const Glob
   double reading = staging.rows * model_.cube_row + staging.waits * model_.read_latency + staging.move_cycles;
   PerChannel load{};
   for (uint32_t i = 0; i < event.transfer_count; ++i) {
-    const double charged = ChargedBytes(transfers[i]), hits = cache_.Touch(transfers[i]) * charged;
+    const L2Cache::Outcome outcome = cache_.Touch(transfers[i]);
+    const double charged = ChargedBytes(transfers[i]), hits = outcome.hits * charged;
+    load[kMemory] += outcome.written_back;
     bytes += charged;
     load[kL2] += charged;
     if (transfers[i].access == emulator::kWrite) {
-      writing += charged / model_.core_write_rate;
+      writing += charged / model_.core_write_rate + RaggedRows(transfers[i]) * model_.ragged_write;
       load[kMixed] += charged;
-      if (cache_.overflows() || transfers[i].start.bypass_l2) load[kMemory] += charged;
+      if (transfers[i].start.bypass_l2) load[kMemory] += charged;
     } else {
       reading += hits / model_.core_l2_rate + (charged - hits) / model_.core_memory_rate;
       load[kMixed] += charged - hits;

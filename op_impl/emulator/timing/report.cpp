@@ -71,13 +71,14 @@ void WriteCore(std::ostream& json, const CoreTrace& core, const Schedule& schedu
 
 std::string Report(const Trace& trace, const Model& model, int64_t l2_bytes, uint64_t resident,
                    uint32_t listed_cores) {
-  MemorySystem memory(model, L2Cache(trace, l2_bytes, resident));
+  MemorySystem memory(model, L2Cache(l2_bytes, model.l2_share, resident));
   const Schedule schedule = MakeSchedule(trace, model, memory);
 
   std::ostringstream json;
   json.precision(12);
-  json << "{\"cycles\":" << schedule.cycles << ",\"ub_bytes\":" << trace.ub_bytes
-       << ",\"l2_overflows\":" << memory.cache().overflows() << ",\"channel_cycles\":";
+  json << "{\"cycles\":" << schedule.cycles << ",\"fetching\":" << schedule.fetching
+       << ",\"ub_bytes\":" << trace.ub_bytes << ",\"l2_overflows\":" << memory.cache().overflows()
+       << ",\"channel_cycles\":";
   WriteList(json, kChannelCount, [&](size_t i) { json << memory.carried()[i] / memory.capacity()[i]; });
   for (const Access access : {kRead, kWrite}) {
     const std::vector<int64_t> bytes = BytesByTensor(trace, access);

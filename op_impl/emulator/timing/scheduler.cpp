@@ -9,8 +9,6 @@ namespace {
 
 using namespace emulator;
 
-constexpr uint64_t kScalarCacheLineBytes = 64;
-
 class Scheduler {
  public:
   Scheduler(const Trace& trace, const Model& model, MemorySystem& memory)
@@ -93,12 +91,21 @@ class Scheduler {
     return cycles;
   }
 
+  // All cores want the same code and tiling at the same time, and memory serves one address to one at a time.
+  double FetchCycles(const Overhead& overhead) const {
+    return (overhead.fetches * model_.first_fetch + overhead.tiling_reads * model_.tiling_read) *
+           cores_.size();
+  }
+
   bool StepScalar(uint32_t core) {
     CoreState& state = cores_[core];
     if (state.at_barrier || state.next == trace_.cores[core].events.size()) return false;
     const Event& event = trace_.cores[core].events[state.next];
-    double start = state.pipes[kScalar].free_at;
+    const double queueing = event.before.queue_calls * model_.queue_call;
+    double start = state.pipes[kScalar].free_at + FetchCycles(event.before) + queueing;
     if (event.pipe == kScalar && !Ready(core, event, start)) return false;
+    result_.busy[core][kScalar] += queueing;
+    if (core == 0) result_.fetching += FetchCycles(event.before);
 
     const double end = start + (event.pipe == kScalar ? ScalarCycles(core, event) : model_.issue);
     Occupy(core, kScalar, {start, end}, end);

@@ -15,7 +15,8 @@ struct Span {
 
 struct Schedule {
   double cycles = 0;
-  std::vector<std::vector<Span>> spans;                        // by core, then like its events
+  double fetching = 0;                   // cycles that the first core waits for code and tiling
+  std::vector<std::vector<Span>> spans;  // by core, then like its events
   std::vector<std::array<double, emulator::kPipeCount>> busy;  // by core
 };
 

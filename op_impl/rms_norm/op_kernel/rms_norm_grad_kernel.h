@@ -52,12 +52,11 @@ class RmsNormGradKernel : RmsNormRows<T, W, kResidual> {
   __aicore__ inline void Process() {
     KeepInfAndNan();
     do {
-      // Only one chunk's column sums fit in UB, so wide rows are all measured first.
-      if (cut_.chunks > 1) {
-        for (int64_t band = core_; band < cut_.bands; band += cores_) MeasureWideRow(band);
-        Synchronise<AscendC::HardEvent::MTE3_MTE2>();
-      }
-      for (int64_t chunk = 0; chunk < cut_.chunks; ++chunk) ProcessChunk(chunk);
+      int64_t first = core_;
+      do {
+        ProcessRun(first, Lesser(cut_.bands, first + kRmsNormRun * cores_));
+        first += kRmsNormRun * cores_;
+      } while (first < cut_.bands);
     } while (scales_.StartAgain());
     AscendC::SyncAll();
     AddUpCores(dweight_, {core_sums_, core_, cores_, cut_.width}, t_.strip, x_, queues_);
@@ -84,24 +83,26 @@ class RmsNormGradKernel : RmsNormRows<T, W, kResidual> {
     queues_.WriteVector(saved_[band * SavedFloats()], scales_.saved(), SavedFloats());
   }
 
-  // These columns of all of the core's bands. Their sums are taken in runs, which round less than one long
-  // sum.
-  __aicore__ inline void ProcessChunk(int64_t chunk) {
-    const RowTile columns(cut_, 0, chunk);
-    const GlobalTensor<float> sums = core_sums_[core_ * cut_.width + columns.column];
-    int64_t band = core_;
-    do {
-      const bool first_run = band == core_;
-      const int64_t end = Lesser(cut_.bands, band + kRmsNormRun * cores_);
+  // The core's bands from `first` to `end`. Column sums that are taken in runs round less than one long sum,
+  // and a run of wide rows is still in L2 when it is read again.
+  __aicore__ inline void ProcessRun(int64_t first, int64_t end) {
+    // Only one chunk's column sums fit in UB, so wide rows are all measured first.
+    if (cut_.chunks > 1) {
+      for (int64_t band = first; band < end; band += cores_) MeasureWideRow(band);
+      Synchronise<AscendC::HardEvent::MTE3_MTE2>();
+    }
+    for (int64_t chunk = 0; chunk < cut_.chunks; ++chunk) {
+      const RowTile columns(cut_, 0, chunk);
+      const GlobalTensor<float> sums = core_sums_[core_ * cut_.width + columns.column];
       AscendC::Duplicate(column_sums_, 0.0f, cut_.tile_columns);
-      for (; band < end; band += cores_) Differentiate(band, RowTile(cut_, band, chunk));
-      if (!first_run) {
+      for (int64_t band = first; band < end; band += cores_) Differentiate(band, RowTile(cut_, band, chunk));
+      if (first != core_) {
         Synchronise<AscendC::HardEvent::MTE3_MTE2>();
         queues_.ReadVector(work_, sums, columns.rows.length);
         AscendC::Add(column_sums_, column_sums_, work_, columns.rows.length);
       }
       queues_.WriteVector(sums, column_sums_, columns.rows.length);
-    } while (band < cut_.bands);
+    }
   }
 
   __aicore__ inline void Differentiate(int64_t band, const RowTile& tile) {

@@ -22,9 +22,12 @@ class View:
         return getattr(self.cell, name)
 
 
-def view(cell: nn.Cell, base: type[View], *borrowed: str, **members: Any) -> View:
-    """An instance of `base`, on which the `borrowed` methods of the cell's class run."""
-    methods = {name: getattr(type(cell), name) for name in borrowed}
+def view(cell: nn.Cell, base: type[View], methods: dict[str, Any], **attributes: Any) -> View:
+    """An instance of `base` that also has those methods, which are the library's, and those attributes."""
     made = type(base.__name__, (base,), {**methods, "__module__": base.__module__})(cell)
-    vars(made).update(members)
+    vars(made).update(attributes)
     return made
+
+
+def borrowed(cell: nn.Cell, *names: str) -> dict[str, Any]:
+    return {name: getattr(type(cell), name) for name in names}

@@ -4,7 +4,11 @@ import pickle
 import sys
 from pathlib import Path
 
-from mindspore.communication import get_rank
+import mindspore as ms
+import numpy as np
+from mindformers.pynative.loss.loss import CrossEntropyLoss
+from mindspore import nn
+from mindspore.communication import GlobalComm, get_rank, init
 
 import ms_custom_ops as mco
 
@@ -18,18 +22,42 @@ CASES = {
 }
 
 
-def both(case):
+def models(case):
     parallel, recompute, changes = CASES[case]
+    qwen3.start(
+        use_parallel=True, parallel={"parallel_mode": 1, "full_batch": True}, parallel_config=dict(parallel)
+    )
     plain, patched = (
         qwen3.build(parallel, recompute, compute_dtype="float32", num_hidden_layers=1, **changes)
         for _ in range(2)
     )
-    report = mco.patch(patched, loss=False)
+    report = mco.patch(patched)
     return qwen3.run(plain), qwen3.run(patched), report
+
+
+class Logits(nn.Cell):
+    """This rank's logits as the weights, and the loss, set up as the PyNative trainer sets it up."""
+
+    def __init__(self):
+        super().__init__()
+        whole = np.random.default_rng(0).normal(size=(qwen3.BATCH * qwen3.LENGTH, qwen3.VOCABULARY))
+        self.logits = ms.Parameter(ms.Tensor(np.split(whole, 2, 1)[get_rank()].astype(np.float32)))
+        self.loss = CrossEntropyLoss()
+        self.loss.enable_vocab_parallel(GlobalComm.WORLD_COMM_GROUP, get_rank(), 2)
+
+    def construct(self, _ids, _positions, labels, loss_mask):
+        return (self.loss(self.logits, labels, loss_mask),)
+
+
+def pynative_losses():
+    qwen3.start("pynative")
+    init()
+    plain, patched = Logits(), Logits()
+    mco.patch(patched)
+    return qwen3.run(plain), qwen3.run(patched)
 
 
 if __name__ == "__main__":
     (case,) = sys.argv[1:]
-    settings = {"parallel_mode": 1, "full_batch": True}
-    qwen3.start(use_parallel=True, parallel=settings, parallel_config=dict(CASES[case][0]))
-    Path(f"rank_{get_rank()}.pickle").write_bytes(pickle.dumps(both(case)))
+    results = pynative_losses() if case == "pynative" else models(case)
+    Path(f"rank_{get_rank()}.pickle").write_bytes(pickle.dumps(results))

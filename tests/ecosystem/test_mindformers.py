@@ -11,7 +11,7 @@ from . import qwen3
 from .qwen3 import assert_close, on_release
 
 FLOAT32 = {"compute_dtype": "float32"}  # so that rounding hides no fault
-REPLACED = {"rms_norm": 9, "add_rms_norm": 2, "rope": 2, "swiglu": 2, "cross_entropy": 1}
+REPLACED = {"rms_norm": 9, "add_rms_norm": 2, "rms_norm_rope_qk": 2, "swiglu": 2, "cross_entropy": 1}
 
 
 @pytest.fixture
@@ -89,13 +89,15 @@ def test_unpatch_and_each_switch(graph):
     model = qwen3.build()
     before = state(model)
     for switch, operators in {
-        "rope": {"rope"},
+        "rope": {"rms_norm_rope_qk"},
         "swiglu": {"swiglu"},
-        "rms_norm": {"rms_norm", "add_rms_norm"},
+        "rms_norm": {"rms_norm", "add_rms_norm", "rms_norm_rope_qk"},
         "attention": {"attention"},
         "loss": {"cross_entropy"},
     }.items():
-        assert mco.patch(model, **{switch: False}).replaced.keys() == {*REPLACED, "attention"} - operators
+        replaced = mco.patch(model, **{switch: False}).replaced.keys()
+        assert replaced - {"rope"} == {*REPLACED, "attention"} - operators
+        assert ("rope" in replaced) == (switch == "rms_norm")
     mco.unpatch(model)
     assert state(model) == before
     assert model.model.decoder.layers[0].self_attention.core_attention.input_layout == "BNSD"

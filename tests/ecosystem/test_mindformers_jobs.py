@@ -1,9 +1,8 @@
 """Whole mindformers programs on the stand-in for CANN: its Trainer from a YAML file, and two workers."""
 
 import json
+import math
 import os
-import pickle
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -13,15 +12,15 @@ import pytest
 from mindspore.mindrecord import FileWriter
 from safetensors.numpy import load_file
 
-from .qwen3 import LENGTH, assert_close, on_release
+from ..workers import run_workers
+from .qwen3 import BATCH, LENGTH, VOCABULARY, assert_close, on_release
 
 HERE = Path(__file__).parent
 
 
 def python(*arguments, folder=".", **variables):
     Path(folder).mkdir(exist_ok=True)
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"  # msrun starts `python`
-    environment = {**os.environ, "PATH": path, "TMPDIR": str(Path.cwd()), **variables}
+    environment = {**os.environ, **variables}
     done = subprocess.run(
         [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True
     )
@@ -64,12 +63,9 @@ def test_a_yaml_job_gives_the_same_losses_and_checkpoint():
 
 
 def two_workers(case):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    cluster = ["--worker_num=2", "--local_worker_num=2", "--master_addr=127.0.0.1", f"--master_port={port}"]
-    worker = ["python", "-m", f"{__package__}.qwen3_worker", case]
-    python("-m", "mindspore.parallel.cluster.run", *cluster, "--join=True", *worker)
-    return [pickle.loads(Path(f"rank_{rank}.pickle").read_bytes()) for rank in range(2)]
+    results = run_workers(Path.cwd(), 2, f"{__package__}.qwen3_worker", [case])
+    assert len(results) == 2
+    return results
 
 
 @on_release("2.0.0")
@@ -80,4 +76,14 @@ def test_two_workers_give_the_unpatched_values(case):
     for plain, patched, report in two_workers(case):
         assert not report.skipped
         assert_close(patched, plain)
-        assert not {"RmsNorm", "Silu"} & patched.counts.keys()
+        assert not {"RmsNorm", "Silu", "Neg", "OneHot"} & patched.counts.keys()
+        gathered = [arguments[1][1:] for name, arguments in patched.launches if name == "HcclAllGather"]
+        assert all(math.prod(shape) < BATCH * LENGTH * VOCABULARY for shape in gathered)
+
+
+@on_release("2.1.0")
+@pytest.mark.slow
+def test_a_split_vocabulary_in_pynative_mode():
+    for plain, patched in two_workers("pynative"):
+        assert_close(patched, plain, gradients=1e-5)
+        assert "Exp" in plain.counts and "Exp" not in patched.counts

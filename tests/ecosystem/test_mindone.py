@@ -1,5 +1,6 @@
 """`patch` on the real mindone."""
 
+import copy
 import importlib
 from unittest import mock
 
@@ -126,10 +127,9 @@ def test_a_family_gives_the_same_logits_loss_and_gradients(family, launched):
     expected = [everything(model, **call) for call in calls]
     assert not launched
     report = mco.patch(model)
-    assert (
-        report.replaced.keys() == {"rope", "attention", gate, "rms_norm", "cross_entropy"}
-        and not report.skipped
-    )
+    rope = "rms_norm_rope_qk" if family in ("Qwen3", "Gemma3") else "rope"
+    assert report.replaced.keys() == {rope, "attention", gate, "rms_norm", "cross_entropy"}
+    assert not report.skipped
     for call, results in zip(calls, expected, strict=True):
         assert_same(everything(model, **call), results)
     assert all(any(name.startswith(x) for name in launched) for x in report.replaced)
@@ -239,7 +239,25 @@ def test_the_other_families_layers_compile(family, launched):
     ms.set_context(mode=ms.GRAPH_MODE)
     mco.patch(model)
     assert_same(results(Layers(model), *inputs), expected)
-    assert launched >= ALL - {"attention"}
+    assert launched >= {"rms_norm_rope_qk" if family == "Qwen3" else "rope_qk", "swiglu", "rms_norm"}
+
+
+@pytest.mark.parametrize("family", ["Qwen3", "Gemma3"])
+def test_q_and_k_norms_stay_apart_for_a_hook_or_a_cache(family, launched):
+    twin, original = build(family), build(family)
+    mco.patch(original)
+    model = copy.deepcopy(original)
+    original.model.layers[0].self_attn.o_proj.weight.set_data(ms.ops.zeros((32, 32)))  # the copy has its own
+    assert_same(everything(model), everything(twin))
+    assert "rms_norm_rope_qk" in launched
+    launched.clear()
+    if family == "Gemma3":  # mindone's Qwen3 cannot start a cache
+        actual, expected = (each(IDS, use_cache=True)[0].asnumpy() for each in (model, twin))
+        np.testing.assert_allclose(actual, expected, atol=5e-5)
+    for layer in (*model.model.layers, *twin.model.layers):
+        layer.self_attn.k_norm.register_forward_hook(lambda cell, inputs, output: output * 2)
+    assert_same(everything(model), everything(twin))
+    assert "rope_qk" in launched and "rms_norm_rope_qk" not in launched
 
 
 def test_switches_other_models_and_unpatch(launched, graph_mode):

@@ -8,7 +8,7 @@ from mindspore import Tensor, nn, ops
 from ...ops.cross_entropy import cross_entropy
 from ..rebinding import rebound
 from ..rules import Members, Operators
-from ..view import View, view
+from ..view import View, borrowed, view
 from .layouts import layout, split
 
 # The mask, not the label, says which tokens count, and a masked one may have any negative label.
@@ -43,7 +43,7 @@ class _Model(View):
 
 
 def model_attributes(cell: nn.Cell, *_: Any) -> Members:
-    return {"_joined": view(cell, _Model, "construct", passes_over=("loss",))}
+    return {"_joined": view(cell, _Model, borrowed(cell, "construct"), passes_over=("loss",))}
 
 
 def eager_members(original: Any, _: Operators, backend: str | None) -> Members:

@@ -8,7 +8,7 @@ from mindspore import Tensor, nn
 from ...ops.rms_norm import add_rms_norm, rms_norm
 from ...ops.staging import Staged, widen
 from ..rules import Members, Operators
-from ..view import View, view
+from ..view import View, borrowed, view
 from .layouts import layouts_of, split
 
 # In PyNative mode a weight of a parallel job is a DTensor, and the cell works on its local part.
@@ -62,4 +62,8 @@ def layer_attributes(cell: nn.Cell, _: Operators, backend: str | None) -> Member
         return x, x, weight
 
     fused = split(add_rms_norm, layouts)
-    return {"_joined": view(cell, _Layer, "construct", fused=fused, backend=backend, passes_over=LAYER_PARTS)}
+    return {
+        "_joined": view(
+            cell, _Layer, borrowed(cell, "construct"), fused=fused, backend=backend, passes_over=LAYER_PARTS
+        )
+    }

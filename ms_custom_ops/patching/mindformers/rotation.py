@@ -5,9 +5,10 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, nn, ops
 
+from ...ops.rms_norm_rope import rms_norm_rope_qk
 from ...ops.rope import rope_qk
 from ..rules import Members, Operators
-from ..view import View, view
+from ..view import View, borrowed, view
 from .layouts import layout, split
 from .norms import weight_for
 
@@ -32,7 +33,7 @@ class _Attention(View):
 
 
 class GraphAttention(_Attention):
-    borrowed = ("construct", "get_query_key_value_tensors")
+    BORROWED = ("construct", "get_query_key_value_tensors")
 
     def _apply_rotary_pos_emb(self, q: Tensor, k: Tensor, rotary: Any) -> Any:
         cos, sin = self.tables(rotary[0], rotary[1])
@@ -42,7 +43,7 @@ class GraphAttention(_Attention):
 class EagerAttention(_Attention):
     """Its own code turns q and k apart. So it gets no angles, and the projection's step gets the tables."""
 
-    borrowed = ()
+    BORROWED = ()
 
     def construct(
         self,
@@ -74,10 +75,10 @@ def attributes(kind: Any, cell: nn.Cell, operators: Operators, backend: str | No
         return heads, heads, *[layout("None")] * (2 * normalises), table, table
 
     members = {
-        "fused": split(rope_qk, layouts),
+        "fused": split(rms_norm_rope_qk if normalises else rope_qk, layouts),
         "backend": backend,
         "normalises": normalises,
         "passes_over": ROTARY + NORMS if normalises else ROTARY,
         **dict.fromkeys(NORMS if normalises else ()),
     }
-    return {"_joined": view(cell, kind, *kind.borrowed, **members)}
+    return {"_joined": view(cell, kind, borrowed(cell, *kind.BORROWED), **members)}

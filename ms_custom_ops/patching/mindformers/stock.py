@@ -32,10 +32,8 @@ def marks(cell: nn.Cell, *names: str) -> set[str]:
 def _is_stock(part: Any, owner: nn.Cell) -> bool:
     if stock_class(part) not in _KNOWN:
         return False
-    selected = "output_recompute" in part.get_flags() or marks(
-        part
-    )  # only a call of its own `recompute` sets the flag
-    return is_untouched(part, owner) and not selected
+    recomputed = "output_recompute" in part.get_flags()  # only a call of its own `recompute` sets this
+    return is_untouched(part, owner) and not recomputed and not marks(part)
 
 
 def has_stock_parts(cell: nn.Cell, names: tuple[str, ...]) -> bool:

@@ -45,7 +45,10 @@ def _check_rotation(cell: nn.Cell, request: Request) -> str:
     require(turns, "it has no RoPE")
     require(getattr(cell, "cp", 1) == 1, "context parallelism splits its sequence")
     require(has_stock_parts(cell, rotation.ROTARY), f"its RoPE {_ALTERED}")
-    return "rope"
+    q_norm, k_norm = cell.q_layernorm, cell.k_layernorm
+    joins = "rms_norm" in request.switches and has_stock_parts(cell, rotation.NORMS)
+    alike = joins and {stock_class(q_norm), stock_class(k_norm)} <= set(NORMS) and q_norm.eps == k_norm.eps
+    return "rms_norm_rope_qk" if alike else "rope"
 
 
 def _check_flash(cell: nn.Cell, _: Request) -> str:
@@ -60,10 +63,7 @@ def _check_gate(cell: nn.Cell, _: Request) -> str:
     kind, activation = cell.activation_type, cell.activation_func
     require(cell.gated_linear_unit, "it has no gate")
     require(kind in ("silu", "swiglu", "fusedswiglu"), f"its activation, {kind}, is not SiLU")
-    stock = stock_class(activation).rpartition(".")[0] in (
-        f"{GRAPH}.activation",
-        f"{PYNATIVE}.layers.activation",
-    )
+    stock = stock_class(activation).startswith((f"{GRAPH}.activation.", f"{PYNATIVE}.layers.activation."))
     require(stock and is_untouched(activation, cell), "its activation has been replaced, or has a hook")
     # Recomputation only spares the activation's result, which our gate never has.
     require(marks(activation) | marks(cell, "split", "mul", "transpose") <= {"recompute"}, _SELECTED)
@@ -81,9 +81,9 @@ def _check_loss(_: nn.Cell, request: Request) -> str:
     return "cross_entropy"
 
 
-def _check_model(cell: nn.Cell, _: Request) -> str:
+def _check_model(cell: nn.Cell, request: Request) -> str:
     require(cell.post_process, "it has no loss")
-    return "cross_entropy"
+    return _check_loss(cell, request)
 
 
 def _check_experts(*_: Any) -> str:

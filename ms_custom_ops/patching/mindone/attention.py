@@ -8,7 +8,7 @@ compile. There, the model's trunk tells the layers when it was given nothing tha
 from collections.abc import Callable
 from typing import Any
 
-from mindspore import Tensor, ops
+from mindspore import Tensor, nn, ops
 
 from ...layers.dense import question
 from ...ops.attention import attention
@@ -72,7 +72,8 @@ def _hands_on_its_mask(trunk: Any) -> bool:
 
 @question
 def _is_watched(cell: Any) -> bool:
-    return not is_untouched(cell, cell)
+    """A view is only ever called for a cell that is not."""
+    return isinstance(cell, nn.Cell) and not is_untouched(cell, cell)
 
 
 _is_stock = Staged("is_stock", lambda _: False, lambda trunk: _hands_on_its_mask(trunk["value"]))

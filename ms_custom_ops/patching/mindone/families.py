@@ -1,6 +1,6 @@
 """How the model families of mindone differ, as far as `patch` cares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,7 @@ class Family:
     promotes: bool = True  # beside a weight of another dtype, the norm returns float32, not its input's dtype
     windowed: bool = False  # the masks of some layers apply the config's sliding_window
     capped: bool = False  # the logits pass the config's final_logit_softcapping
+    qk_norm: bool = False  # the attention has q_norm and k_norm
     criterion: str | None = None  # the class that the model builds in place of calling its loss_function
 
 
@@ -20,8 +21,8 @@ FAMILIES = {
     "Llama": Family(),
     "Mistral": Family(),
     "Qwen2": Family(promotes=False, criterion="CrossEntropyLoss"),
-    "Qwen3": Family(),
+    "Qwen3": Family(qk_norm=True),
     "Phi3": Family(activation="activation_fn", packed=True, criterion="nn.CrossEntropyLoss"),
     "Gemma2": _GEMMA,
-    "Gemma3": _GEMMA,
+    "Gemma3": replace(_GEMMA, qk_norm=True),
 }

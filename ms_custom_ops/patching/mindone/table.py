@@ -1,13 +1,14 @@
 """The classes of mindone that `patch` knows, and what it does with each."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from mindspore import nn
 
 from ..rebinding import find, rebound, uses
 from ..rules import Members, Operators, Request, Rule, Table, is_untouched, require
-from . import attention, layers, loss
+from ..view import view
+from . import attention, layers, loss, qk_norm
 from .families import FAMILIES, Family
 
 _ROTATE, _ATTEND = "apply_rotary_pos_emb", "eager_attention_forward"
@@ -23,9 +24,10 @@ def _require_eager(cell: nn.Cell) -> None:
     require(kind == "eager", f"its attn_implementation is {kind}, not eager")
 
 
-def _check_rope(cell: nn.Cell, _: Request) -> str:
+def _check_rope(family: Family, cell: nn.Cell, request: Request) -> str:
     _require_call(cell, _ROTATE)
-    return "rope"
+    joins = family.qk_norm and "rms_norm" in request.switches and qk_norm.has_stock_norms(family, cell)
+    return "rms_norm_rope_qk" if joins else "rope"
 
 
 def _check_attention(cell: nn.Cell, _: Request) -> str:
@@ -34,9 +36,11 @@ def _check_attention(cell: nn.Cell, _: Request) -> str:
     return "attention"
 
 
-def _attention(family: Family, original: Any, operators: Operators, backend: str | None) -> Members:
-    construct = original.construct
-    names = {_ROTATE: layers.rotation(backend)} if "rope" in operators else {}
+@cache
+def _steps(family: Family, original: Any, operators: Operators, backend: str | None, joined: bool) -> Members:
+    """The attention's own code, with another rotation or another kernel."""
+    rotate = qk_norm.rotation(family, backend) if joined else layers.rotation(backend)
+    construct, names = original.construct, {} if operators == ("attention",) else {_ROTATE: rotate}
     if "attention" not in operators:
         return {"construct": rebound(construct, names)}
     attend = attention.forward(find(construct, _ATTEND), family, backend)
@@ -45,6 +49,19 @@ def _attention(family: Family, original: Any, operators: Operators, backend: str
         "_with_weights": rebound(construct, names),
         "_without_weights": rebound(construct, {**names, _ATTEND: attend}),
     }
+
+
+def _attention(family: Family, original: Any, operators: Operators, backend: str | None) -> Members:
+    members = dict(_steps(family, original, operators, backend, False))
+    if "rms_norm_rope_qk" in operators:
+        members.update(qk_norm.members(family), _apart=members["construct"])
+    return members
+
+
+def _attention_view(family: Family, cell: nn.Cell, operators: Operators, backend: str | None) -> Members:
+    if "rms_norm_rope_qk" not in operators:
+        return {}
+    return {"_joined": view(cell, qk_norm.WithoutNorms, _steps(family, type(cell), operators, backend, True))}
 
 
 def _check_trunk(cell: nn.Cell, _: Request) -> str:
@@ -98,7 +115,11 @@ def _loss(family: Family, original: Any, operators: Operators, backend: str | No
 def _rules(family: Family) -> dict[str, Rule]:
     """By the end of a class's name."""
     return {
-        "Attention": Rule({"rope": _check_rope, "attention": _check_attention}, partial(_attention, family)),
+        "Attention": Rule(
+            {"rope": partial(_check_rope, family), "attention": _check_attention},
+            partial(_attention, family),
+            partial(_attention_view, family),
+        ),
         "Model": Rule({"attention": _check_trunk}, _trunk, reported=False),
         "MLP": Rule({"swiglu": partial(_check_gate, family)}, partial(_mlp, family)),
         "RMSNorm": Rule({"rms_norm": lambda *_: "rms_norm"}, partial(_norm, family)),

@@ -61,7 +61,9 @@ def _attention(family: Family, original: Any, operators: Operators, backend: str
 def _attention_view(family: Family, cell: nn.Cell, operators: Operators, backend: str | None) -> Members:
     if "rms_norm_rope_qk" not in operators:
         return {}
-    return {"_joined": view(cell, qk_norm.WithoutNorms, _steps(family, type(cell), operators, backend, True))}
+    return {
+        "_joined": view(cell, qk_norm.WithoutNorms, _steps(family, cell.__class__, operators, backend, True))
+    }
 
 
 def _check_trunk(cell: nn.Cell, _: Request) -> str:

@@ -1,11 +1,13 @@
 """rms_norm_rope_qk, beyond the generic tests."""
 
 import dataclasses
+import functools
 import math
 
 import mindspore as ms
 import numpy as np
 import pytest
+from mindspore.parallel import Layout
 
 import ms_custom_ops as mco
 from ms_custom_ops.specs.rms_norm_rope import with_norms
@@ -110,3 +112,16 @@ def test_the_modelled_gain_over_three_launches(name, gain):
         for each in (name, f"{name}_unfused")
     )
     assert separate / fused >= gain
+
+
+def test_sharded_splits_heads_but_no_weight():
+    mesh, call = Layout((2,), ("tp",)), with_norms(rope_call(1, 3, [4, 2], 8, "float32"))
+    heads, table = mesh("None", "None", "tp", "None"), mesh("None", "None")
+
+    def run(weight):
+        function = functools.partial(mco.rms_norm_rope_qk, **call.options)
+        return mco.sharded(function, (heads, heads, weight, weight, table, table))(*call.tensors()[:6])
+
+    assert_within(as_arrays(run(mesh("None"))), call.expected(), "cpu")
+    with pytest.raises(ValueError, match=r"sharded rms_norm_rope_qk: .*q_weight"):
+        run(mesh("tp"))

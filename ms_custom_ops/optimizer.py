@@ -7,6 +7,7 @@ from typing import Any
 
 import mindspore as ms
 from mindspore import ParameterTuple, Tensor, nn, ops
+from mindspore.common.initializer import initializer
 
 from ._mindspore import Staged
 from .backends import choice
@@ -105,6 +106,9 @@ def _options(betas: Any, eps: Any, max_grad_norm: Any) -> tuple[float, ...]:
 
 def _moments(weights: ParameterTuple, prefix: str) -> ParameterTuple:
     """Clones, which MindSpore splits over devices as it does their weights."""
+    if ms.get_context("device_target") == "CPU":  # splits none, and `clone` first copies each weight, slowly
+        zeros = ((initializer("zeros", x.shape, ms.float32), f"{prefix}.{x.name}") for x in weights)
+        return ParameterTuple([ms.Parameter(*each) for each in zeros])
     moments = weights.clone(prefix, "zeros")
     for moment in moments:
         if moment.dtype != ms.float32:

@@ -30,7 +30,9 @@ class Workers:
 
     def __init__(self, tensor: int) -> None:
         self.rank, self.count = 0, 1
-        if "MS_ROLE" in os.environ or "MS_SIMULATION_LEVEL" in os.environ:  # msrun sets them
+        if (
+            "MS_ROLE" in os.environ or "MS_SIMULATION_LEVEL" in os.environ
+        ):  # under msrun, or one rank simulated
             if not on_npu():
                 raise RuntimeError(
                     "MindSpore splits a model only over NPUs: on a CPU, run this without msrun"

@@ -1,7 +1,8 @@
-"""The samples on an NPU: one device against a CPU, and several workers against one."""
+"""The samples on an NPU: one device and several workers, against a CPU."""
 
 import io
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from .stand_in.device import recording
 
 QWEN3 = {"model_type": "qwen3", "head_dim": 16, "num_attention_heads": 4, "num_key_value_heads": 2}
 COMMAND = "data.jsonl --model=base --length=32 --learning-rate=0.003"
+VALIDATION = "--validation=data.jsonl"
 WORKER = Path(__file__).with_name("samples_worker.py")
 
 
@@ -79,41 +81,43 @@ def test_the_other_samples_run(run):
     save_base(**QWEN3)
     Path("text").write_text("one two three " * 9)
     output = run("train_llama.py", "--steps=2", "--batch=1", "--length=8")
-    assert "backend: ascend" in output and figures("at the end,", output.replace("e-", " "))
+    assert "backend: ascend" in output and float(re.search(r"(\S+) at most", output)[1]) < 1e-4
     assert figures("loss", run("train_data_parallel.py", "--steps=1", "--batch=1"))[0] > 5
     output = run("quantised_perplexity.py", "--model=base", "--text=text", "--windows=1", "--length=8")
-    exact, *quantised = figures(": +", output)
+    exact, *quantised = figures(": *", output)
     assert quantised == pytest.approx([exact] * 2, rel=0.05)
 
 
-def test_two_workers_give_one_workers_weights(run):
-    """The first run is stopped by a signal to one worker, and resumed. MindSpore splits only large states."""
-    save_base(**QWEN3, intermediate_size=640, tie_word_embeddings=True)
-    command = f"{COMMAND} --steps=3 --accumulate=2 --precision=float32 --validation=data.jsonl"
-    expected = run("fine_tune.py", *f"{command} --batch=2 --output=one".split())
+@pytest.mark.parametrize(
+    ("alone", "runs"),
+    [
+        ("--accumulate=2", ["--accumulate=2 --interrupt", f"--accumulate=2 --resume {VALIDATION}"]),
+        ("", [f"--batch=2 --tensor-parallel=2 {VALIDATION}"]),
+    ],
+    ids=["data-parallel and resumed", "tensor-parallel"],
+)
+def test_two_workers_give_the_weights_of_one(alone, runs):
+    save_base(**QWEN3, intermediate_size=640, tie_word_embeddings=True)  # MindSpore splits only large states
+    command = f"{COMMAND} --steps=3 --precision=float32"
+    expected = start(
+        sys.executable, WORKER, "--cpu", f"{command} {alone} {VALIDATION} --batch=2 --output=one"
+    )
     with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    start(
-        *"msrun --worker_num=2 --local_worker_num=2 --join=True --master_addr=127.0.0.1".split(),  # noqa: SIM905
-        f"--master_port={port}",
-        WORKER,
-        f"{command} --output=data --interrupt",
-        f"{command} --output=data --resume",
-        f"{command} --output=tensor --batch=2 --tensor-parallel=2",
-    )
+        cluster = ["--master_addr=127.0.0.1", f"--master_port={free.getsockname()[1]}"]
+    workers = ["--worker_num=2", "--local_worker_num=2", "--join=True"]
+    start("msrun", *workers, *cluster, WORKER, *(f"{command} {flags}" for flags in runs))
     first, second = (Path(f"worker_{rank}.log").read_text() for rank in range(2))
-    assert first.count("saved to") == 2 and "resuming after step 2" in first and ": loss" not in second
-    assert second.count("part: (320, 32)") == 6
+    assert first.count("resuming after step 2") == len(runs) - 1
+    assert second.count("part: (320, 32)") == 3 and "loss" not in second
     for name in (": loss", "gradient norm"):
-        np.testing.assert_allclose(figures(name, first), 2 * figures(name, expected), rtol=1e-3)
-    assert figures("validation loss", first)[-2:] == pytest.approx(
-        figures("validation loss", expected), abs=1e-3
-    )
-    assert distance(saved("data"), saved("one")) < 1e-4 and distance(saved("tensor"), saved("one")) < 1e-4
+        np.testing.assert_allclose(figures(name, first), figures(name, expected), rtol=1e-3)
+    last, expected_last = (figures("validation loss", output)[-1] for output in (first, expected))
+    assert last == pytest.approx(expected_last, abs=1e-3)
+    assert distance(saved(), saved("one")) < 1e-3
 
 
 def test_one_rank_of_eight_compiles():
     save_base(**{**QWEN3, "num_key_value_heads": 4}, intermediate_size=4096)
-    flags = f"{COMMAND} --steps=1 --tensor-parallel=4 --recompute"
+    flags = f"{COMMAND} --steps=1 --tensor-parallel=4 --recompute {VALIDATION}"
     output = start(sys.executable, WORKER, flags, MS_SIMULATION_LEVEL="3", RANK_SIZE="8", RANK_ID="5")
     assert "part: (512, 32)" in output

@@ -14,7 +14,7 @@ Shapes = Sequence[Sequence[int]]
 
 
 def sum_of_squares(*arguments: Any) -> list[Expected]:
-    return [terms(np.float64(sum((x * x).sum() for x in arguments[:-1])))]
+    return [terms(np.asarray(sum((x * x).sum() for x in arguments[:-1])))]
 
 
 def _lists(tensors: Sequence[Any]) -> list[Sequence[Any]]:

@@ -15,19 +15,19 @@ from .rope import LAYOUTS, QK_OPTIONS, RopeQk, random_rope_call, rope, rope_call
 
 
 def rms_norm_rope_qk(q: Array, k: Array, q_weight: Array, k_weight: Array, *rest: Any) -> list[Expected]:
-    *rotation, eps, offset = rest
+    rotation, (eps, offset) = (*rest[:-2], False), rest[-2:]
     results = []
     for x, weight in ((q, q_weight), (k, k_weight)):
-        (y,) = rope(rms_norm(x, offset + weight, eps)[0].value, *rotation, False)
+        (y,) = rope(rms_norm(x, offset + weight, eps)[0].value, *rotation)
         results.append(Expected(y.value, np.maximum(y.bound, RELATIVE * np.abs(y.value))))
     return results
 
 
 def rms_norm_rope_qk_grad(dq: Array, dk: Array, *rest: Any) -> list[Expected]:
-    q, k, q_weight, k_weight, *rotation, eps, offset = rest
+    (q, k, q_weight, k_weight), rotation, (eps, offset) = rest[:4], (*rest[4:-2], True), rest[-2:]
     results = []
     for dy, x, weight in ((dq, q, q_weight), (dk, k, k_weight)):
-        (turned,) = rope(dy, *rotation, True)
+        (turned,) = rope(dy, *rotation)
         sizes = np.maximum(turned.bound / RELATIVE, np.abs(turned.value))  # its two terms may cancel
         values, bounds = (rms_norm_grad(d, x, offset + weight, eps) for d in (turned.value, sizes))
         results.append([Expected(a.value, b.bound) for a, b in zip(values, bounds, strict=True)])
@@ -87,7 +87,7 @@ class RmsNormRopeQk(Call):
 def with_norms(rotation: Call, weight_dtype: str | None = None, offset: float = 0.0) -> Call:
     """From a call of rope_qk."""
     q, k, *rest = rotation.inputs
-    weights = [normal(np.shape(q)[-1:], weight_dtype or rotation.dtype, seed) for seed in (6, 7)]
+    weights = [normal(np.asarray(q).shape[-1:], weight_dtype or rotation.dtype, seed) for seed in (6, 7)]
     return RmsNormRopeQk([q, k, *weights, *rest], {**rotation.options, "eps": 1e-2, "offset": offset})
 
 

@@ -125,7 +125,8 @@ class Call:
 
     def macros(self) -> dict[str, str]:
         """Those that CANN defines for the build."""
-        ports, macros = self.definition.inputs + self.definition.outputs, {}
+        ports = self.definition.inputs + self.definition.outputs
+        macros: dict[str, str] = {}
         for port, dtype in zip(ports, self._builds[0], strict=True):
             macros |= {f"DTYPE_{port.name.upper()}": dtype, f"FORMAT_{port.name.upper()}": "FORMAT_ND"}
         return macros

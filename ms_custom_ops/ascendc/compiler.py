@@ -110,7 +110,7 @@ def build_host(
         objects.append(_make(file, ".o", [*HOST_FLAGS, "-c"], unit))
     # A function that is missing is an error when it is called: projects name some that only other chips use.
     linking = "-Wl,--unresolved-symbols=ignore-all,--export-dynamic,-z,lazy"
-    return _make(project, ".host", [linking], objects=objects)
+    return _make(project / "op_host", ".host", [linking], objects=objects)
 
 
 def with_crash_site(message: str, library: Path) -> str:

@@ -42,8 +42,8 @@ def _cause(error: str, notes: str) -> str:
 def explain(name: str, messages: str) -> str:
     first = re.search(r"^.*?\berror: (.*)", messages, re.MULTILINE)
     if first is None or first[0].startswith("collect2"):
-        cause = re.search(r"(undefined reference to|multiple definition of) [^;\n]*", messages)
-        return f"{name} does not compile: {cause[0] if cause else ''}\n{messages}"
+        linking = re.search(r"(undefined reference to|multiple definition of) [^;\n]*", messages)
+        return f"{name} does not compile: {linking[0] if linking else ''}\n{messages}"
     before, after = messages[: first.start()], messages[first.end() :]
     # g++ lists the calls that led into a template before the error, the innermost first, and clang++ after it.
     trail = [line for line in before.splitlines() if "required " in line]

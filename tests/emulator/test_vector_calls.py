@@ -521,6 +521,16 @@ def test_values(kernel, number):
     np.testing.assert_allclose(arrays[2].astype(np.float64), want.astype(np.float64), rtol=case.rtol)
 
 
+def test_a_padded_copy_fills_with_the_first_element(load_text, monkeypatch):
+    monkeypatch.setenv("MS_CUSTOM_OPS_WAIVE", "uninitialised")
+    kernel = load_text(
+        KERNEL % "CASE(0, float, float, DataCopyPad(d, gm[1], {1, 12, 0, 0, 0}, {true, 0, 0, 9}))"
+    )
+    x = LANE.astype(np.float32)
+    kernel.launch(1, x, x, x, 0)
+    assert x[:9].tolist() == [1, 2, 3, 1, 1, 1, 1, 1, 8]
+
+
 def test_reciprocal_is_as_rough_as_the_vendor_warns(kernel):
     x, y = np.linspace(1, 2, N, dtype=np.float32), np.zeros(N, np.float32)
     kernel.launch(1, x, x, y, [case.statement for case in CASES].index("Reciprocal(d, a, N)"))

@@ -30,20 +30,22 @@ Operand InWholeBlocks(Access access, Address start, const DataCopyParams& params
   return {access, start, p.blockLen * kBlockBytes, p.blockCount, (p.blockLen + gap) * kBlockBytes};
 }
 
-// Each row lands `skip` bytes into its row of UB. The rest of that is `padding`, or undefined.
+// Each row lands `skip` bytes into its row of UB. The rest of that is `padding`, or else counts as undefined,
+// though it repeats the row's first element as the chip's does.
 void CopyIn(const char* name, const LocalOperand& to, const GlobalOperand& from, Site site, int64_t skip = 0,
             std::optional<uint64_t> padding = {}, int64_t element_bytes = 1) {
   Core& core = Core::Current();
   if (!core.Issue({name, site, kMte2, 0, {to}, {from}})) return;
   const uint8_t* source = core.grid().memory().data(from.start.byte);
-  const uint64_t filler = padding.value_or(0);
   for (int64_t row = 0; row < to.rows; ++row) {
     const Bytes start = Bytes::At(to.ByteAt(row, 0));
+    uint64_t filler = padding.value_or(0);
     const auto pad = [&](int64_t at, int64_t end) {
       for (; at < end; at += element_bytes) (start + at).Assign(&filler, element_bytes, !padding);
     };
     const int64_t bytes =
         core.grid().memory().BytesInside(from.start.byte + row * from.pitch, from.row_bytes);
+    if (!padding && bytes >= element_bytes) std::memcpy(&filler, source + row * from.pitch, element_bytes);
     pad(0, skip);
     (start + skip).Assign(source + row * from.pitch, bytes);
     core.grid().memory().MarkUnwritten(from.start.byte + row * from.pitch, bytes, start.flags + skip);

@@ -97,9 +97,9 @@ def test_rope_plans_cover_balance_and_fit(workload, soc, tuning):
 @pytest.mark.parametrize("label", cases("LLaMA-7B"))
 def test_a_plan_counts_every_buffer(label, dtype):
     """A plan that overlooked one would stay as it is when UB shrinks to just below what the kernel took."""
-    (call,) = workload_of(cases("LLaMA-7B", 256)[label], dtype).calls()
-    smaller = replace(SOCS[0], ub_bytes=schedule(call, SOCS[0], Tuning())["ub_bytes"] - 32)
-    assert schedule(call, smaller, Tuning())["ub_bytes"] <= smaller.ub_bytes
+    for call in workload_of(cases("LLaMA-7B", 256)[label], dtype).calls():
+        smaller = replace(SOCS[0], ub_bytes=schedule(call, SOCS[0], Tuning())["ub_bytes"] - 32)
+        assert schedule(call, smaller, Tuning())["ub_bytes"] <= smaller.ub_bytes
 
 
 @pytest.mark.parametrize("soc", SOCS, ids=lambda soc: soc.name)

@@ -194,3 +194,17 @@ def test_bad_gradients_change_nothing(second, error, message, mode):
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=f"AdamW: {message}"):
         mco.AdamW(**{"params": parameters([1.0]), **options})
+
+
+def test_a_checkpoint_of_nn_adam_resumes(tmp_path):
+    earlier = nn.Adam(parameters([1.0]), 0.1)
+    earlier((tensor([3.0]),))
+    ms.save_checkpoint(earlier, str(tmp_path / "adam.ckpt"))
+    optimizer = mco.AdamW(parameters([0.0]), 0.1, weight_decay=0.0)
+    ms.load_param_into_net(optimizer, ms.load_checkpoint(str(tmp_path / "adam.ckpt")))
+    optimizer((tensor([-1.0]),))
+
+    expected = Torch(parameters([1.0]), [{"params": [0]}], lr=0.1, weight_decay=0.0)
+    for gradient in (3.0, -1.0):
+        expected.step([np.array([gradient])])
+    expected.assert_equals(optimizer.parameters)

@@ -284,7 +284,9 @@ class LlamaForCausalLM(Pretrained, Generating):
         hidden = self.model(input_ids, positions, None, segments)
         fused = _head_is_a_matrix(self)
         x, weight = (hidden, self._head_matrix()) if fused else (self._logits(hidden), None)
-        return self.next_token_loss.of_each(x, weight, input_ids, segments, temperature)
+        return self.next_token_loss.of_each(
+            x, weight, input_ids, segments, temperature, _head_is_frozen(self)
+        )
 
     def shard(
         self,

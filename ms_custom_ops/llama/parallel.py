@@ -19,7 +19,7 @@ from ..layers.rms_norm import RMSNorm
 from ..ops.axes import Axes
 from ..ops.cross_entropy import cross_entropy
 from ..ops.linear_cross_entropy import linear_cross_entropy
-from ..ops.log_probs import log_probs
+from ..ops.log_probs import head_log_probs
 from ..ops.matmul import linear, matmul
 from ..ops.rms_norm import add_rms_norm, rms_norm
 from ..ops.staging import narrow
@@ -213,7 +213,7 @@ def _split_loss(loss: NextTokenLoss, layouts: _Layouts) -> None:
     loss.of_logits = sharded(
         cross_entropy, (layouts.mesh(layouts.data, _WHOLE, layouts.tensor), layouts.rows)
     )
-    loss.of_hidden, loss.log_probs = sharded(linear_cross_entropy, head), sharded(log_probs, head)
+    loss.of_hidden, loss.log_probs = sharded(linear_cross_entropy, head), sharded(head_log_probs, head)
 
 
 class _SplitLoss(NextTokenLoss):

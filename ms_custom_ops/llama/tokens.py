@@ -11,7 +11,7 @@ from ..layers.rope import count_up
 from ..ops.attention_npu import left_neighbours
 from ..ops.cross_entropy import cross_entropy
 from ..ops.linear_cross_entropy import linear_cross_entropy, training_loss
-from ..ops.log_probs import log_probs
+from ..ops.log_probs import head_log_probs
 from ..ops.lookup import lookup
 from ..ops.staging import narrow, needs_grad, widen
 from .arguments import check_ids_if_eager
@@ -105,7 +105,7 @@ class NextTokenLoss(OwnPrecision):
 
     def __init__(self, backend: str | None) -> None:
         super().__init__(backend)
-        self.next_labels, self.log_probs = next_labels, log_probs  # `shard` replaces these four
+        self.next_labels, self.log_probs = next_labels, head_log_probs  # `shard` replaces these four
         self.of_logits, self.of_hidden = cross_entropy, linear_cross_entropy
 
     def construct(
@@ -127,7 +127,13 @@ class NextTokenLoss(OwnPrecision):
         return training_loss(x, weight, targets, frozen=frozen, mean=mean, backend=self.backend)
 
     def of_each(
-        self, x: Tensor, weight: Tensor | None, ids: Tensor, segments: Tensor | None, temperature: float
+        self,
+        x: Tensor,
+        weight: Tensor | None,
+        ids: Tensor,
+        segments: Tensor | None,
+        temperature: float,
+        frozen: bool,
     ) -> tuple[Tensor, Tensor]:
         """The log-probability of each token but the first, and the entropy; 0 across padding and documents."""
         targets = self.next_labels(ids)
@@ -142,6 +148,6 @@ class NextTokenLoss(OwnPrecision):
             entropy = ops.masked_fill(-terms.sum(-1), targets < 0, 0.0)
         else:
             chosen, entropy = self.log_probs(
-                x, weight, targets, temperature=temperature, backend=self.backend
+                x, weight, targets, temperature=temperature, frozen=frozen, backend=self.backend
             )
         return chosen[:, :-1], entropy[:, :-1]

@@ -51,7 +51,7 @@ ON_STAND_IN := not reference and not (test_errors.py and test_bad_input and grap
 
 test-ascend: $(VENV)/.dev .venv-oldest/.ready build
 	$(call on_stand_in,$(VENV),-n $(WORKERS) --dist loadgroup tests/ascend tests/ops -k '$(ON_STAND_IN)' $(ARGS))
-	$(call on_stand_in,.venv-oldest,tests/ascend/test_launch.py)
+	$(call on_stand_in,.venv-oldest,tests/ascend/test_launch.py tests/ascend/test_views.py)
 
 # The tests of how MindSpore calls us, on the oldest one that pyproject.toml admits.
 FACING := tests/ops tests/test_import.py tests/test_storage.py tests/test_backends.py tests/layers/test_gates.py \

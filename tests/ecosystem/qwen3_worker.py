@@ -18,7 +18,7 @@ from . import qwen3
 CASES = {
     "tensor": ({"model_parallel": 2}, {}, {"use_interleaved_weight_layout_mlp": False}),
     "sequence": ({"model_parallel": 2, "use_seq_parallel": True}, {"recompute": True}, {}),
-    "data": ({"data_parallel": 2}, {}, {"use_eod_reset": True}),
+    "data": ({"data_parallel": 2}, {}, {}),
 }
 
 

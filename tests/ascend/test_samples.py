@@ -91,17 +91,15 @@ def test_the_other_samples_run(run):
 @pytest.mark.parametrize(
     ("alone", "runs"),
     [
-        ("--accumulate=2", ["--accumulate=2 --interrupt", f"--accumulate=2 --resume {VALIDATION}"]),
-        ("", [f"--batch=2 --tensor-parallel=2 {VALIDATION}"]),
+        ("--accumulate=2", ["--accumulate=2 --interrupt", "--accumulate=2 --resume"]),
+        ("", ["--batch=2 --tensor-parallel=2"]),
     ],
     ids=["data-parallel and resumed", "tensor-parallel"],
 )
 def test_two_workers_give_the_weights_of_one(alone, runs):
     save_base(**QWEN3, intermediate_size=640, tie_word_embeddings=True)  # MindSpore splits only large states
-    command = f"{COMMAND} --steps=3 --precision=float32"
-    expected = start(
-        sys.executable, WORKER, "--cpu", f"{command} {alone} {VALIDATION} --batch=2 --output=one"
-    )
+    command = f"{COMMAND} --steps=3 --precision=float32 {VALIDATION}"
+    expected = start(sys.executable, WORKER, "--cpu", f"{command} {alone} --batch=2 --output=one")
     with socket.create_server(("127.0.0.1", 0)) as free:
         cluster = ["--master_addr=127.0.0.1", f"--master_port={free.getsockname()[1]}"]
     workers = ["--worker_num=2", "--local_worker_num=2", "--join=True"]

@@ -13,7 +13,7 @@ from mindspore.parallel import Layout
 from ._mindspore import Staged
 from .layers.base import OwnPrecision
 from .ops.spelled_out import spell_out
-from .sharding import _on_parts as on_parts
+from .sharding import on_parts, respelled
 
 Layouts = Sequence[Layout] | Callable[[tuple[int, ...]], Layout]  # by position, or by each tensor's shape
 
@@ -66,9 +66,12 @@ def _plan(
     made = tuple(at for at, (_, dtype) in enumerate(results) if isinstance(dtype, ms.dtype.TensorType))
     if not made:
         return None, (), ()
-    constants = tuple(None if at in places else x["value"] for at, x in enumerate(values))
-    sources = tuple(places.index(at) if at in places else -1 for at in range(len(values)))
     first = len(values) - len(keywords)
+    constants = [None if at in places else x["value"] for at, x in enumerate(values)]
+    if "backend" in keywords:
+        at = first + keywords.index("backend")
+        constants[at] = respelled(constants[at])
+    sources = tuple(places.index(at) if at in places else -1 for at in range(len(values)))
 
     def local(tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         given = [constants[at] if sources[at] < 0 else tensors[sources[at]] for at in range(len(sources))]

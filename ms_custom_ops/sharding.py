@@ -10,6 +10,7 @@ from mindspore import Tensor, nn, ops
 from mindspore.parallel import Layout
 
 from ._mindspore import Staged, splits_graphs
+from .backends import choice
 from .ops.axes import Axes, Local, rules
 from .ops.spelled_out import spell_out
 from .splits import group_along, mesh_of, output_layouts
@@ -84,19 +85,20 @@ class _Plan:
         if not splits_graphs():
             return None, None, None
         constants = {name: x for name, x in arguments.items() if name not in places}
+        constants["backend"] = respelled(constants["backend"])
         local = self._local(axes, tuple(places), constants)
         if axes.outputs == ("",):  # MindSpore's parallel pass crashes on a 0-d result
             local, layouts = _as_vector(local), (Layout(*mesh_of(layouts[0]))("None"),)
-            split = _on_parts(spell_out(local, len(places)), [1], whole["dtype"], self.in_layouts, layouts)
+            split = on_parts(spell_out(local, len(places)), [1], whole["dtype"], self.in_layouts, layouts)
             return split, tuple(places.values()), (ops.ReduceSum().shard(((1,),)),)
         local_call = spell_out(local, len(places))
-        split = _on_parts(local_call, whole["shape"], whole["dtype"], self.in_layouts, layouts)
+        split = on_parts(local_call, whole["shape"], whole["dtype"], self.in_layouts, layouts)
         if self.out_layouts is None:
             return split, tuple(places.values()), None
         several = len(layouts) > 1
         results = zip(*(whole[key] if several else [whole[key]] for key in ("shape", "dtype")), strict=True)
         moves = [
-            _on_parts(_same, shape, dtype, (layout,), (layout,))
+            on_parts(_same, shape, dtype, (layout,), (layout,))
             for (shape, dtype), layout in zip(results, self.out_layouts, strict=True)
         ]
         return split, tuple(places.values()), tuple(moves)
@@ -158,6 +160,15 @@ def _rank(layout: Layout) -> int:
     return len(layout.to_dict()["tensor_map"])
 
 
+def respelled(backend: str | None) -> str | None:
+    """Another name of the same backend, for the call on a device's parts.
+
+    Without a gradient, MindSpore frees the graph of the whole call, and then reuses it for a call with equal arguments.
+    """
+    resolved = choice.resolve(backend)
+    return "auto" if backend == resolved == "ascend" else resolved
+
+
 def _same(x: Tensor) -> Tensor:
     return x
 
@@ -169,7 +180,7 @@ def _as_vector(local: Local) -> Local:
     return vector
 
 
-def _on_parts(local: Any, shape: Any, dtype: Any, inputs: Sequence[Layout], outputs: Sequence[Layout]) -> Any:
+def on_parts(local: Any, shape: Any, dtype: Any, inputs: Sequence[Layout], outputs: Sequence[Layout]) -> Any:
     """An operator that MindSpore splits as told, and only then replaces with `local`."""
 
     def whole_shape(*_: Any) -> Any:

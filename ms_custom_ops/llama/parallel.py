@@ -153,27 +153,35 @@ def _split_projection(cell: Any, layouts: _Layouts, by_outputs: bool) -> None:
     result = mesh(layouts.data, _WHOLE, outputs) if by_outputs else layouts.stream
     add_up = _unchanged if by_outputs else layouts.adder(scatter=layouts.sequence_parallel)
 
-    def summed(x: Tensor, weight: Tensor, bias: Any, down: Any, up: Any, scale: float) -> Tensor:
-        y = add_up(_projected(x, weight, None, down, up, scale))
+    def summed(
+        x: Tensor, weight: Tensor, bias: Any, down: Any, up: Any, scale: float, backend: Any
+    ) -> Tensor:
+        y = add_up(_projected(x, weight, None, down, up, scale, backend))
         return y if bias is None else y + narrow(bias, y.dtype)
 
     cell.__class__ = _SplitLoRA if isinstance(cell, LoRA) else _SplitDense
     cell.split = OnParts(_projected, [mesh(layouts.data, _WHOLE, inputs), *weights], [result], local=summed)
 
 
-def _projected(x: Tensor, weight: Tensor, bias: Any, down: Any, up: Any, scale: float) -> Tensor:
-    y = linear(x, weight, bias)
-    return y if down is None else linear(linear(x, down, scale=scale), up, None, y)
+def _projected(
+    x: Tensor, weight: Tensor, bias: Any, down: Any, up: Any, scale: float, backend: Any
+) -> Tensor:
+    y = linear(x, weight, bias, backend=backend)
+    if down is None:
+        return y
+    return linear(linear(x, down, scale=scale, backend=backend), up, None, y, backend=backend)
 
 
 class _SplitDense(nn.Dense):
     def construct(self, x: Tensor) -> Tensor:
-        return self.split(x, self.weight, self.bias, None, None, 1.0)
+        return self.split(x, self.weight, self.bias, None, None, 1.0, backend=None)
 
 
 class _SplitLoRA(LoRA):
     def construct(self, x: Tensor) -> Tensor:
-        return self.split(x, self.base.weight, self.base.bias, self.down, self.up, self.alpha / self.rank)
+        return self.split(
+            x, self.base.weight, self.base.bias, self.down, self.up, self.alpha / self.rank, backend=None
+        )
 
 
 def _split_norm(norm: Any, layout: Callable[[tuple[int, ...]], Layout]) -> None:
@@ -193,13 +201,15 @@ def _split_embedding(embedding: Any, layouts: _Layouts) -> None:
     count, add_up = embedding.weight.shape[0], layouts.adder(scatter=layouts.sequence_parallel)
     first = layouts.group[1] * count // layouts.parts if layouts.group else 0
 
-    def summed_rows(table: Tensor, ids: Tensor, padding: int | None, backend: str | None) -> Tensor:
+    def summed_rows(
+        table: Tensor, ids: Tensor, padding: int | None, frozen: bool, backend: str | None
+    ) -> Tensor:
         """A device gives zeros where another has the row, and NaN where none has."""
         places = ids - first
         outside = ops.logical_or(places < 0, places >= table.shape[0])
         elsewhere = ops.logical_and(outside, ops.logical_and(ids >= 0, ids < count))
         places = ops.masked_fill(places, elsewhere, 0)
-        own = embedding_rows(table, places, None if padding is None else padding - first, backend)
+        own = embedding_rows(table, places, None if padding is None else padding - first, frozen, backend)
         return add_up(ops.masked_fill(own, ops.expand_dims(elsewhere, -1), 0.0))
 
     local = summed_rows if layouts.group else None

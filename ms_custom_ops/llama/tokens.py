@@ -7,6 +7,7 @@ from mindspore import Parameter, Tensor, ops
 from mindspore.common.initializer import Normal, initializer
 
 from ..layers.base import Layer, OwnPrecision
+from ..layers.dense import question
 from ..layers.rope import count_up
 from ..ops.attention_npu import left_neighbours
 from ..ops.cross_entropy import cross_entropy
@@ -42,11 +43,19 @@ class Embedding(Layer):
 
     def construct(self, ids: Tensor) -> Tensor:
         check_ids_if_eager(ids, self.weight.shape[0])
-        return narrow(self.rows(self.weight, ids, self.padding_idx, self.backend), self.dtype)
+        frozen = _is_frozen(self)
+        return narrow(self.rows(self.weight, ids, self.padding_idx, frozen, backend=self.backend), self.dtype)
 
 
-def embedding_rows(table: Tensor, ids: Tensor, padding: int | None, backend: str | None) -> Tensor:
-    rows = lookup(table, ids, backend=backend)
+@question
+def _is_frozen(embedding: Embedding) -> bool:
+    return not embedding.weight.requires_grad
+
+
+def embedding_rows(
+    table: Tensor, ids: Tensor, padding: int | None, frozen: bool, backend: str | None
+) -> Tensor:
+    rows = lookup(table, ids, frozen=frozen, backend=backend)
     if padding is None or not needs_grad(rows):
         return rows
     return ops.where(ops.expand_dims(ids == padding, -1), ops.stop_gradient(rows), rows)
@@ -66,9 +75,8 @@ class Documents(OwnPrecision):
         self, ids: Tensor, positions: Tensor | None, mask: Tensor | None, needs_segments: bool = False
     ) -> tuple[Any, Any]:
         if mask is None:
-            if positions is None or not (
-                needs_segments or self.on_cpu
-            ):  # an NPU's attention prefers positions
+            # An NPU's attention takes fewer launches with positions than with segments.
+            if positions is None or not (needs_segments or self.on_cpu):
                 return positions, None
             rows = positions.reshape(-1, positions.shape[-1])
             return positions, _count(rows <= left_neighbours(rows)) + ops.zeros((ids.shape[0], 1), ms.int32)

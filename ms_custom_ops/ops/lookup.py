@@ -11,8 +11,10 @@ from .dispatch import Instead, define, launch
 from .staging import narrow, needs_grad, no_grad, widen
 
 
-def lookup(table: Tensor, ids: Tensor, *, backend: str | None = None) -> Tensor:
-    """table[ids], as float32. An id outside the table gives NaN."""
+def lookup(table: Tensor, ids: Tensor, *, frozen: bool = False, backend: str | None = None) -> Tensor:
+    """table[ids], as float32. An id outside the table gives NaN. A `frozen` table is never widened as a whole."""
+    if frozen and _on_ascend():
+        return _gathered(table, ids)
     return launch("lookup", backend, (), table, ids)
 
 
@@ -48,6 +50,7 @@ def _on_npu(table: Tensor, ids: Tensor) -> Tensor:
     return _unfused(table, ids) if _may_be_differentiated() else _gathered(table, ids)
 
 
+_on_ascend = Staged("on_ascend", *[lambda: ms.get_context("device_target") == "Ascend"] * 2)
 _NAN = Tensor(float("nan"), ms.float32)
 _may_be_differentiated = Staged("may_be_differentiated", records_gradients, lambda: True)
 

@@ -56,8 +56,9 @@ def run(case):
     model.shard(Layout(shape, ("d", "t")), data="d", tensor="t", sequence_parallel=sequence_parallel)
     step = sample.LossAndGradients(Loss(model, case == "log_probs"))
     loss, gradients = step(ms.Tensor(IDS))
+    alone = float(step.net.set_train(False)(ms.Tensor(IDS))) if case == "adapters" else float(loss)
     named = {weight.name: x.asnumpy() for weight, x in zip(step.weights, gradients, strict=True)}
-    return SimpleNamespace(loss=float(loss), gradients=named, collectives=collectives(step))
+    return SimpleNamespace(loss=float(loss), alone=alone, gradients=named, collectives=collectives(step))
 
 
 if __name__ == "__main__":

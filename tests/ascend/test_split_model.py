@@ -44,6 +44,7 @@ def test_two_workers_have_their_parts_of_the_unsplit_gradients(case, two):
     loss, gradients = unsplit(case)
     for rank, results in enumerate(two):
         assert results[case].loss == pytest.approx(loss, rel=1e-5)
+        assert results[case].alone == pytest.approx(loss, rel=1e-5)  # in a graph without gradients
         assert results[case].gradients.keys() == gradients.keys()
         for name, part in results[case].gradients.items():
             assert_is_part(part, gradients[name], rank)

@@ -57,7 +57,8 @@ class Trainer:
         return loss, norm
 
     def evaluate(self, rows: np.ndarray) -> float:
-        return sum(float(self._forward(batch)) for batch in self._batches(rows))
+        self.loss.set_train(False)
+        return sum(float(self.loss(*batch)) for batch in self._batches(rows))
 
     def state(self) -> dict[str, ms.Parameter]:
         """What a run needs to go on, besides the optimiser's `global_step`."""
@@ -67,9 +68,6 @@ class Trainer:
     def layouts(self) -> dict[str, tuple]:
         """How MindSpore has split the parameters over devices, by name."""
         return {}
-
-    def _forward(self, batch: Batch) -> Tensor:
-        return self.loss.set_train(False)(*batch)
 
     def _update(self, batches: list[Batch]) -> tuple[float, float]:
         differentiate = ms.value_and_grad(self.loss, None, self.optimizer.parameters)
@@ -95,31 +93,13 @@ class GraphTrainer(Trainer):
     def __init__(self, model: nn.Cell, rates: list[float], clip: float, batch: int, passes: int) -> None:
         super().__init__(model, rates, clip, batch, passes)
         self.graph = _Pass(self.loss, self.optimizer, passes > 1).set_train()
-        self.split_loss = _SplitLoss(self.loss, self.optimizer.parameters)
 
     def layouts(self) -> dict[str, tuple]:
         return self.graph.parameter_layout_dict
 
-    def _forward(self, batch: Batch) -> Tensor:
-        split = ms.get_auto_parallel_context("parallel_mode") != "stand_alone"
-        if split and not ms.get_auto_parallel_context("enable_parallel_optimizer"):  # the batch stays whole
-            return self.split_loss.set_train()(*batch)
-        return super()._forward(batch)
-
     def _update(self, batches: list[Batch]) -> tuple[float, float]:
         results = [self.graph(*batch, Tensor(batch is batches[-1])) for batch in batches]
         return sum(float(loss) for loss, _ in results), float(results[-1][1])
-
-
-class _SplitLoss(nn.Cell):
-    """MindSpore compiles a purely tensor-parallel model only for training. So this drops its gradients."""
-
-    def __init__(self, loss: Loss, weights: ms.ParameterTuple) -> None:
-        super().__init__(auto_prefix=False)
-        self.loss, self.differentiate = loss, ms.value_and_grad(loss, None, weights)
-
-    def construct(self, ids: Tensor, labels: Tensor, positions: Tensor, count: Tensor) -> Tensor:
-        return self.differentiate(ids, labels, positions, count)[0]
 
 
 class _Pass(nn.Cell):

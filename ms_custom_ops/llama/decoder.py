@@ -30,9 +30,7 @@ class Decoder:
         self.replay: Replay | None = None
         self.has_run = False
         self.cache = KVCache() if cache is None else cache
-        if cache is not None and cache.fingerprint != (fingerprint := self._fingerprint()):
-            cache.clear()
-            cache.fingerprint = fingerprint
+        self.fingerprint = None if cache is None else self._fingerprint()
 
     def require_room(self, caller: str, positions: int, request: str) -> None:
         if self.rotary._trained is None and positions > self.rotary.max_positions:
@@ -43,10 +41,11 @@ class Decoder:
     def logits(self, tokens: np.ndarray, wanted: int = 1) -> Tensor:
         """Those of the last `wanted` of all these tokens. It reads only what the cache does not hold yet."""
         cache = self.cache
-        if cache.tokens.shape[1] != tokens.shape[1] or not self._turns_alike(tokens):
-            fingerprint = cache.fingerprint
+        fits = cache.fingerprint == self.fingerprint and cache.tokens.shape[1] == tokens.shape[1]
+        if not (fits and self._turns_alike(tokens)):
             cache.clear()
-            cache.fingerprint, self.replay = fingerprint, None
+        if not cache.length or cache.fingerprint is not self.fingerprint:  # its buffers may be new
+            cache.fingerprint, self.replay = self.fingerprint, None
         if common := min(cache.length, tokens.shape[2] - wanted):
             differs = (cache.tokens[:, :, :common] != tokens[:, :, :common]).any((0, 1))
             common = int(differs.argmax()) if differs.any() else common

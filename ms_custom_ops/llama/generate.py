@@ -143,7 +143,6 @@ class _Request:
         seen = glance(watched)
         for end in range(start, start + self.count):
             if self.caller == "stream" and seen != (seen := glance(watched)):  # trained between two steps
-                self.decoder.cache.clear()
                 self.decoder = Decoder(self.model, self.decoder.cache, self.model)
             logits = self.decoder.logits(tokens[:, :, :end]).asnumpy()[:, -1].astype(np.float32)
             if not np.isfinite(logits[~ended].max(1)).all():

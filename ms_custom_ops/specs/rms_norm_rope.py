@@ -15,7 +15,8 @@ from .rope import LAYOUTS, QK_OPTIONS, RopeQk, random_rope_call, rope, rope_call
 
 
 def rms_norm_rope_qk(q: Array, k: Array, q_weight: Array, k_weight: Array, *rest: Any) -> list[Expected]:
-    rotation, (eps, offset) = (*rest[:-2], False), rest[-2:]
+    *rotation, eps, offset = rest
+    rotation.append(False)  # forward
     results = []
     for x, weight in ((q, q_weight), (k, k_weight)):
         (y,) = rope(rms_norm(x, offset + weight, eps)[0].value, *rotation)
@@ -24,7 +25,8 @@ def rms_norm_rope_qk(q: Array, k: Array, q_weight: Array, k_weight: Array, *rest
 
 
 def rms_norm_rope_qk_grad(dq: Array, dk: Array, *rest: Any) -> list[Expected]:
-    (q, k, q_weight, k_weight), rotation, (eps, offset) = rest[:4], (*rest[4:-2], True), rest[-2:]
+    q, k, q_weight, k_weight, *rotation, eps, offset = rest
+    rotation.append(True)  # backward
     results = []
     for dy, x, weight in ((dq, q, q_weight), (dk, k, k_weight)):
         (turned,) = rope(dy, *rotation)

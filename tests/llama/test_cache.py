@@ -102,6 +102,14 @@ def test_a_cache_of_other_weights_is_filled_again(change):
     )
 
 
+def test_two_models_may_take_turns_with_one_cache():
+    models, cache = [tiny(), tiny(seed=3)], KVCache()
+    streams = [model.stream(IDS, 4, cache=cache) for model in models]
+    tokens = np.array([[ids.asnumpy() for ids in step] for step in zip(*streams, strict=True)])
+    for index, model in enumerate(models):
+        np.testing.assert_array_equal(tokens[:, index].T, their_tokens(their_twin(model), IDS, 4)[:, -4:])
+
+
 @pytest.mark.parametrize(
     "changes",
     [

@@ -5,15 +5,17 @@ import pickle
 import socket
 import subprocess
 import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
 
 
 def run_all(folder, environments, module, arguments=()):
     """Each worker's results."""
     command = [sys.executable, "-m", module, *arguments]
-    processes = [
-        subprocess.Popen(command, cwd=folder, env={**os.environ, "TMPDIR": str(folder), **environment})
-        for environment in environments
-    ]
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
+    shared = {**os.environ, "TMPDIR": str(folder), "PYTHONPATH": path}
+    processes = [subprocess.Popen(command, cwd=folder, env=shared | each) for each in environments]
     try:
         for process in processes:
             assert process.wait(timeout=600) == 0

@@ -32,6 +32,8 @@ SCHEDULE = ("--learning-rate", "--warmup", "--clip", "--precision")
 class Job:
     def __init__(self, args: argparse.Namespace) -> None:
         ms.set_context(mode=ms.GRAPH_MODE if devices.on_npu() else ms.PYNATIVE_MODE)
+        if not devices.on_npu():  # MindSpore's queues would spin on the cores that the kernels need
+            os.environ.setdefault("MS_DEV_HOST_BLOCKING_RUN", "1")
         args.precision = args.precision or ("bfloat16" if devices.on_npu() else "float32")
         if args.precision == "bfloat16" and not devices.on_npu():
             raise ValueError("--precision bfloat16 needs an NPU: a CPU computes in float32")

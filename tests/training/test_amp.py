@@ -84,6 +84,10 @@ def test_every_function_and_its_gradient(level, mode):
 
 
 class MixedInputs(EveryFunction):
+    def __init__(self):
+        super().__init__()
+        del self.head  # it would have no gradient to compare
+
     def construct(self, x):
         y = mco.rms_norm(self.dense(x), self.norm)
         return mco.swiglu(x, mco.linear_swiglu(y, self.matrix, self.matrix)), y

@@ -6,7 +6,7 @@ import mindspore as ms
 from mindspore import Parameter, Tensor, ops
 from mindspore.common.initializer import Normal, initializer
 
-from ..layers.base import Layer, OwnPrecision
+from ..layers.base import OwnPrecision
 from ..layers.dense import question
 from ..layers.rope import count_up
 from ..ops.attention_npu import left_neighbours
@@ -26,7 +26,7 @@ def activation_dtype(dtype: Any) -> Any:
     return ms.float32 if dtype == ms.bfloat16 and ms.get_context("device_target") == "CPU" else dtype
 
 
-class Embedding(Layer):
+class Embedding(OwnPrecision):
     """The padding token's row gets no gradient from here. An id outside the table is an error.
 
     A graph cannot raise one and stay usable, so there such a token is NaN.

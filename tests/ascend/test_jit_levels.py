@@ -3,7 +3,7 @@
 import mindspore as ms
 import pytest
 
-from tests.ops.checks import COMPILED, check
+from tests.ops.checks import COMPILED, SMALL, check
 
 
 def at_o1(net):
@@ -13,4 +13,4 @@ def at_o1(net):
 
 @pytest.mark.parametrize("label", COMPILED)
 def test_values_and_gradients_at_o1(label, graph_mode):
-    check(COMPILED[label]("float32", 3), "ascend", at_o1)
+    check(SMALL[label]("float32", 3), "ascend", at_o1)

@@ -51,7 +51,7 @@ def check(changes, dtype, tolerance):
 
 
 def test_loss_and_gradients(mode):
-    assert {"McoRopeQk", "McoSwigluGrad", "McoCrossEntropyGrad"} <= check(ROPES["dynamic"], ms.float32, 1e-4)
+    assert {"McoRopeQk", "McoSwigluGrad", "McoSoftmaxPartGrad"} <= check(ROPES["dynamic"], ms.float32, 1e-4)
 
 
 def test_longrope():

@@ -123,8 +123,21 @@ def test_16_bit_weights_keep_float32_moments(device, mode):
 X, Y = normal([4, 3], "float32", 0), normal([4, 2], "float32", 1)
 
 
+class Regression(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.weight, self.bias = (
+            ms.Parameter(normal([2, 3], "float32", 2)),
+            ms.Parameter(ms.Tensor([0.0, 0.0])),
+        )
+
+    def construct(self, x, y):
+        error = ms.ops.MatMul(transpose_b=True)(x, self.weight) + self.bias - y
+        return (error * error).sum() / y.size
+
+
 def linear_model(backend):
-    net = nn.Dense(3, 2, ms.Tensor(normal([2, 3], "float32", 2)), "zeros")
+    net = Regression()
     return net, mco.AdamW(net.trainable_params(), [0.1, 0.2, 0.3], max_grad_norm=0.5, backend=backend)
 
 
@@ -138,25 +151,25 @@ def trained_in_pytorch(net):
     return expected
 
 
-def test_train_one_step_cell_resumes_from_a_checkpoint(mode, tmp_path):
-    (net, optimizer), (resumed_net, resumed_optimizer) = linear_model("cpu"), linear_model("cpu")
+def test_train_one_step_cell_resumes_from_a_checkpoint(mode, device, tmp_path):
+    (net, optimizer), (resumed_net, resumed_optimizer) = linear_model(device), linear_model(device)
     expected = trained_in_pytorch(net)
-    step = nn.TrainOneStepCell(nn.WithLossCell(net, nn.MSELoss()), optimizer)
+    step = nn.TrainOneStepCell(net, optimizer)
     for _ in range(2):
         step(ms.Tensor(X), ms.Tensor(Y))
     ms.save_checkpoint(step, str(tmp_path / "step.ckpt"))
 
-    step = nn.TrainOneStepCell(nn.WithLossCell(resumed_net, nn.MSELoss()), resumed_optimizer)
+    step = nn.TrainOneStepCell(resumed_net, resumed_optimizer)
     assert ms.load_param_into_net(step, ms.load_checkpoint(str(tmp_path / "step.ckpt"))) == ([], [])
     step(ms.Tensor(X), ms.Tensor(Y))
     expected.assert_equals(resumed_net.trainable_params())
 
 
-def test_model_train(graph_mode):
-    net, optimizer = linear_model("cpu")
+def test_model_train(graph_mode, device):
+    net, optimizer = linear_model(device)
     expected = trained_in_pytorch(net)
     batches = ms.dataset.NumpySlicesDataset(([X] * 3, [Y] * 3), shuffle=False)
-    ms.Model(net, nn.MSELoss(), optimizer).train(1, batches)
+    ms.Model(net, optimizer=optimizer).train(1, batches)
     expected.assert_equals(net.trainable_params())
 
 

@@ -60,11 +60,11 @@ class PyTorch:
 
 
 def row_run(row: Row, column: str) -> Run:
-    import ml_dtypes  # here, since it takes over the name "bfloat16" from MindSpore
+    import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16", as MindSpore does with a type of its own)
     import torch
 
     def tensor(x: np.ndarray) -> Any:
-        if x.dtype == ml_dtypes.bfloat16:  # which PyTorch does not take from NumPy
+        if x.dtype.name == "bfloat16":  # which PyTorch does not take from NumPy
             return torch.from_numpy(x.view(np.int16)).view(torch.bfloat16)
         return torch.from_numpy(x)
 

@@ -1,7 +1,7 @@
 """The examples of docs/preferences.md, against transformers and PyTorch in float64."""
 
+import ast
 import importlib
-import re
 
 import mindspore as ms
 import numpy as np
@@ -21,7 +21,8 @@ def page(tmp_path_factory):
     """Its definitions, without the lines that run them."""
     source = "\n".join(examples(ROOT / "docs/preferences.md"))
     script = tmp_path_factory.mktemp("page") / "preferences_page.py"
-    script.write_text("\n".join(re.findall(r"^(?:import |from |def |class |    ).*", source, re.MULTILINE)))
+    kinds = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef
+    script.write_text("\n".join(ast.unparse(x) for x in ast.parse(source).body if isinstance(x, kinds)))
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(script.parent)
         return importlib.import_module(script.stem)

@@ -6,11 +6,11 @@ from .layers.rms_norm import RMSNorm as RMSNorm
 from .layers.rope import RotaryEmbedding as RotaryEmbedding
 from .layers.swiglu import GeGLU as GeGLU
 from .layers.swiglu import SwiGLU as SwiGLU
-from .ops.attention import attention as attention
-from .ops.cross_entropy import cross_entropy as cross_entropy
-from .ops.linear_cross_entropy import linear_cross_entropy as linear_cross_entropy
+from .ops.attention.function import attention as attention
 from .ops.linear_swiglu import linear_swiglu as linear_swiglu
-from .ops.log_probs import log_probs as log_probs
+from .ops.losses.cross_entropy import cross_entropy as cross_entropy
+from .ops.losses.linear_cross_entropy import linear_cross_entropy as linear_cross_entropy
+from .ops.losses.log_probs import log_probs as log_probs
 from .ops.rms_norm import add_rms_norm as add_rms_norm
 from .ops.rms_norm import rms_norm as rms_norm
 from .ops.rms_norm_rope import rms_norm_rope_qk as rms_norm_rope_qk
@@ -21,6 +21,6 @@ from .ops.swiglu import swiglu as swiglu
 from .ops.swiglu import swiglu_packed as swiglu_packed
 from .ops.swiglu_quant import swiglu_quant as swiglu_quant
 from .optimizer import AdamW as AdamW
+from .parallel.sharded import sharded as sharded
 from .patching import patch as patch
 from .patching import unpatch as unpatch
-from .sharding import sharded as sharded

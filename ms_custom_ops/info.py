@@ -76,7 +76,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from .ops.definitions import backend_table
+    from .runtime.definitions import backend_table
 
     facts, operators = describe(), backend_table()
     if args.json:

@@ -9,13 +9,13 @@ import mindspore as ms
 from mindspore import ParameterTuple, Tensor, nn, ops
 from mindspore.common.initializer import initializer
 
-from ._mindspore import Staged
+from ._mindspore import AtCompileTime
 from .backends import choice
 from .layers.settings import Settings
 from .ops.adam_w import adam_w
-from .ops.gradient_norm import global_squares
-from .ops.lists import batches, describe_eagerly, describe_in_graph, pick
-from .ops.staging import widen
+from .parallel.gradient_norm import global_squares
+from .runtime.lists import batches, describe_eagerly, describe_in_graph, pick
+from .runtime.staging import widen
 
 
 class AdamW(nn.Optimizer):
@@ -131,7 +131,7 @@ def _check_gradients(names: Sequence[str], weights: Sequence[Any], gradients: Se
     return True
 
 
-_check = Staged(
+_check = AtCompileTime(
     "check_gradients",
     lambda names, *lists: _check_gradients(names, *map(describe_eagerly, lists)),
     lambda names, *lists: _check_gradients(names["value"], *map(describe_in_graph, lists)),

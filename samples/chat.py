@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
-import command
-import devices
-from chat_template import ChatTemplate
-from command import positive
-from messages import Message
 from tokenizers.decoders import DecodeStream
 
 from ms_custom_ops.backends import choice
+from ms_custom_ops.finetune import command, devices
+from ms_custom_ops.finetune.chat_template import ChatTemplate
+from ms_custom_ops.finetune.command import positive
+from ms_custom_ops.finetune.messages import Message
 from ms_custom_ops.llama import KVCache, LlamaForCausalLM
 
 

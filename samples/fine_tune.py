@@ -7,12 +7,11 @@ import argparse
 import math
 from pathlib import Path
 
-import command
-from command import positive, within
-from job import Job
-from output_folder import STATE
-
 from ms_custom_ops.backends import choice
+from ms_custom_ops.finetune import command
+from ms_custom_ops.finetune.command import positive, within
+from ms_custom_ops.finetune.job import Job
+from ms_custom_ops.finetune.output_folder import STATE
 
 
 def arguments() -> argparse.Namespace:

@@ -3,11 +3,8 @@
 import argparse
 import sys
 
-import command
-import corpus
-import devices
-
 from ms_custom_ops.backends import choice
+from ms_custom_ops.finetune import command, corpus, devices
 from ms_custom_ops.llama import LlamaForCausalLM
 
 

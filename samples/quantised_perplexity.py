@@ -7,16 +7,15 @@ import argparse
 import math
 from pathlib import Path
 
-import command
-import corpus
 import mindspore as ms
 import numpy as np
-from command import positive
 from mindspore import Tensor, nn, ops
 from tqdm import tqdm
 
 import ms_custom_ops as mco
 from ms_custom_ops.backends import choice
+from ms_custom_ops.finetune import command, corpus
+from ms_custom_ops.finetune.command import positive
 from ms_custom_ops.llama import LlamaForCausalLM, LlamaMLP
 
 

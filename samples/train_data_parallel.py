@@ -9,12 +9,11 @@ import argparse
 import os
 from pathlib import Path
 
-import command
-import corpus
 import mindspore as ms
 from mindspore import communication, nn
-from output_folder import require_no_model
 
+from ms_custom_ops.finetune import command, corpus
+from ms_custom_ops.finetune.output_folder import require_no_model
 from ms_custom_ops.llama import LlamaConfig, LlamaForCausalLM
 
 CONFIG = LlamaConfig(

@@ -10,16 +10,15 @@ import sys
 import time
 from pathlib import Path
 
-import command
-import corpus
 import mindspore as ms
 import numpy as np
-from command import positive
 from mindspore import nn
-from output_folder import require_no_model
 from tqdm import tqdm
 
 from ms_custom_ops.backends import choice, cpu
+from ms_custom_ops.finetune import command, corpus
+from ms_custom_ops.finetune.command import positive
+from ms_custom_ops.finetune.output_folder import require_no_model
 from ms_custom_ops.llama import LlamaConfig, LlamaForCausalLM
 
 SMALL = LlamaConfig(

@@ -16,9 +16,9 @@ import ms_custom_ops as mco
 from ms_custom_ops import info
 from ms_custom_ops.backends import library
 from ms_custom_ops.cli import main
-from ms_custom_ops.ops import definitions, dispatch
-from ms_custom_ops.ops.definitions import Instead, backend_table
 from ms_custom_ops.ops.swiglu import swiglu
+from ms_custom_ops.runtime import definitions, dispatch
+from ms_custom_ops.runtime.definitions import Fallback, backend_table
 
 PAGE = Path(__file__).parents[1] / "docs/backends.md"
 
@@ -48,8 +48,8 @@ def declare(monkeypatch):
     schemas = library.load("cpu").schemas
     monkeypatch.setitem(schemas, "swiglu", dataclasses.replace(schemas["swiglu"], backends=["cpu", "ascend"]))
 
-    def declare(instead):
-        changed = dataclasses.replace(definitions.definitions["swiglu"], instead={"emulator": instead})
+    def declare(fallback):
+        changed = dataclasses.replace(definitions.definitions["swiglu"], fallbacks={"emulator": fallback})
         monkeypatch.setitem(definitions.definitions, "swiglu", changed)
 
     dispatch.forget_kernels()
@@ -61,7 +61,7 @@ GATE, UP = ms.Tensor([1.0]), ms.Tensor([2.0])
 
 
 def test_the_cpu_kernel_instead(declare, graph_mode):
-    declare(Instead("the CPU kernel", "cpu"))
+    declare(Fallback("the CPU kernel", "cpu"))
     layer = mco.SwiGLU("emulator")
     assert float(layer(GATE, UP)) == pytest.approx(2 / (1 + np.exp(-1)))
     assert set(re.findall(rb"libmco_(\w+)", layer.get_func_graph_proto())) == {b"cpu"}
@@ -73,7 +73,7 @@ def product(gate, up):
 
 
 def test_a_function_instead(declare, mode):
-    declare(Instead("a product", {"emulator": product}.get))
+    declare(Fallback("a product", {"emulator": product}.get))
     assert float(ms.grad(mco.SwiGLU("emulator"))(GATE, UP)) == 2
 
 

@@ -9,7 +9,7 @@ import pytest
 import ms_custom_ops as mco
 from ms_custom_ops.backends import choice, cpu, library
 from ms_custom_ops.backends.primitive import check_path
-from ms_custom_ops.ops import dispatch
+from ms_custom_ops.runtime import dispatch
 
 X = ms.Tensor(np.ones(2, np.float32))
 

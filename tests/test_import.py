@@ -6,7 +6,7 @@ import pytest
 from mindspore import nn
 
 import ms_custom_ops as mco
-from ms_custom_ops import _mindspore
+from ms_custom_ops._mindspore import cells
 
 from .test_process import python
 
@@ -86,6 +86,7 @@ del _c_expression.MixedPrecisionType, _c_expression.PyNativeExecutor_, _c_expres
 del namespace._subtree_black_list, AssignParser._function_parse_black_list
 
 import ms_custom_ops as mco
+from ms_custom_ops._mindspore import npu
 
 x = ms.Tensor([1.0])
 assert abs(float(ms.grad(mco.SwiGLU())(x, x + 0)) - 0.9276705) < 1e-6
@@ -94,7 +95,7 @@ with pytest.raises(RuntimeError, match="mixed precision needs .*PyNativeExecutor
 with pytest.raises(RuntimeError, match="mixed precision needs .*MixedPrecisionType"):
     mco.RotaryEmbedding(2).to_float(ms.float16)
 with pytest.raises(RuntimeError, match="the ascend backend needs .*MSContext"):
-    mco._mindspore.ascend_soc_version()
+    npu.ascend_soc_version()
 """)
     assert "AMP level O1 needs" in done.stderr
 
@@ -103,4 +104,4 @@ def test_a_renamed_attribute_is_not_set_in_vain():
     cell = nn.ReLU()
     del cell._create_time
     with pytest.raises(RuntimeError, match="patch needs `_create_time`"):
-        _mindspore.forget_graphs(cell)
+        cells.forget_graphs(cell)

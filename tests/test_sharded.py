@@ -9,8 +9,8 @@ from mindspore import nn
 from mindspore.parallel import Layout
 
 import ms_custom_ops as mco
-from ms_custom_ops.ops.axes import rules
-from ms_custom_ops.splits import output_layouts
+from ms_custom_ops.parallel.layouts import output_layouts
+from ms_custom_ops.runtime.axes import rules
 
 MESH = Layout((2, 4, 1), ("a", "b", "c"))
 

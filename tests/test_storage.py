@@ -10,7 +10,7 @@ from mindspore.nn.utils import no_init_parameters
 
 import ms_custom_ops as mco
 from ms_custom_ops.backends import library
-from ms_custom_ops.ops import dispatch
+from ms_custom_ops.runtime import dispatch
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from typing import Any
 import mindspore as ms
 
 from .. import _mindspore
+from .._mindspore import npu
 from . import ascend_package as package
 from . import library
 from .primitive import Bprop, Primitive
@@ -34,7 +35,7 @@ def _obstacle() -> str | None:
         )
     if not os.environ.get("ASCEND_OPP_PATH"):
         return "needs CANN's environment, but ASCEND_OPP_PATH is not set. Source CANN's set_env.sh."
-    soc = _mindspore.ascend_soc_version()
+    soc = npu.ascend_soc_version()
     if soc not in package.SOCS:
         return f"is for {' and '.join(package.SOCS)}, but this chip is {soc}. Pass backend='reference'."
     if not package.location().is_dir():
@@ -61,7 +62,7 @@ def _is_loaded(library_name: str) -> bool:
     return True
 
 
-class AscendPrimitive(_mindspore.WithoutAclnnShim, Primitive):
+class AscendPrimitive(npu.WithoutAclnnShim, Primitive):
     """MindSpore launches `aclnn<symbol>`, through `<symbol>GetWorkSpaceSize` in the CPU library.
 
     It takes shapes from `<symbol>InferShape` there. So the attributes are given twice: as arguments, for
@@ -75,8 +76,8 @@ class AscendPrimitive(_mindspore.WithoutAclnnShim, Primitive):
         types = ["aclTensorList*" if name in schema.lists else "aclTensor*" for name in schema.inputs]
         types += [_C_TYPES[kind] for _, kind in schema.attrs]
         if schema.lists:
-            _mindspore.group_arguments(self, [attrs[0] if kind == "aclTensorList*" else -1 for kind in types])
-        _mindspore.call_aclnn_through(self, self.func, types + ["aclTensor*"] * len(schema.outputs))
+            npu.group_arguments(self, [attrs[0] if kind == "aclTensorList*" else -1 for kind in types])
+        npu.call_aclnn_through(self, self.func, types + ["aclTensor*"] * len(schema.outputs))
         if _mindspore.splits_graphs():
             _mindspore.refuse_splitting(self, _UNSHARDED.format(schema.name))
 
@@ -92,7 +93,7 @@ class AscendPrimitive(_mindspore.WithoutAclnnShim, Primitive):
 class _EagerPrimitive(AscendPrimitive):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        _mindspore.take_general_eager_route(self)
+        npu.take_general_eager_route(self)
 
 
 def make_primitive(

@@ -12,6 +12,7 @@ from typing import Any
 from mindspore import Parameter, Tensor
 
 from .. import _mindspore
+from .._mindspore import npu
 
 _viewed: set[tuple[tuple[int, ...], int]] = set()  # shapes, with the size of an element
 
@@ -23,7 +24,7 @@ def is_view(x: Tensor) -> bool:
 
 @functools.cache
 def guard_graphs() -> None:
-    _mindspore.around_graphs(_as_given_before, _with_plain_gradients)
+    npu.around_graphs(_as_given_before, _with_plain_gradients)
 
 
 def _as_given_before(value: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 from mindspore import nn
 
 from .. import _mindspore
+from .._mindspore import cells
 from ..backends import choice
 
 _PRECISIONS = {"fp16", "bf16", "fp32"}
@@ -52,7 +53,7 @@ def is_as_built(cell: nn.Cell, *kinds: type, beside: nn.Cell | None = None) -> b
         known
         and (not kinds or kind in kinds)
         and "construct" not in vars(cell)
-        and not _mindspore.hooks(cell)
+        and not cells.hooks(cell)
         and _precision(cell) == (set() if beside is None else _precision(beside))
     )
 

@@ -1,22 +1,13 @@
 """A Dense cell on our matrix product, and when an operator may read a Dense's weights instead of calling it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import mindspore as ms
 from mindspore import Tensor, nn
 
 from ..ops.matmul import amp_casts_products, linear
-from ..ops.staging import Staged
+from ..runtime.staging import at_compile_time
 from .base import is_as_built
-
-
-def question(function: Callable[..., bool]) -> Staged:
-    """Lets a `construct` ask Python about its cell, in any mode. A graph can hand over `self`, but no child.
-
-    In the module that defines it, AMP level O1 finds a question only if its answer is assigned to a name.
-    """
-    return Staged(function.__name__, function, lambda *args: function(*(each["value"] for each in args)))
 
 
 class HostDense(nn.Dense):
@@ -43,14 +34,14 @@ class HostDense(nn.Dense):
         return y.reshape(x.shape[:-1] + self.weight.shape[:1])
 
 
-@question
+@at_compile_time
 def _is_uncast(dense: HostDense) -> bool:
     """AMP level O1 makes a subclass; O2, O3 and `to_float` set a flag."""
     flags = dense.get_flags()
     return type(dense) is HostDense and not flags.get("fp16") and not flags.get("bf16")
 
 
-@question
+@at_compile_time
 def _refuse_narrow_training(dense: HostDense, activations: Any) -> bool:
     weight = dense.weight
     if dense.training and weight.requires_grad and activations == ms.float32 != weight.dtype:
@@ -61,7 +52,7 @@ def _refuse_narrow_training(dense: HostDense, activations: Any) -> bool:
     return True
 
 
-@question
+@at_compile_time
 def plain_dense(owner: nn.Cell, *names: str) -> bool:
     """Whether the children with those names compute x weight^T + bias, and nothing else.
 

@@ -8,7 +8,7 @@ from mindspore import Parameter, Tensor, nn
 from mindspore.common.initializer import Uniform, initializer
 
 from ..ops.matmul import linear
-from ..ops.staging import narrow
+from ..runtime.staging import narrow
 from .base import Layer
 from .settings import Settings
 

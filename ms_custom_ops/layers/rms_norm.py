@@ -9,7 +9,7 @@ from mindspore import Parameter, Tensor
 from mindspore.common.initializer import initializer
 
 from ..ops.rms_norm import add_rms_norm, rms_norm
-from ..ops.staging import narrow
+from ..runtime.staging import narrow
 from .base import Leaf
 from .settings import Settings
 

@@ -9,11 +9,11 @@ from mindspore import Tensor, ops
 
 from ..ops.rms_norm_rope import rms_norm_rope_qk
 from ..ops.rope import layout_code, rope, rope_qk
-from ..ops.staging import Staged, is_empty
+from ..runtime.staging import AtCompileTime, is_empty
 from .base import OwnPrecision
-from .rotary_config import rotary_arguments
-from .rotary_rows import RotaryRows
-from .scaling import Frequencies, frequencies
+from .rotary.config import rotary_arguments
+from .rotary.rows import RotaryRows
+from .rotary.scaling import Frequencies, frequencies
 from .settings import Settings, read_config
 
 MAX_HEAD_DIM = 2**16
@@ -225,7 +225,7 @@ def _check_shape(layout: str, head_dim: int, max_positions: int | None, shape: A
     return True
 
 
-_check = Staged(
+_check = AtCompileTime(
     "check_rotary_shape",
     lambda *args: _check_shape(
         args[0], args[1], args[2], args[3].shape if isinstance(args[3], Tensor) else None
@@ -252,7 +252,7 @@ def _check_positions(layout: str, has_sections: bool, shape: Any, dtype: Any) ->
     )
 
 
-_has_axes = Staged(
+_has_axes = AtCompileTime(
     "check_rotary_positions",
     lambda layout, has_sections, x: _check_positions(
         layout, has_sections, *((x.shape, x.dtype) if isinstance(x, Tensor) else (None, None))

@@ -15,9 +15,9 @@ from mindspore import Tensor, nn, ops
 
 from .. import _mindspore
 from ..backends import choice, library
-from ..ops.direct import HostTensor, are_constants
-from ..ops.dispatch import Attrs, intercepting, launch
-from ..ops.staging import Staged
+from ..runtime.direct import HostTensor, are_constants
+from ..runtime.dispatch import Attrs, intercepting, launch
+from ..runtime.staging import AtCompileTime
 from .base import is_as_built
 
 # Whether a launch made it, its place among such results or among the inputs, and its axes after the first two
@@ -121,4 +121,4 @@ def _run(cell: nn.Cell, x: Tensor, *others: Any) -> Tensor | None:
 
 # run_compiled(cell, x, *others), in that cell's `construct`: its result, or None if it must go on by itself.
 # It serves eager training on the cpu backend, where the cell and its children are as built.
-run_compiled = Staged("run_compiled", _run, lambda *_: None)
+run_compiled = AtCompileTime("run_compiled", _run, lambda *_: None)

@@ -7,7 +7,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor
 
-from ..ops.staging import Staged
+from ..runtime.staging import AtCompileTime
 
 
 class _Described(NamedTuple):
@@ -79,7 +79,7 @@ def _of_description(given: dict[str, Any]) -> Any:
 
 
 # check_arguments(input_ids, labels, positions, attention_mask, num_items_in_batch)
-check_arguments = Staged(
+check_arguments = AtCompileTime(
     "check_llama_arguments",
     lambda *args: _check(*map(_of_value, args)),
     lambda *args: _check(*map(_of_description, args)),
@@ -91,7 +91,7 @@ def require_known_ids(caller: str, ids: np.ndarray, count: int) -> None:
         raise ValueError(f"{caller}: input_ids holds {outside[0]}, but needs ids from 0 to {count - 1}")
 
 
-check_ids_if_eager = Staged(
+check_ids_if_eager = AtCompileTime(
     "check_token_values",
     lambda ids, count: require_known_ids("LlamaForCausalLM", ids.asnumpy(), count),
     lambda *_: True,

@@ -9,10 +9,10 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from .._mindspore import Staged
+from .._mindspore import AtCompileTime
 from ..layers.base import Layer
-from ..ops.attention import cached_attention
-from ..ops.direct import as_tensor
+from ..ops.attention.function import cached_attention
+from ..runtime.direct import as_tensor
 
 IDS, POSITIONS, SEGMENTS = range(3)  # the first axis of `tokens`, [3, B, length]
 SPARE_SLOTS = 256
@@ -160,7 +160,7 @@ def refuse_in_graph(*_: Any) -> None:
     raise TypeError("a KVCache cannot be used inside a compiled function or cell: call the model directly")
 
 
-enter_cache = Staged("enter_cache", KVCache.enter, refuse_in_graph)
+enter_cache = AtCompileTime("enter_cache", KVCache.enter, refuse_in_graph)
 
 
 @contextlib.contextmanager

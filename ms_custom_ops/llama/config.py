@@ -8,8 +8,8 @@ import re
 from typing import Any
 
 from ..layers.rope import MAX_HEAD_DIM
-from ..layers.rotary_config import rotary_arguments
-from ..layers.scaling import ORIGINAL, frequencies
+from ..layers.rotary.config import rotary_arguments
+from ..layers.rotary.scaling import ORIGINAL, frequencies
 from ..layers.settings import Settings, read_config
 
 LIMITS = {

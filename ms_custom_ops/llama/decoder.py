@@ -9,8 +9,8 @@ from mindspore import Tensor
 
 from .. import _mindspore
 from ..layers.base import is_as_built
-from ..ops.direct import Direct, Replay
 from ..ops.matmul import matmul
+from ..runtime.direct import Direct, Replay
 from .cache import POSITIONS, KVCache, eagerly
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from mindspore import Tensor, nn
 
 from .. import _mindspore
-from .._mindspore import Staged
+from .._mindspore import AtCompileTime
 from .arguments import require_known_ids
 from .cache import IDS, POSITIONS, KVCache, TakesCache, glance, refuse_in_graph, smallest_weights
 from .decoder import Decoder, passed_over
@@ -105,7 +105,7 @@ class _WithoutGradient(nn.Cell):
         raise ValueError("LlamaForCausalLM: a cache is for inference, so its logits have no gradient")
 
 
-append_to_cache = Staged("append_to_cache", _append, refuse_in_graph)
+append_to_cache = AtCompileTime("append_to_cache", _append, refuse_in_graph)
 
 
 class _Request:

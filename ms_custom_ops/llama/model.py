@@ -7,17 +7,17 @@ from mindspore import Tensor, nn
 from mindspore.common.initializer import Normal
 
 from ..layers.base import Layer, is_as_built
-from ..layers.dense import HostDense, plain_dense, question
+from ..layers.dense import HostDense, plain_dense
 from ..layers.rms_norm import RMSNorm
 from ..layers.rope import RotaryEmbedding
 from ..layers.shared_graph import run_compiled
 from ..layers.swiglu import SwiGLU
 from ..ops.add import add
-from ..ops.attention import self_attention
-from ..ops.direct import runs_directly
+from ..ops.attention.function import self_attention
 from ..ops.linear_swiglu import linear_swiglu
 from ..ops.matmul import matmul
-from ..ops.staging import narrow
+from ..runtime.direct import runs_directly
+from ..runtime.staging import at_compile_time, narrow
 from . import parallel
 from .arguments import check_arguments
 from .cache import KVCache, TakesCache, enter_cache
@@ -101,7 +101,7 @@ class LlamaAttention(TakesCache):
         return self.o_proj(mixed.reshape(batch, length, self.heads * self.head_dim))
 
 
-@question
+@at_compile_time
 def _norms_can_join_rope(cell: LlamaAttention) -> bool:
     if not (cell.qk_norm and is_as_built(cell.rotary_emb, beside=cell.rotary_emb)):
         return False
@@ -314,18 +314,18 @@ class LlamaForCausalLM(Pretrained, Generating):
         return self.lm_head.weight if has_head else self.model.embed_tokens.weight
 
 
-@question
+@at_compile_time
 def _has_head(model: LlamaForCausalLM) -> bool:
     """A tied model has none, until someone gives it one."""
     return getattr(model, "lm_head", None) is not None
 
 
-@question
+@at_compile_time
 def _head_is_a_matrix(model: LlamaForCausalLM) -> bool:
     """Then the fused loss can read it, and the logits never exist in full."""
     return not _has_head(model) or (plain_dense(model, "lm_head") and model.lm_head.bias is None)
 
 
-@question
+@at_compile_time
 def _head_is_frozen(model: LlamaForCausalLM) -> bool:
     return _head_is_a_matrix(model) and not model._head_matrix().requires_grad

@@ -16,16 +16,16 @@ from mindspore.parallel import Layout
 from ..layers.base import OwnPrecision, is_as_built
 from ..layers.lora import LoRA
 from ..layers.rms_norm import RMSNorm
-from ..ops.axes import Axes
-from ..ops.cross_entropy import cross_entropy
-from ..ops.linear_cross_entropy import linear_cross_entropy
-from ..ops.log_probs import head_log_probs
+from ..ops.losses.cross_entropy import cross_entropy
+from ..ops.losses.linear_cross_entropy import linear_cross_entropy
+from ..ops.losses.log_probs import head_log_probs
 from ..ops.matmul import linear, matmul
 from ..ops.rms_norm import add_rms_norm, rms_norm
-from ..ops.staging import narrow
-from ..parts import OnParts
-from ..sharding import sharded
-from ..splits import group_along
+from ..parallel.layouts import group_along
+from ..parallel.per_device import OnParts
+from ..parallel.sharded import sharded
+from ..runtime.axes import Axes
+from ..runtime.staging import narrow
 from .tokens import NextTokenLoss, embedding_rows, next_labels
 
 _WHOLE = "None"

@@ -7,14 +7,13 @@ from mindspore import Parameter, Tensor, ops
 from mindspore.common.initializer import Normal, initializer
 
 from ..layers.base import OwnPrecision
-from ..layers.dense import question
 from ..layers.rope import count_up
-from ..ops.attention_npu import left_neighbours
-from ..ops.cross_entropy import cross_entropy
-from ..ops.linear_cross_entropy import linear_cross_entropy, training_loss
-from ..ops.log_probs import head_log_probs
+from ..ops.attention.npu import left_neighbours
 from ..ops.lookup import lookup
-from ..ops.staging import narrow, needs_grad, widen
+from ..ops.losses.cross_entropy import cross_entropy
+from ..ops.losses.linear_cross_entropy import linear_cross_entropy, training_loss
+from ..ops.losses.log_probs import head_log_probs
+from ..runtime.staging import at_compile_time, narrow, needs_grad, widen
 from .arguments import check_ids_if_eager
 from .config import LlamaConfig
 
@@ -47,7 +46,7 @@ class Embedding(OwnPrecision):
         return narrow(self.rows(self.weight, ids, self.padding_idx, frozen, backend=self.backend), self.dtype)
 
 
-@question
+@at_compile_time
 def _is_frozen(embedding: Embedding) -> bool:
     return not embedding.weight.requires_grad
 

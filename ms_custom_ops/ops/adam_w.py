@@ -5,9 +5,9 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from .dispatch import define, launch
-from .lists import Tensors
-from .staging import is_empty, narrow, widen
+from ..runtime.dispatch import define, launch
+from ..runtime.lists import Tensors
+from ..runtime.staging import is_empty, narrow, widen
 
 
 def sum_of_squares(tensors: Tensors, backend: str | None) -> Tensor:

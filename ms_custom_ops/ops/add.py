@@ -5,8 +5,8 @@ from typing import Any
 from mindspore import Tensor
 
 from ..backends.primitive import Bprop
-from .dispatch import Instead, define, launch
-from .staging import narrow, widen
+from ..runtime.dispatch import Fallback, define, launch
+from ..runtime.staging import narrow, widen
 
 
 def add(a: Tensor, b: Tensor, *, backend: str | None = None) -> Tensor:
@@ -31,9 +31,9 @@ def _unfused(a: Tensor, b: Tensor) -> Tensor:
     return narrow(widen(a) + widen(b), a.dtype)
 
 
-_INSTEAD = {
-    "emulator": Instead("the CPU kernel", "cpu"),
-    "ascend": Instead("MindSpore's `Add`", lambda _backend: _built_in),
+_FALLBACKS = {
+    "emulator": Fallback("the CPU kernel", "cpu"),
+    "ascend": Fallback("MindSpore's `Add`", lambda _backend: _built_in),
 }
 
-define("residual_add", _unfused, _make_bprop, instead=_INSTEAD)
+define("residual_add", _unfused, _make_bprop, fallbacks=_FALLBACKS)

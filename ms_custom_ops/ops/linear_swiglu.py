@@ -6,10 +6,10 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..backends.primitive import Bprop
+from ..runtime.axes import Axes, declare_axes
+from ..runtime.dispatch import Fallback, define, launch
+from ..runtime.staging import is_empty, narrow, needs_grad, no_grad, placeholder, widen
 from . import matmul, swiglu  # noqa: F401  (matmul defines an operator of the bprop)
-from .axes import Axes, declare_axes
-from .dispatch import Instead, define, launch
-from .staging import is_empty, narrow, needs_grad, no_grad, placeholder, widen
 
 
 def linear_swiglu(
@@ -106,13 +106,13 @@ def _unfused(
     return narrow(y.reshape(x.shape[:-1] + w_gate.shape[:1]), x.dtype)
 
 
-_INSTEAD_OF_MIXED = {
-    "emulator": Instead("the CPU kernel", "cpu"),
-    "ascend": Instead("unfused operators", lambda _backend: _unfused),
+_MIXED_FALLBACKS = {
+    "emulator": Fallback("the CPU kernel", "cpu"),
+    "ascend": Fallback("unfused operators", lambda _backend: _unfused),
 }
 
 define("linear_swiglu", _unfused, _make_bprop)
-define("linear_swiglu_mixed", _unfused, _make_bprop, instead=_INSTEAD_OF_MIXED)
+define("linear_swiglu_mixed", _unfused, _make_bprop, fallbacks=_MIXED_FALLBACKS)
 declare_axes(
     linear_swiglu,
     Axes(

@@ -5,10 +5,10 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from .._mindspore import Staged, records_gradients
+from .._mindspore import AtCompileTime, records_gradients
 from ..backends.primitive import Bprop
-from .dispatch import Instead, define, launch
-from .staging import narrow, needs_grad, no_grad, widen
+from ..runtime.dispatch import Fallback, define, launch
+from ..runtime.staging import narrow, needs_grad, no_grad, widen
 
 
 def lookup(table: Tensor, ids: Tensor, *, frozen: bool = False, backend: str | None = None) -> Tensor:
@@ -50,13 +50,13 @@ def _on_npu(table: Tensor, ids: Tensor) -> Tensor:
     return _unfused(table, ids) if _may_be_differentiated() else _gathered(table, ids)
 
 
-_on_ascend = Staged("on_ascend", *[lambda: ms.get_context("device_target") == "Ascend"] * 2)
+_on_ascend = AtCompileTime("on_ascend", *[lambda: ms.get_context("device_target") == "Ascend"] * 2)
 _NAN = Tensor(float("nan"), ms.float32)
-_may_be_differentiated = Staged("may_be_differentiated", records_gradients, lambda: True)
+_may_be_differentiated = AtCompileTime("may_be_differentiated", records_gradients, lambda: True)
 
-_INSTEAD = {
-    "emulator": Instead("the CPU kernel", "cpu"),
-    "ascend": Instead("unfused operators", lambda _backend: _on_npu),
+_FALLBACKS = {
+    "emulator": Fallback("the CPU kernel", "cpu"),
+    "ascend": Fallback("unfused operators", lambda _backend: _on_npu),
 }
 
-define("lookup", _unfused, _make_bprop, instead=_INSTEAD)
+define("lookup", _unfused, _make_bprop, fallbacks=_FALLBACKS)

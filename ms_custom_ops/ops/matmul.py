@@ -11,9 +11,9 @@ from mindspore import Tensor, ops
 
 from .. import _mindspore
 from ..backends.primitive import Bprop
-from .definitions import Function
-from .dispatch import Instead, define, launch
-from .staging import in_graph, is_empty, narrow, needs_grad, no_grad, placeholder, widen
+from ..runtime.definitions import Function
+from ..runtime.dispatch import Fallback, define, launch
+from ..runtime.staging import in_graph, is_empty, narrow, needs_grad, no_grad, placeholder, widen
 
 
 def matmul(
@@ -118,12 +118,12 @@ def _unfused_linear(
     )
 
 
-def _instead(built_in: Function) -> dict[str, Instead]:
+def _fallbacks(built_in: Function) -> dict[str, Fallback]:
     return {
-        "emulator": Instead("the CPU kernel", "cpu"),
-        "ascend": Instead("MindSpore's `MatMul`", lambda _backend: built_in),
+        "emulator": Fallback("the CPU kernel", "cpu"),
+        "ascend": Fallback("MindSpore's `MatMul`", lambda _backend: built_in),
     }
 
 
-define("matmul", _unfused, _make_bprop, instead=_instead(_built_in))
-define("linear", _unfused_linear, _make_linear_bprop, instead=_instead(_built_in_linear))
+define("matmul", _unfused, _make_bprop, fallbacks=_fallbacks(_built_in))
+define("linear", _unfused_linear, _make_linear_bprop, fallbacks=_fallbacks(_built_in_linear))

@@ -8,11 +8,11 @@ import mindspore as ms
 from mindspore import Tensor
 
 from ..backends.primitive import Bprop
-from .axes import Axes, declare_axes
-from .dispatch import define, launch
+from ..runtime.axes import Axes, declare_axes
+from ..runtime.dispatch import define, launch
+from ..runtime.staging import narrow, needs_grad, no_grad, placeholder, widen
 from .rms_norm import rms_norm, unfused_rms_norm
 from .rope import layout_code, rope_axes, table_grads, unfused_rope
-from .staging import narrow, needs_grad, no_grad, placeholder, widen
 
 
 def rms_norm_rope_qk(

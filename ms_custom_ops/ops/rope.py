@@ -7,9 +7,9 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..backends.primitive import Bprop
-from .axes import Axes, broadcast, declare_axes
-from .dispatch import define, launch
-from .staging import is_empty, narrow, needs_grad, no_grad, placeholder, widen
+from ..runtime.axes import Axes, broadcast, declare_axes
+from ..runtime.dispatch import define, launch
+from ..runtime.staging import is_empty, narrow, needs_grad, no_grad, placeholder, widen
 
 LAYOUTS = ("BSHD", "BHSD", "SBHD", "THD")  # in the order of tiling/head_layouts.h
 

@@ -8,9 +8,9 @@ from typing import Any
 from mindspore import Tensor, ops
 
 from ..backends.primitive import Bprop
-from .axes import Axes, declare_axes
-from .dispatch import define, launch
-from .staging import narrow, widen
+from ..runtime.axes import Axes, declare_axes
+from ..runtime.dispatch import define, launch
+from ..runtime.staging import narrow, widen
 
 _NO_LIMIT = math.inf
 

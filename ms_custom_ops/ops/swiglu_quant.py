@@ -6,10 +6,10 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from ..backends.primitive import Bprop
+from ..runtime.axes import Axes, declare_axes
+from ..runtime.dispatch import define, launch
+from ..runtime.staging import placeholder, widen
 from . import swiglu
-from .axes import Axes, declare_axes
-from .dispatch import define, launch
-from .staging import placeholder, widen
 
 
 def swiglu_quant(

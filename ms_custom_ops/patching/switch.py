@@ -11,7 +11,7 @@ from typing import Any
 
 from mindspore import nn
 
-from .._mindspore import forget_graphs
+from .._mindspore.cells import forget_graphs
 from ..backends import choice
 from .mindformers.table import MINDFORMERS
 from .mindone.table import MINDONE

@@ -171,7 +171,7 @@ class Attention(Call):
 
 @functools.cache
 def _taking_segments() -> Callable[..., Any]:
-    from ..ops.attention import attention as function
+    from ..ops.attention.function import attention as function
 
     def call(q: Any, k: Any, v: Any, segments: Any, **options: Any) -> Any:
         return function(q, k, v, segments=segments, **options)

@@ -21,7 +21,7 @@ def report(trainer):
 
 
 def fine_tune(flags):
-    from trainer import Trainer
+    from ms_custom_ops.finetune.trainer import Trainer
 
     steps = []
 

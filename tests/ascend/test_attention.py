@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from mindspore import nn
 
-from ms_custom_ops.ops import attention_npu
-from ms_custom_ops.ops.attention import cached_attention, self_attention
+from ms_custom_ops.ops.attention import npu as attention_npu
+from ms_custom_ops.ops.attention.function import cached_attention, self_attention
 from ms_custom_ops.specs import normal
 from ms_custom_ops.specs.attention import CachedAttention, attention_call, packed_ids
 from ms_custom_ops.verify.calls import Backward, Forward, as_arrays, as_dout

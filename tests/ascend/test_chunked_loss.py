@@ -5,8 +5,8 @@ import pytest
 from mindspore import amp, nn, ops
 
 import ms_custom_ops as mco
-from ms_custom_ops.ops import linear_cross_entropy_pieces as pieces
-from ms_custom_ops.ops.linear_cross_entropy import training_loss
+from ms_custom_ops.ops.losses import pieces
+from ms_custom_ops.ops.losses.linear_cross_entropy import training_loss
 from ms_custom_ops.specs.linear_cross_entropy import linear_cross_entropy_call
 
 from .stand_in.device import recording

@@ -12,7 +12,7 @@ from ms_custom_ops.backends import ascend, ascend_package
 def npu(tmp_path, monkeypatch):
     """An Atlas A2 host with CANN but without our package. Returns MindSpore's context."""
     context = mock.Mock(**{"get_ascend_soc_version.return_value": "ascend910b"})
-    monkeypatch.setattr(ascend._mindspore, "ascend_soc_version", context.get_ascend_soc_version)
+    monkeypatch.setattr(ascend.npu, "ascend_soc_version", context.get_ascend_soc_version)
     monkeypatch.setattr(ascend.ms, "get_context", {"device_target": "Ascend"}.get)
     monkeypatch.setenv("MS_CUSTOM_OPS_HOME", str(tmp_path))
     monkeypatch.setenv("ASCEND_OPP_PATH", str(tmp_path / "cann/opp"))

@@ -11,8 +11,8 @@ import transformers
 from mindspore import nn
 
 import ms_custom_ops as mco
-from ms_custom_ops.ops import dispatch
 from ms_custom_ops.patching.mindone.families import FAMILIES
+from ms_custom_ops.runtime import dispatch
 
 from ..llama.models import SIZES, distance, seeded, token_ids, weights
 from . import cpu_stand_ins  # noqa: F401

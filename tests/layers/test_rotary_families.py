@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from ms_custom_ops import RotaryEmbedding
-from ms_custom_ops.layers.rotary_config import rotary_arguments
+from ms_custom_ops.layers.rotary.config import rotary_arguments
 from ms_custom_ops.layers.settings import read_config
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")

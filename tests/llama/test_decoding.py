@@ -11,7 +11,7 @@ import pytest
 import ms_custom_ops as mco
 from ms_custom_ops.llama import LlamaConfig, LlamaForCausalLM, cache
 from ms_custom_ops.llama.sampling import Sampler
-from ms_custom_ops.ops.direct import Direct
+from ms_custom_ops.runtime.direct import Direct
 
 from .models import FAMILIES, SIZES, seeded, their_model, their_tokens, their_twin, tiny, token_ids, train
 

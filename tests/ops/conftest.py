@@ -4,7 +4,7 @@ import mindspore as ms
 import pytest
 
 from ms_custom_ops.backends import choice
-from ms_custom_ops.ops.definitions import backend_table
+from ms_custom_ops.runtime.definitions import backend_table
 from ms_custom_ops.specs import DTYPES
 
 from .checks import COMPILED, SMALL

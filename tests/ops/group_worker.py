@@ -8,7 +8,7 @@ import numpy as np
 from mindspore import communication
 
 import ms_custom_ops as mco
-from ms_custom_ops.ops import linear_cross_entropy_pieces
+from ms_custom_ops.ops.losses import pieces as linear_cross_entropy_pieces
 from ms_custom_ops.specs.cross_entropy import CrossEntropy, cross_entropy_call
 from ms_custom_ops.specs.linear_cross_entropy import linear_cross_entropy_call
 from ms_custom_ops.verify.calls import Backward, Forward, as_arrays, as_dout

@@ -8,7 +8,7 @@ import pytest
 from mindspore import nn
 
 import ms_custom_ops as mco
-from ms_custom_ops.ops import dispatch
+from ms_custom_ops.runtime import dispatch
 from ms_custom_ops.specs import normal
 
 from .checks import assert_close, tensor

@@ -7,7 +7,7 @@ from mindspore import nn
 
 import ms_custom_ops as mco
 from ms_custom_ops import specs
-from ms_custom_ops.ops.ascend_bprop import with_attribute_arguments
+from ms_custom_ops.runtime.ascend_bprop import with_attribute_arguments
 from ms_custom_ops.specs.rope import rope_call, rotate
 from ms_custom_ops.specs.swiglu import swiglu_packed_call
 from ms_custom_ops.specs.swiglu_quant import swiglu_quant_call

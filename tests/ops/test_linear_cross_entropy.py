@@ -8,8 +8,8 @@ import pytest
 
 import ms_custom_ops as mco
 from ms_custom_ops.backends import library
-from ms_custom_ops.ops import linear_cross_entropy_pieces
-from ms_custom_ops.ops.linear_cross_entropy import training_loss
+from ms_custom_ops.ops.losses import pieces as linear_cross_entropy_pieces
+from ms_custom_ops.ops.losses.linear_cross_entropy import training_loss
 from ms_custom_ops.specs.linear_cross_entropy import linear_cross_entropy_call
 from ms_custom_ops.verify.calls import Backward, Forward, as_arrays
 

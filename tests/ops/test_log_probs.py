@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import ms_custom_ops as mco
-from ms_custom_ops.ops import linear_cross_entropy_pieces
-from ms_custom_ops.ops.log_probs import head_log_probs
+from ms_custom_ops.ops.losses import pieces as linear_cross_entropy_pieces
+from ms_custom_ops.ops.losses.log_probs import head_log_probs
 from ms_custom_ops.specs.log_probs import log_probs_call
 from ms_custom_ops.verify.calls import as_arrays
 

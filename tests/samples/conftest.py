@@ -30,7 +30,7 @@ def run(monkeypatch, capsys):
 @pytest.fixture
 def sample(monkeypatch):
     monkeypatch.syspath_prepend(SAMPLES)
-    return importlib.import_module
+    return lambda name: importlib.import_module(name if name == "chat" else f"ms_custom_ops.finetune.{name}")
 
 
 @pytest.fixture

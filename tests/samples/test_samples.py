@@ -1,8 +1,8 @@
 """The samples, run as a user runs them."""
 
+import importlib
 import os
 import re
-import runpy
 import socket
 import subprocess
 import sys
@@ -54,7 +54,7 @@ def test_smollm2_is_fine_tuned_and_completes_a_prompt(run):
 
 @pytest.fixture
 def read_text():
-    return runpy.run_path(str(SAMPLES / "corpus.py"))["read_text"]
+    return importlib.import_module("ms_custom_ops.finetune.corpus").read_text
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])

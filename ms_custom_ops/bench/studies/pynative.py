@@ -6,7 +6,7 @@ from unittest import mock
 
 import mindspore as ms
 
-from ...ops import dispatch
+from ...runtime import dispatch
 from ...specs import Call
 from ..contenders import finished
 from ..timing import Turn, turn_of

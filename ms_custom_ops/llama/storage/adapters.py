@@ -14,7 +14,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn
 
-from ... import _mindspore
+from ..._mindspore import cells
 from ...layers.lora import LoRA
 from ...layers.settings import Settings, read_json
 from . import checkpoint
@@ -70,7 +70,7 @@ def _install(model: Any, adapters: Mapping[str, LoRA]) -> None:
         layer.down.requires_grad = layer.up.requires_grad = True
         layer.add_flags(**layer.base.get_flags())  # training mode, and the precision that `to_float` set
     model.update_parameters_name()
-    _mindspore.forget_graphs(model)
+    cells.forget_graphs(model)
 
 
 def add(model: Any, rank: int, alpha: float | None, targets: Targets, seed: int) -> None:

@@ -8,7 +8,7 @@ from mindspore import ops
 from mindspore.parallel import Layout
 
 from ..._mindspore import splits_graphs
-from ...sharding import sharded
+from ...parallel.sharded import sharded
 
 GRAPH = "mindformers.parallel_core.training_graph"
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from mindspore import Tensor, nn, ops
 
-from ...ops.cross_entropy import cross_entropy
+from ...ops.losses.cross_entropy import cross_entropy
 from ..rebinding import rebound
 from ..rules import Members, Operators
 from ..view import View, borrowed, view

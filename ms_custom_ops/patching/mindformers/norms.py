@@ -6,13 +6,13 @@ import mindspore as ms
 from mindspore import Tensor, nn
 
 from ...ops.rms_norm import add_rms_norm, rms_norm
-from ...ops.staging import Staged, widen
+from ...runtime.staging import AtCompileTime, widen
 from ..rules import Members, Operators
 from ..view import View, borrowed, view
 from .layouts import layouts_of, split
 
 # In PyNative mode a weight of a parallel job is a DTensor, and the cell works on its local part.
-_is_distributed = Staged("is_distributed", lambda weight: hasattr(weight, "to_local"), lambda _: False)
+_is_distributed = AtCompileTime("is_distributed", lambda weight: hasattr(weight, "to_local"), lambda _: False)
 
 
 def weight_for(x: Tensor, weight: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ from typing import Any
 
 from mindspore import nn, ops
 
-from ...layers.dense import question
+from ...runtime.staging import at_compile_time
 from ..rules import Members, is_untouched, stock_class
 from .layouts import GRAPH
 
@@ -40,7 +40,7 @@ def has_stock_parts(cell: nn.Cell, names: tuple[str, ...]) -> bool:
     return all(_is_stock(getattr(cell, name), cell) for name in names)
 
 
-@question
+@at_compile_time
 def _may_join(cell: nn.Cell) -> bool:
     """Asked at each call or compilation, since hooks and wrappers may come after the patch."""
     return has_stock_parts(cell, cell._joined.passes_over)

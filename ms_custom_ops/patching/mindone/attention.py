@@ -10,9 +10,8 @@ from typing import Any
 
 from mindspore import Tensor, nn, ops
 
-from ...layers.dense import question
-from ...ops.attention import attention
-from ...ops.staging import Staged, in_graph
+from ...ops.attention.function import attention
+from ...runtime.staging import AtCompileTime, at_compile_time, in_graph
 from ..rules import is_untouched
 from . import masks
 from .families import Family
@@ -70,13 +69,13 @@ def _hands_on_its_mask(trunk: Any) -> bool:
     return all(type(layer).__module__ == home and is_untouched(layer, layer) for layer in trunk.layers)
 
 
-@question
+@at_compile_time
 def _is_watched(cell: Any) -> bool:
     """A view is only ever called for a cell that is not."""
     return isinstance(cell, nn.Cell) and not is_untouched(cell, cell)
 
 
-_is_stock = Staged("is_stock", lambda _: False, lambda trunk: _hands_on_its_mask(trunk["value"]))
+_is_stock = AtCompileTime("is_stock", lambda _: False, lambda trunk: _hands_on_its_mask(trunk["value"]))
 
 
 def construct(self: Any, *args: Any, **kwargs: Any) -> Any:

@@ -7,8 +7,8 @@ from mindspore import Tensor
 
 from ...ops.rms_norm import rms_norm
 from ...ops.rope import rope_qk
-from ...ops.staging import narrow, widen
 from ...ops.swiglu import geglu, swiglu, swiglu_packed
+from ...runtime.staging import narrow, widen
 from .families import Family
 
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from mindspore import Tensor, ops
 
 from ...layers.dense import plain_dense
-from ...ops.cross_entropy import cross_entropy
-from ...ops.linear_cross_entropy import linear_cross_entropy
-from ...ops.staging import in_graph
+from ...ops.losses.cross_entropy import cross_entropy
+from ...ops.losses.linear_cross_entropy import linear_cross_entropy
+from ...runtime.staging import in_graph
 from .families import Family
 
 IGNORED = -100

@@ -6,7 +6,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
-from ...ops.staging import needs_grad, widen
+from ...runtime.staging import needs_grad, widen
 
 _HIDDEN = -5e4  # mindone hides a key with float16's lowest value, or with a lower one
 _CHANNELS = 16  # that carry a key's bias; an NPU wants a head of a multiple of 16

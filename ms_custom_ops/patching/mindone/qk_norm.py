@@ -8,9 +8,8 @@ from typing import Any
 
 from mindspore import Tensor, nn
 
-from ...layers.dense import question
 from ...ops.rms_norm_rope import rms_norm_rope_qk
-from ...ops.staging import narrow, widen
+from ...runtime.staging import at_compile_time, narrow, widen
 from ..rules import Members, is_untouched, stock_class
 from ..view import View
 from .families import Family
@@ -52,7 +51,7 @@ def members(family: Family) -> Members:
     """For a cell that has its view as `_joined`, and its other `construct` as `_apart`."""
     eps_name = family.eps
 
-    @question
+    @at_compile_time
     def may_join(cell: nn.Cell) -> bool:
         """Asked at each call or compilation, since hooks may come after the patch."""
         return is_untouched(cell, cell) and has_stock_norms(family, cell)

@@ -1,0 +1,65 @@
+"""The private names through which our operators reach an NPU."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mindspore import ops
+
+from . import records_gradients
+from .names import find
+
+
+def ascend_soc_version() -> str:
+    """The NPU's family, such as "ascend910b"."""
+    context = find("the ascend backend", "mindspore._c_expression:MSContext.get_instance")()
+    return find("the ascend backend", "get_ascend_soc_version", context)()
+
+
+class WithoutAclnnShim:
+    """Keeps `ops.Custom` from compiling, with g++, the function through which it calls aclnn."""
+
+    def _generate_get_workspace_size_func(self) -> None:
+        pass
+
+
+def call_aclnn_through(primitive: ops.Custom, function: str, c_types: list[str]) -> None:
+    """`function` is "library:Name", and the library exports `<Name>GetWorkSpaceSize` in the shim's place."""
+    primitive.add_prim_attr("custom_callback_func", function)
+    primitive.add_prim_attr("custom_inputs_type", c_types)
+
+
+def group_arguments(primitive: ops.Custom, lengths: list[int]) -> None:
+    """For each argument of the aclnn function, how many of the call's make up that list; -1 if it is none."""
+    primitive.add_prim_attr("dyn_input_sizes", lengths)
+
+
+def take_general_eager_route(primitive: ops.Custom) -> None:
+    """On an NPU, launch as on a CPU: MindSpore's special eager route to aclnn takes nothing but tensors.
+
+    The general one makes views contiguous. It would also drop the arguments that `attr_names` lists.
+    """
+    find("the ascend backend", "is_ascend_c", primitive)
+    primitive.is_ascend_c = False
+    if "attr_names" in primitive.attrs:
+        primitive.del_prim_attr("attr_names")
+
+
+def around_graphs(before: Callable[[Any], Any], after: Callable[[Any], None]) -> None:
+    """From now on a graph runs on `before(arguments)`, and under an eager gradient `after` sees its result."""
+    feature = "the ascend backend"
+    eager = find(feature, "mindspore._c_expression:PyNativeExecutor_")
+    grad_jit = find(feature, "grad_jit", eager)
+
+    def run_jit(executor: Any, *args: Any) -> Any:
+        result = grad_jit(executor, *before(args))
+        if records_gradients():
+            after(result)
+        return result
+
+    def preceded(run: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda executor, args, phase: run(executor, before(args), phase)
+
+    eager.grad_jit = run_jit
+    for name in ("GraphExecutor_", "JitExecutor_"):
+        executor = find(feature, f"mindspore._c_expression:{name}")
+        executor.__call__ = preceded(executor.__call__)

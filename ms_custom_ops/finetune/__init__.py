@@ -1,0 +1,1 @@
+"""The fine-tuning command: its data, its steps and its output folder."""

@@ -1,0 +1,1 @@
+"""What RotaryEmbedding's tables are made from: configs, scaling types and rows."""

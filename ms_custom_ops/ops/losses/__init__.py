@@ -1,0 +1,1 @@
+"""The losses over a vocabulary, and the pieces that they share."""

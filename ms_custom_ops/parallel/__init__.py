@@ -1,0 +1,1 @@
+"""Our functions on tensors that are split over several devices."""

@@ -1,0 +1,72 @@
+"""The Python side of each operator, and what it runs on each backend."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from .. import ops
+from ..backends import library
+from ..backends.primitive import Bprop
+
+KERNELS = {"cpu": "C++", "emulator": "Ascend C", "ascend": "Ascend C"}
+
+Function = Callable[..., Any]  # of the tensors, then the attributes; a graph refuses *args and defaults here
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """What an operator runs on a backend where it has no kernel.
+
+    `run` is "cpu", for the CPU kernel, or makes a differentiable function for the backend that it is given.
+    """
+
+    description: str
+    run: Literal["cpu"] | Callable[[str], Function]
+
+
+@dataclass(frozen=True)
+class Definition:
+    reference: Function
+    make_bprop: Callable[..., Bprop] | None  # of the backend, then the attributes
+    fallbacks: Mapping[str, Fallback]
+
+
+definitions: dict[str, Definition] = {}
+
+
+def define(
+    name: str,
+    reference: Function,
+    make_bprop: Callable[..., Bprop] | None = None,
+    *,
+    fallbacks: Mapping[str, Fallback] | None = None,
+) -> None:
+    """Add the Python side of an operator whose schema is in tiling/. Gradient kernels need none.
+
+    With lists among its inputs, `reference` takes one tuple of all the tensors and attributes.
+    """
+    definitions[name] = Definition(reference, make_bprop, fallbacks or {})
+
+
+def fallback_of(name: str, backend: str) -> Fallback | None:
+    """What runs in place of the operator's kernel, or None if the backend has one."""
+    if backend in library.load("cpu").schemas[name].backends:
+        return None
+    if name not in definitions or backend not in definitions[name].fallbacks:
+        raise RuntimeError(f"{name} has no kernel for backend '{backend}', and declares nothing instead")
+    return definitions[name].fallbacks[backend]
+
+
+def backend_table() -> dict[str, dict[str, str]]:
+    """What each operator runs on each backend but `reference`."""
+    for module in pkgutil.walk_packages(ops.__path__, f"{ops.__name__}."):
+        importlib.import_module(module.name)
+    return {
+        name: {
+            backend: fallback.description if (fallback := fallback_of(name, backend)) else kernel
+            for backend, kernel in KERNELS.items()
+        }
+        for name in sorted(definitions)
+    }

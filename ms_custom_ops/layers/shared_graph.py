@@ -16,7 +16,8 @@ from mindspore import Tensor, nn, ops
 from .. import _mindspore
 from ..backends import choice, library
 from ..runtime.direct import HostTensor, are_constants
-from ..runtime.dispatch import Attrs, intercepting, launch
+from ..runtime.dispatch import Attrs, launch
+from ..runtime.interception import intercepting
 from ..runtime.staging import AtCompileTime
 from .base import is_as_built
 

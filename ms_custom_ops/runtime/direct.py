@@ -14,7 +14,8 @@ import numpy as np
 from mindspore import Tensor, nn
 
 from ..backends import choice, library
-from .dispatch import Attrs, intercepting, launch
+from .dispatch import Attrs, launch
+from .interception import intercepting
 from .staging import AtCompileTime, placeholder
 
 

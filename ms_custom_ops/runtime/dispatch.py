@@ -1,10 +1,9 @@
 """From a call to the kernel that serves it: one check, then a cached primitive."""
 
-import contextlib
 import functools
 import numbers
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import mindspore as ms
@@ -16,13 +15,14 @@ from ..backends import ascend, choice, library, primitive
 from . import amp
 from .ascend_bprop import with_attribute_arguments
 from .definitions import Fallback, define, definitions, fallback_of
+from .interception import interceptor
 from .spelled_out import spell_out, spread
 from .storage import check_storage
 
 Attrs = tuple[Any, ...]
 Spec = tuple[tuple[int, ...], str] | str  # a tensor's shape and dtype, or the type of anything else
 
-__all__ = ["Fallback", "check", "define", "forget_kernels", "intercepting", "launch"]
+__all__ = ["Fallback", "check", "define", "forget_kernels", "launch"]
 
 
 def launch(name: str, backend: str | None, attrs: Attrs, *tensors: Any) -> Any:
@@ -40,36 +40,13 @@ def check(name: str, backend: str | None, attrs: Attrs, *tensors: Any) -> Any:
     return _select(name, backend, attrs, _describe(*tensors))
 
 
-Interceptor = Callable[[str, str | None, Attrs], Callable[..., Any] | None]
-
-
-class _Local(threading.local):
-    interceptor: Interceptor | None = None
-
-
-_local = _Local()
-
-
-@contextlib.contextmanager
-def intercepting(interceptor: Interceptor) -> Iterator[None]:
-    """On this thread, an eager launch calls `interceptor(name, backend, attrs)` first.
-
-    Unless that gives None, it is called with the tensors, in place of the check and the kernel.
-    """
-    earlier, _local.interceptor = _local.interceptor, interceptor
-    try:
-        yield
-    finally:
-        _local.interceptor = earlier
-
-
 # MindSpore's eager route to a custom operator gives wrong results, or crashes, with two threads in it.
 # It only queues the launch, so the lock is not held while a kernel runs.
 _one_caller = threading.RLock()
 
 
 def _select_eagerly(name: str, backend: str | None, attrs: Attrs, tensors: Any) -> tuple[Any, Attrs]:
-    if (interceptor := _local.interceptor) and (kernel := interceptor(name, backend, attrs)):
+    if (intercept := interceptor.get()) and (kernel := intercept(name, backend, attrs)):
         return lambda args: kernel(*args), ()
     dtype = None
     try:

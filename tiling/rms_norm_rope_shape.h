@@ -39,8 +39,8 @@ inline Shapes OutputShapes(const Shapes& in, const Attrs& attrs) {
   rms_norm_rule::CheckEps(attrs);
   rms_norm_rule::CheckOffset(attrs);
   if (!at.backward) return out;
-  RequireShape("dq_out", in[0], out[0], "like q");
-  RequireShape("dk_out", in[1], out[1], "like k");
+  RequireShape("dy_q", in[0], out[0], "like q");
+  RequireShape("dy_k", in[1], out[1], "like k");
   out.insert(out.end(), {in[at.q_weight], in[at.q_weight + 1]});
   return out;
 }
@@ -74,7 +74,7 @@ inline Schema RmsNormRopeQkSchema() {
 inline Schema RmsNormRopeQkGradSchema() {
   Schema schema = RmsNormRopeQkSchema();
   schema.name = "rms_norm_rope_qk_grad";
-  schema.inputs.insert(schema.inputs.begin(), {{"dq_out", Like("q")}, {"dk_out", Like("q")}});
+  schema.inputs.insert(schema.inputs.begin(), {{"dy_q", Like("q")}, {"dy_k", Like("q")}});
   schema.outputs = {
       {"dq", Like("q")}, {"dk", Like("q")}, {"dq_weight", Like("q_weight")}, {"dk_weight", Like("q_weight")}};
   return schema;

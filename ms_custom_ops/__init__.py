@@ -13,7 +13,7 @@ from .backends import ascend_package as _ascend_package
 if TYPE_CHECKING:
     from ._exports import *  # noqa: F403
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _ascend_package.announce()
 

@@ -7,7 +7,10 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <mutex>
+
+std::atomic<int64_t> stand_in_plans, stand_in_launches, stand_in_aclop_launches, stand_in_waits;
 
 namespace stand_in {
 namespace {
@@ -48,8 +51,14 @@ char* DeviceMemory() {
   return static_cast<char*>(memory);
 }
 
+bool IsIdle() {
+  static const char* const setting = std::getenv("STAND_IN_IDLE");
+  return setting && std::strcmp(setting, "1") == 0;
+}
+
 // The answer is a line: the workspace's size, or `!` and a reason.
 int Request(const std::string& json, uint64_t* workspace_bytes) {
+  if (IsIdle()) return 0;
   static std::mutex one_at_a_time;
   static FILE* const device = StartDevice();
   const std::lock_guard<std::mutex> lock(one_at_a_time);

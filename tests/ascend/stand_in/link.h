@@ -1,9 +1,13 @@
 // The way from CANN's libraries to the device process, and what they send along it.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <string>
 #include <vector>
+
+// Totals for the process; counters.py reads them.
+extern "C" std::atomic<int64_t> stand_in_plans, stand_in_launches, stand_in_aclop_launches, stand_in_waits;
 
 namespace stand_in {
 
@@ -11,6 +15,9 @@ constexpr size_t kMemoryBytes = size_t{64} << 30;  // sparse: only touched pages
 
 // The memory that the device process shares.
 char* DeviceMemory();
+
+// With STAND_IN_IDLE=1 nothing is planned or computed, so that a program's time is the host's alone.
+bool IsIdle();
 
 // Sends a line of JSON and waits. Returns CANN's status; after a failure, LastError() has the reason.
 int Request(const std::string& json, uint64_t* workspace_bytes = nullptr);

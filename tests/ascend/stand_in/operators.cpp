@@ -56,11 +56,14 @@ struct Executor {
 int Prepare(const char* name, std::vector<Argument> arguments, uint64_t* workspace_bytes,
             Executor** executor) {
   *executor = new Executor{name, std::move(arguments)};
-  return Request((*executor)->Call("prepare", 0), workspace_bytes);
+  ++stand_in_plans;
+  *workspace_bytes = 0;
+  return IsIdle() ? 0 : Request((*executor)->Call("prepare", 0), workspace_bytes);
 }
 
 int Launch(uint64_t workspace_bytes, Executor* executor) {
-  const int status = Request(executor->Call("launch", workspace_bytes));
+  ++stand_in_launches;
+  const int status = IsIdle() ? 0 : Request(executor->Call("launch", workspace_bytes));
   if (!executor->repeatable) delete executor;
   return status;
 }
@@ -175,6 +178,8 @@ int aclopSetAttrListInt(Attributes* all, const char* name, int count, const int6
 int aclopCompileAndExecute(const char* name, int input_count, Description* const* inputs,
                            Buffer* const* input_buffers, int output_count, Description* const* outputs,
                            Buffer* const* output_buffers, const Attributes* attributes) {
+  ++stand_in_aclop_launches;
+  if (IsIdle()) return 0;
   return Request(R"({"stage": "aclop", "name": )" + Json(name) + R"(, "inputs": )" +
                  Describe(input_count, inputs, input_buffers) + R"(, "outputs": )" +
                  Describe(output_count, outputs, output_buffers) + R"(, "attributes": )" +

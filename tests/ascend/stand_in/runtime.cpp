@@ -81,8 +81,12 @@ int memset_s(void* to, size_t room, int value, size_t bytes) {
   return bytes > room || (std::memset(to, value, bytes), false);
 }
 
-int aclrtMemcpy(void*, size_t, const void*, size_t) __attribute__((alias("memcpy_s")));
-int aclrtMemcpyAsync(void*, size_t, const void*, size_t) __attribute__((alias("memcpy_s")));
+int aclrtMemcpy(void* to, size_t room, const void* from, size_t bytes, int kind) {
+  if (kind == 2 /* ACL_MEMCPY_DEVICE_TO_HOST */) ++stand_in_waits;
+  return memcpy_s(to, room, from, bytes);
+}
+
+int aclrtMemcpyAsync(void*, size_t, const void*, size_t, int) __attribute__((alias("aclrtMemcpy")));
 int aclrtMemset(void*, size_t, int, size_t) __attribute__((alias("memset_s")));
 int aclrtMemsetAsync(void*, size_t, int, size_t) __attribute__((alias("memset_s")));
 
@@ -94,6 +98,12 @@ int aclrtCreateEvent(void** event) { return NewHandle(event); }
 int aclrtCreateEventWithFlag(void** event) { return NewHandle(event); }
 int aclrtCreateEventExWithFlag(void** event) { return NewHandle(event); }
 void* aclrtAllocatorCreateDesc() { return new char; }
+
+int aclrtSynchronizeStream() { return ++stand_in_waits, 0; }
+int aclrtSynchronizeStreamWithTimeout() __attribute__((alias("aclrtSynchronizeStream")));
+int aclrtSynchronizeDevice() __attribute__((alias("aclrtSynchronizeStream")));
+int aclrtSynchronizeDeviceWithTimeout() __attribute__((alias("aclrtSynchronizeStream")));
+int aclrtSynchronizeEvent() __attribute__((alias("aclrtSynchronizeStream")));
 
 int aclrtQueryEventStatus(void*, int* status) { return *status = 1 /* recorded */, 0; }
 int aclrtStreamQuery(void*, int* status) { return *status = 0 /* complete */; }

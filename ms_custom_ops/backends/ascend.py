@@ -12,7 +12,7 @@ import mindspore as ms
 from .. import _mindspore
 from .._mindspore import npu
 from . import ascend_package as package
-from . import library
+from . import library, views
 from .primitive import Bprop, Primitive
 
 _BUILD = "Run `ms-custom-ops build-ascend`, or pass backend='reference'."
@@ -103,4 +103,5 @@ def make_primitive(
 
     `bprop` gets the tensors, the attributes, out and dout.
     """
+    views.guard_against_views()
     return AscendPrimitive(library.load("cpu").path, schema.symbol, schema, attrs, out_dtypes, bprop)

@@ -6,7 +6,7 @@ import warnings
 
 import mindspore as ms
 
-from . import BACKENDS, ascend, cpu, library, views
+from . import BACKENDS, ascend, cpu, library
 
 VARIABLE = "MS_CUSTOM_OPS_BACKEND"
 
@@ -41,8 +41,6 @@ def resolve(backend: str | None = None) -> str:
     device = ms.get_context("device_target")
     if name == "auto":
         name = {"Ascend": "ascend", "CPU": "cpu"}.get(device) or _unfused_on(device)
-    if device == "Ascend":
-        views.guard_graphs()
     if name == "ascend":
         ascend.require()
     elif name != "reference":

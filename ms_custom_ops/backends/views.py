@@ -23,7 +23,8 @@ def is_view(x: Tensor) -> bool:
 
 
 @functools.cache
-def guard_graphs() -> None:
+def guard_against_views() -> None:
+    """Call it on an NPU, before a graph with one of our operators first runs. It lasts for the process."""
     npu.around_graphs(_as_given_before, _with_plain_gradients)
 
 

@@ -82,6 +82,11 @@ class AdamW(nn.Optimizer):
         return widen(decay(self.global_step)) if scheduled else decay
 
 
+def retire(parameter: ms.Parameter, cause: str) -> None:
+    """Mark a parameter that has left its model, so that an `AdamW` which holds it refuses its next step."""
+    parameter.requires_grad, parameter.retired_by = False, cause
+
+
 def _check_weights(weights: ParameterTuple) -> None:
     narrow = [(x.name, str(x.dtype).lower()) for x in weights if x.dtype != ms.float32]
     for name, dtype in narrow:

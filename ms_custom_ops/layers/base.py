@@ -5,7 +5,7 @@ from typing import Any
 from mindspore import nn
 
 from .. import _mindspore
-from .._mindspore import cells
+from .._mindspore import cells, recompute
 from ..backends import choice
 
 _PRECISIONS = {"fp16", "bf16", "fp32"}
@@ -19,6 +19,10 @@ class Layer(nn.Cell):
         if backend is not None:
             choice.check_name(backend, f"{type(self).__name__}: backend")
         self.backend = backend
+
+    def recompute(self, *args: Any, **options: Any) -> None:
+        super().recompute(*args, **options)
+        recompute.follow_parameters(self)
 
 
 class Leaf(Layer):

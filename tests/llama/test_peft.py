@@ -123,13 +123,15 @@ def test_what_we_lack_is_named_and_the_model_stays(options, message):
     assert [x.name for x in model.trainable_params()] == list(weights(load("base")))
 
 
-def test_dropout_is_refused_only_in_training():
-    their_adapter(lora_dropout=0.1)
+def test_dropout_goes_both_ways_and_acts_only_in_training():
+    theirs = their_adapter(lora_dropout=0.5)
     model = load("adapter")
-    with pytest.raises(ValueError, match=r"lora_dropout 0\.1"):
-        model.set_train()
+    assert np.abs(logits(model.set_train()) - logits(theirs)).max() > 0.01
+    assert_alike(model.set_train(False), theirs)
     model.load_adapter("adapter", lora_dropout=0)
-    assert model.set_train().training
+    assert_alike(model.set_train(), theirs)
+    adapted(dropout=0.25).save_adapter("ours")
+    assert peft.LoraConfig.from_pretrained("ours").lora_dropout == 0.25
 
 
 def test_a_new_adapter_is_seeded_changes_nothing_and_reaches_a_compiled_model(graph_mode):
@@ -151,8 +153,8 @@ def test_merging_into_16_bits_keeps_an_update_that_they_would_round_away():
     model.merge_lora()
     model.save_pretrained("merged")
     served = pytest.importorskip("transformers").AutoModelForCausalLM.from_pretrained("merged")
-    for merged in (model, served, load("merged", "auto")):
-        np.testing.assert_allclose(logits(merged), expected, atol=2e-5)
+    for each in (model, served, load("merged", "auto")):
+        np.testing.assert_allclose(logits(each), expected, atol=2e-5)
     assert [x.name for x in model.trainable_params()] == list(weights(load("base")))
 
 
@@ -180,15 +182,56 @@ def test_the_tokenizer_and_the_stop_tokens_go_with_an_adapter():
     assert load("adapter").stop_tokens == other.stop_tokens == [1, 9]
 
 
-def test_an_adapter_on_weights_that_were_never_saved_names_no_base():
-    trained, merged = load("base"), adapted()
-    trained.model.norm.weight.set_data(ms.Tensor([2.0] * 32))
-    merged.merge_lora()
-    for model in (trained, merged):
-        model.add_lora(1)
+def changed(name):
+    model = load("base")
+    weight = dict(model.parameters_and_names())[name]
+    values = weight.asnumpy().copy()
+    values.flat[-1] += 1e-5
+    weight.set_data(ms.Tensor(values))
+    return model
+
+
+def merged():
+    model = adapted()
+    model.merge_lora()
+    return model
+
+
+def rounded():
+    model = tiny()
+    model.save_pretrained("rounded", dtype=ms.bfloat16)
+    return model
+
+
+def overwritten():
+    model = load("base")
+    tiny(seed=1, attention_bias=True).save_pretrained("base")
+    return model
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: changed("model.layers.1.mlp.up_proj.weight"), "another model.layers.1.mlp.up_proj.weight"),
+        (lambda: changed("model.norm.weight"), "another model.norm.weight"),
+        (lambda: load("base", rope_theta=5e5), "another rope_theta"),
+        (merged, "base' is not its base"),
+        (rounded, "rounded' is not its base"),
+        (overwritten, "base' is not its base"),
+        (tiny, "its base was never saved"),
+    ],
+)
+def test_an_adapter_is_saved_only_with_its_true_base(make, message):
+    model = make()
+    model.add_lora(1)
+    with pytest.raises(ValueError, match=message):
         model.save_adapter("adapter")
-        with pytest.raises(ValueError, match="names no base"):
-            load("adapter")
+    assert not os.path.exists("adapter")
+    model.merge_lora()
+    model.save_pretrained("new")
+    model.add_lora(1)
+    model.save_adapter("adapter")
+    assert_alike(load("adapter"), model)
 
 
 def unfreeze_and_save(model):

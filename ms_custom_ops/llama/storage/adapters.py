@@ -14,9 +14,11 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn
 
-from ..._mindspore import cells
+from ..._mindspore import cells, recompute
+from ..._mindspore.training import forget_all_graphs
 from ...layers.lora import LoRA
 from ...layers.settings import Settings, read_json
+from ...optimizer import retire
 from . import checkpoint
 from . import folder as folders
 from .source import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Source
@@ -45,6 +47,17 @@ def layers(model: Any) -> dict[str, LoRA]:
     return {path: cell for path, cell in model.cells_and_names() if isinstance(cell, LoRA)}
 
 
+def base_weights(model: Any) -> dict[str, ms.Parameter]:
+    """By the names that they have without the adapter."""
+    weights = dict(model.parameters_and_names())
+    for path, layer in layers(model).items():
+        for name, _ in layer.parameters_and_names():
+            parameter = weights.pop(f"{path}.{name}")
+            if name not in _NAMES:
+                weights[f"{path}.{name.removeprefix('base.')}"] = parameter
+    return weights
+
+
 def _projections(model: Any, targets: Targets) -> dict[str, nn.Cell]:
     """As in peft, a list holds the ends of paths, and a string is a pattern."""
     found = {path: cell for path, cell in model.cells_and_names() if isinstance(cell, nn.Dense | nn.Linear)}
@@ -59,10 +72,21 @@ def _projections(model: Any, targets: Targets) -> dict[str, nn.Cell]:
 
 def _install(model: Any, adapters: Mapping[str, LoRA]) -> None:
     """In place of those that the model has. With any, all else is frozen; with none, all is trainable."""
-    owners = dict(model.cells_and_names())
-    for path, cell in ({path: layer.base for path, layer in layers(model).items()} | dict(adapters)).items():
+    owners, earlier = dict(model.cells_and_names()), layers(model)
+    if _shapes(earlier) == _shapes(adapters):  # an optimiser may hold these parameters
+        for path, layer in adapters.items():
+            for name in _NAMES:
+                setattr(
+                    layer, name, getattr(earlier[path], name).set_data(Tensor(getattr(layer, name).asnumpy()))
+                )
+    else:
+        for layer in earlier.values():
+            for name in _NAMES:
+                retire(getattr(layer, name), "load_adapter" if adapters else "merge_lora")
+    for path, cell in ({path: layer.base for path, layer in earlier.items()} | dict(adapters)).items():
         owner, _, name = path.rpartition(".")
         setattr(owners[owner], name, cell)
+        recompute.recompute_with(owners[owner], cell)
     for parameter in model.get_parameters():
         parameter.requires_grad = not adapters
     for layer in adapters.values():
@@ -70,10 +94,17 @@ def _install(model: Any, adapters: Mapping[str, LoRA]) -> None:
         layer.down.requires_grad = layer.up.requires_grad = True
         layer.add_flags(**layer.base.get_flags())  # training mode, and the precision that `to_float` set
     model.update_parameters_name()
+    for cell in owners.values():
+        recompute.follow_parameters(cell)
     cells.forget_graphs(model)
+    forget_all_graphs()
 
 
-def add(model: Any, rank: int, alpha: float | None, targets: Targets, seed: int) -> None:
+def _shapes(adapters: Mapping[str, LoRA]) -> dict[str, Any]:
+    return {path: (layer.down.shape, layer.up.shape) for path, layer in adapters.items()}
+
+
+def add(model: Any, rank: int, alpha: float | None, targets: Targets, seed: int, dropout: float) -> None:
     if layers(model):
         raise ValueError(
             "add_lora: the model has an adapter already. Train that one, or call merge_lora first"
@@ -83,7 +114,9 @@ def add(model: Any, rank: int, alpha: float | None, targets: Targets, seed: int)
             known = ", ".join(dict.fromkeys(path.rpartition(".")[2] for path in _projections(model, ".*")))
             raise ValueError(f"add_lora: the target {target!r} names no projection. The model has {known}")
     random = np.random.default_rng(seed)
-    adapters = {path: LoRA(dense, rank, alpha) for path, dense in _projections(model, targets).items()}
+    adapters = {
+        path: LoRA(dense, rank, alpha, dropout) for path, dense in _projections(model, targets).items()
+    }
     for layer in adapters.values():
         drawn = random.uniform(-1, 1, layer.down.shape) / math.sqrt(layer.down.shape[1])
         layer.down.set_data(Tensor(drawn, ms.float32))
@@ -124,14 +157,11 @@ def load(model: Any, source: Source, overrides: Mapping[str, Any]) -> None:
         raise ValueError(f"{given.source} does not fit the model: {problems or 'it holds no tensor'}")
 
     values = {key: Tensor(stored.read(key)) for key in needed}
-    adapters = {path: LoRA(projections[path], *size) for path, size in sizes.items()}
+    adapters = {path: LoRA(projections[path], *size, dropout) for path, size in sizes.items()}
     for path, layer in adapters.items():
         for name in _NAMES:
             getattr(layer, name).set_data(values[_key(path, name)])
     _install(model, adapters)
-    for layer in adapters.values():
-        layer.dropout = dropout
-        layer.set_train(layer.training)  # which refuses a dropout
 
 
 def _key(path: str, name: str) -> str:

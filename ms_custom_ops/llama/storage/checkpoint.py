@@ -61,6 +61,21 @@ def weights_of(source: Source) -> Stored:
 
 def load(stored: Stored, weights: dict[str, Parameter], label: str) -> None:
     """Check every name and shape, and only then read the values, one tensor at a time."""
+    for parameter, name in _sources(stored, weights, label):
+        parameter.set_data(Tensor(stored.read(name, str(parameter.dtype).lower())))
+        parameter.init_data()
+
+
+def differing(stored: Stored, weights: dict[str, Parameter], label: str) -> str:
+    """The name of the first weight that `load` would change; empty if there is none."""
+    for parameter, name in _sources(stored, weights, label):
+        if stored.read(name, str(parameter.dtype).lower()).tobytes() != parameter.asnumpy().tobytes():
+            return name
+    return ""
+
+
+def _sources(stored: Stored, weights: dict[str, Parameter], label: str) -> list[tuple[Parameter, str]]:
+    """Each weight, with the name that it is stored under."""
     # Older checkpoints store the frequencies, which the config implies.
     shapes = {name: x for name, x in stored.shapes.items() if not name.endswith("rotary_emb.inv_freq")}
     tied_head = HEAD in shapes and HEAD not in weights  # a tied checkpoint may hold either name, or both
@@ -77,11 +92,7 @@ def load(stored: Stored, weights: dict[str, Parameter], label: str) -> None:
             f"the checkpoint '{label}' has its own {HEAD}, but its config ties that "
             "to the embeddings: set tie_word_embeddings to false"
         )
-    for name, parameter in weights.items():
-        parameter.set_data(
-            Tensor(stored.read(name if name in stored.shapes else HEAD, str(parameter.dtype).lower()))
-        )
-        parameter.init_data()
+    return [(parameter, name if name in stored.shapes else HEAD) for name, parameter in weights.items()]
 
 
 def _shards(index: Path) -> list[str]:

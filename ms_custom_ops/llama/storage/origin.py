@@ -5,23 +5,16 @@ import functools
 import hashlib
 import math
 from pathlib import Path
-from typing import Any
 
 from . import checkpoint
 from . import folder as folders
+from .base import Base
 from .source import ADAPTER_CONFIG, ADAPTER_WEIGHTS, CONFIG, TOKENIZER, VOCABULARIES, WEIGHTS
-
-
-def vectors_digest(model: Any) -> str:
-    """Of the norms' weights and the biases, which are cheap to read, and which full training changes."""
-    vectors = (x.asnumpy().tobytes() for x in model.get_parameters() if x.ndim == 1)
-    return hashlib.sha256(b"".join(vectors)).hexdigest()
 
 
 @dataclasses.dataclass(frozen=True)
 class Origin:
-    # By `vectors_digest`: the folder or hub name, and the revision, where the weights without an adapter lie.
-    bases: dict[str, tuple[str, str | None]] = dataclasses.field(default_factory=dict)
+    bases: tuple[Base, ...] = ()  # where the model was last saved, and where it was loaded from
     folder: Path | None = None  # that the model was loaded from
     loaded_at: float = math.inf
     tokenizer: dict[str, bytes] = dataclasses.field(default_factory=dict, repr=False)

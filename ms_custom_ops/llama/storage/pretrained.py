@@ -18,8 +18,10 @@ from ...layers.settings import read_json
 from ..config import TOKEN_KEYS, LlamaConfig, token_ids
 from . import adapters, checkpoint, generation
 from . import folder as folders
+from .base import Base
+from .base import find as find_base
 from .checkpoint import EMBEDDING, HEAD, shapes_of
-from .origin import Origin, vectors_digest
+from .origin import Origin
 from .source import ADAPTER_CONFIG, ADAPTER_WEIGHTS, CONFIG, GENERATION, WEIGHTS, Source, take_hub_options
 
 Model = TypeVar("Model", bound="Pretrained")
@@ -70,7 +72,7 @@ class Pretrained:
         model.generation_config = settings
         place = (str(base.folder), None) if base.is_local else (base.name, base.hub.get("revision"))
         tokenizer = source.tokenizer() or base.tokenizer()
-        model._origin = Origin({vectors_digest(model): place}, source.folder, started, tokenizer)
+        model._origin = Origin((Base(*place, base.folder),), source.folder, started, tokenizer)
         return model
 
     def save_pretrained(self, folder: str | os.PathLike[str], *, dtype: Any = None) -> None:
@@ -99,26 +101,35 @@ class Pretrained:
             moved, stale = adapters.set_aside(target)
             files = moved | {CONFIG: _as_json(keys), WEIGHTS: self._writer(arrays)}
             self._save(target, files, stale | checkpoint.sharded_files(target))
-        self._origin = dataclasses.replace(self._origin, bases={vectors_digest(self): (str(target), None)})
+        bases = (Base(str(target), None, target), *self._origin.bases[-1:])
+        self._origin = dataclasses.replace(self._origin, bases=bases)
 
     def add_lora(
-        self, rank: int, alpha: float | None = None, targets: adapters.Targets = None, seed: int = 0
+        self,
+        rank: int,
+        alpha: float | None = None,
+        targets: adapters.Targets = None,
+        seed: int = 0,
+        *,
+        dropout: float = 0.0,
     ) -> None:
         """Put a `LoRA` around the projections that `targets` names, by default all of the blocks'. Freeze the rest."""
-        adapters.add(self, rank, alpha, targets, seed)
+        adapters.add(self, rank, alpha, targets, seed, dropout)
 
     def merge_lora(self) -> None:
         """Add the adapter to the weights. The model is then float32, without an adapter, and all trainable."""
         adapters.merge(self)
-        self._origin = dataclasses.replace(self._origin, bases={})
 
     def save_adapter(self, folder: str | os.PathLike[str]) -> None:
-        """Write the adapter as peft does, with `generation_config` and the tokenizer."""
+        """Write the adapter as peft does, with `generation_config` and the tokenizer.
+
+        It names its base, so the frozen weights must be those that the model was loaded from, or saved to.
+        """
         keys, arrays = adapters.to_store(self)
-        base, revision = self._origin.bases.get(vectors_digest(self), (None, None))
-        keys |= {"base_model_name_or_path": base, "revision": revision}
+        base = find_base(self, self._origin.bases)
+        keys |= {"base_model_name_or_path": base.name, "revision": base.revision}
         with folders.locked(folder) as target:
-            if folders.find(target, CONFIG) and str(target) != base:
+            if folders.find(target, CONFIG) and str(target) != base.name:
                 raise ValueError(
                     f"save_adapter: {target} holds a model that is not the adapter's base, and to which loading "
                     "would apply it. Choose another folder."
@@ -128,6 +139,7 @@ class Pretrained:
     def load_adapter(self, name_or_folder: str | os.PathLike[str], **overrides: Any) -> None:
         """Read peft's files, in place of any adapter that the model has, and the stop tokens saved with them.
 
+        An adapter of the same shapes is loaded into the parameters that are there, so an optimiser keeps them.
         `overrides` are keys of adapter_config.json, or the hub's options.
         """
         source = Source(name_or_folder, **take_hub_options(overrides))

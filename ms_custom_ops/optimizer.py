@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import mindspore as ms
-from mindspore import ParameterTuple, Tensor, nn, ops
+from mindspore import ParameterTuple, Tensor, nn
 from mindspore.common.initializer import initializer
 
 from ._mindspore import AtCompileTime
@@ -57,18 +57,18 @@ class AdamW(nn.Optimizer):
         gradients = tuple(gradients)
         _check(self._names, self.parameters, gradients)
         squares = global_squares(gradients, self._whole_sizes, self.backend)
-        norm = step = None
+        norm = None
         for indices in self._launches:
-            norm, step = adam_w(
+            norm = adam_w(
                 (squares, self.global_step, self._rate(indices[0]), self._decay(indices[0])),
                 pick(self.parameters, indices),
                 pick(gradients, indices),
                 pick(self.moment1, indices),
                 pick(self.moment2, indices),
                 self._options,
+                indices[0] == self._launches[-1][0],
                 self.backend,
             )
-        ops.assign(self.global_step, step)
         return norm
 
     def _rate(self, index: int) -> Tensor:

@@ -61,6 +61,8 @@ inline Plan<AdamWTiling> PlanAdamW(const Shapes& in, const DTypes& dtypes, const
   t.gain2 = options.gain2;
   t.eps = options.eps;
   t.max_norm = options.max_norm;
+  t.advance = attrs.Flag("advance");
+  plan.syncs_cores = true;
   return plan;
 }
 

@@ -20,7 +20,7 @@ struct AdamWOptions {
   float max_norm;  // or 0, for no clipping
 };
 
-// The inputs of adam_w: four of one element each, and then four lists.
+// The inputs of apply_adam_w: four of one element each, and then four lists.
 enum AdamWScalar { kSquares, kStepsTaken, kRate, kDecay, kAdamWScalars };
 enum AdamWList { kWeights, kGradients, kMoment1, kMoment2 };
 
@@ -51,11 +51,11 @@ inline Schema SumOfSquaresSchema() {
 }
 
 // `squares` is the sum over all gradients, those of other launches too, and `step` counts the earlier steps.
-// If `squares` is not finite nothing is written, and next_step is step.
-inline Schema AdamWSchema() {
-  return {"adam_w",
+// A step's last launch has `advance`, and adds one to it. If `squares` is not finite no input is written.
+inline Schema ApplyAdamWSchema() {
+  return {"apply_adam_w",
           {{"squares", Only("float32")},
-           {"step", Only("int32")},
+           {"step", Only("int32"), Use::kWritten},
            {"rate", Only("float32")},
            {"decay", Only("float32")},
            ListOf("weights", AnyFloat(), Use::kWritten),
@@ -66,11 +66,12 @@ inline Schema AdamWSchema() {
            {"one_minus_beta1", AttrType::kFloat},
            {"one_minus_beta2", AttrType::kFloat},
            {"eps", AttrType::kFloat},
-           {"max_grad_norm", AttrType::kFloat}},
-          {{"norm", Only("float32")}, {"next_step", Only("int32")}},
+           {"max_grad_norm", AttrType::kFloat},
+           {"advance", AttrType::kBool}},
+          {{"norm", Only("float32")}},
           [](const Shapes& in, const Attrs& attrs) {
             const int64_t count = adam_w_rule::Count(attrs);
-            const Schema schema = AdamWSchema();
+            const Schema schema = ApplyAdamWSchema();
             const std::vector<Argument> arguments = ArgumentsOf(schema, attrs);
             for (size_t i = 0; i < in.size(); ++i) {
               const std::string name = arguments[i].Name();
@@ -81,7 +82,7 @@ inline Schema AdamWSchema() {
                 RequireShape(name.c_str(), in[i], Shape(1, 1), "or no axes");
               }
             }
-            return Shapes{Shape(), Shape(1, 1)};
+            return Shapes(1);
           },
           Kernels::kCpuAndAscendC};
 }

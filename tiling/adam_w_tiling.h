@@ -24,6 +24,7 @@ struct AdamWTiling {
   float gain2;
   float eps;
   float max_norm;
+  uint32_t advance;
 };
 
 constexpr uint32_t kAdamWPlanes = 4;

@@ -23,9 +23,9 @@ struct Param {
   bool is_list = false;  // of an input
 };
 
-// An input that is any number of tensors of one dtype. All lists of a call have the length in its first
-// attribute, `count`. Wherever a call's tensors, shapes or dtypes are listed, a list's stand in its place,
-// end to end.
+// `count` tensors of one dtype, where `count` is the first attribute. A call's tensors, shapes and dtypes
+// hold a list's end to end. On an NPU no plain tensor may follow a list (backends/cann_rules.py), so lists
+// are the last inputs, and all outputs have one dtype and reach the kernel as one list, `outputs`.
 inline Param ListOf(const char* name, DTypeRule dtype, Use use = Use::kRead) {
   Param list(name, dtype, use);
   list.is_list = true;

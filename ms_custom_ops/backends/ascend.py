@@ -77,7 +77,8 @@ class AscendPrimitive(npu.WithoutAclnnShim, Primitive):
         types += [_C_TYPES[kind] for _, kind in schema.attrs]
         if schema.lists:
             npu.group_arguments(self, [attrs[0] if kind == "aclTensorList*" else -1 for kind in types])
-        npu.call_aclnn_through(self, self.func, types + ["aclTensor*"] * len(schema.outputs))
+        types += ["aclTensorList*"] if schema.lists_outputs else ["aclTensor*"] * len(schema.outputs)
+        npu.call_aclnn_through(self, self.func, types)
         if _mindspore.splits_graphs():
             _mindspore.refuse_splitting(self, _UNSHARDED.format(schema.name))
 

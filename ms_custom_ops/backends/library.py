@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from . import cann_rules
+
 NATIVE_DIR = Path(__file__).resolve().parent.parent / "_native"
 
 Shape = Sequence[int]  # -1 is an unknown length, and (-2,) an unknown rank
@@ -31,6 +33,20 @@ class Schema:
     written: list[str]  # the inputs that the kernel writes
     lists: list[str]  # the inputs that are `count` tensors each, which a call lays end to end
     backends: list[str]  # those of "cpu", "emulator" and "ascend" that have a kernel
+
+    def __post_init__(self) -> None:
+        if "ascend" in self.backends and (faults := list(cann_rules.faults(self))):
+            raise RuntimeError(f"the schema of {self.name} cannot work on an NPU: {'; '.join(faults)}")
+
+    @property
+    def lists_outputs(self) -> bool:
+        """Whether an NPU takes all outputs as one list. No plain tensor may follow a list there."""
+        return bool(self.lists)
+
+    @property
+    def cann_outputs(self) -> list[str]:
+        """As CANN's definition and the Ascend C kernel's entry have them."""
+        return ["outputs"] if self.lists_outputs else self.outputs
 
     @property
     def symbol(self) -> str:

@@ -22,15 +22,16 @@ def adam_w(
     moment1: Tensors,
     moment2: Tensors,
     options: tuple[float, ...],
+    advance: bool,
     backend: str | None,
-) -> tuple[Tensor, Tensor]:
-    """One step, in place. Returns the norm and the next step count.
+) -> Tensor:
+    """Updates in place, and returns the norm. A step's last call has `advance`, and adds one to the count.
 
     `scalars` are the sum of squares, the step count, the rate and the decay. `options` are 1 - beta1,
     1 - beta2, eps, and the largest norm or 0.
     """
     tensors = scalars + weights + gradients + moment1 + moment2
-    return launch("adam_w", backend, (len(weights), *options), *tensors)
+    return launch("apply_adam_w", backend, (len(weights), *options, advance), *tensors)
 
 
 def _unfused_squares(arguments: tuple[Any, ...]) -> Tensor:
@@ -46,12 +47,12 @@ def _bias_correction(gain: float, step: Tensor) -> Tensor:
     return -ops.expm1(ops.cast(step, ms.float32).reshape(()) * ops.log1p(Tensor(-gain, ms.float32)))
 
 
-def _unfused(arguments: tuple[Any, ...]) -> tuple[Tensor, Tensor]:
-    squares, step, rate, decay = arguments[:4]
-    count, gain1, gain2, eps, max_norm = arguments[-5:]
+def _unfused(arguments: tuple[Any, ...]) -> Tensor:
+    squares, steps_taken, rate, decay = arguments[:4]
+    count, gain1, gain2, eps, max_norm, advance = arguments[-6:]
     norm, rate, decay = ops.sqrt(squares.reshape(())), rate.reshape(()), decay.reshape(())
     finite = ops.isfinite(norm)
-    step = step.reshape(1) + ops.cast(finite, ms.int32)
+    step = steps_taken + ops.cast(finite, ms.int32)
     clip = ops.minimum(max_norm / (norm + 1e-6), 1.0) if max_norm > 0 else 1.0
     stride, root = rate / _bias_correction(gain1, step), ops.sqrt(_bias_correction(gain2, step))
     for index in range(4, 4 + count):
@@ -63,8 +64,10 @@ def _unfused(arguments: tuple[Any, ...]) -> tuple[Tensor, Tensor]:
             ops.assign(weight, narrow(ops.select(finite, moved, w), weight.dtype))
             ops.assign(moment1, ops.select(finite, m, moment1))
             ops.assign(moment2, ops.select(finite, v, moment2))
-    return norm, step
+    if advance:
+        ops.assign(steps_taken, step)
+    return norm
 
 
 define("sum_of_squares", _unfused_squares)
-define("adam_w", _unfused)
+define("apply_adam_w", _unfused)

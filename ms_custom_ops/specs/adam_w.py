@@ -24,15 +24,14 @@ def _lists(tensors: Sequence[Any]) -> list[Sequence[Any]]:
 
 
 def adam_w(squares: Array, step: Array, rate: Array, decay: Array, *rest: Any) -> list[Expected]:
-    *tensors, _count, gain1, gain2, eps, max_norm = rest
+    *tensors, _count, gain1, gain2, eps, max_norm, advance = rest
     weights, gradients, moment1, moment2 = _lists(tensors)
     norm, rate, decay = np.sqrt(squares.reshape(())), rate.reshape(()), decay.reshape(())
-    step = step.reshape(1) + np.isfinite(norm)
-    outputs = [terms(norm), Expected(step, np.zeros(1))]
+    outputs = [terms(norm), Expected(step + (advance and np.isfinite(norm)), np.zeros(step.shape))]
     if not np.isfinite(norm):
         return outputs + [Expected(x, np.zeros(x.shape)) for x in (*weights, *moment1, *moment2)]
     clip = min(1, max_norm / (norm + 1e-6)) if max_norm else 1
-    correction1, correction2 = (1 - (1 - gain) ** step[0] for gain in (gain1, gain2))
+    correction1, correction2 = (1 - (1 - gain) ** (step.item() + 1) for gain in (gain1, gain2))
     updated = []
     for w, gradient, old_m, old_v in zip(weights, gradients, moment1, moment2, strict=True):
         m = terms(old_m - gain1 * old_m, gain1 * clip * gradient)
@@ -67,25 +66,27 @@ class SumOfSquares(Call):
 class AdamWStep(Call):
     """Both kernels, on the four lists. Gives the norm, the step count, the weights and the moments."""
 
-    name = "adam_w"
+    name = "apply_adam_w"
     differentiable = False
     RATE, DECAY, EPS = 0.125, 0.25, 1e-3
 
     @property
     def function(self) -> Callable[..., Any]:
+        from mindspore import Parameter
         from mindspore import Tensor as MindSporeTensor
 
         from ..ops.adam_w import adam_w, sum_of_squares
 
-        _, inputs, (count, *constants) = self.launch()
-        scalars, options = tuple(map(MindSporeTensor, inputs[1:4])), tuple(constants)
+        _, inputs, (count, *constants, advance) = self.launch()
+        rates, options = tuple(map(MindSporeTensor, inputs[2:4])), tuple(constants)
+        steps_taken = Parameter(MindSporeTensor(inputs[1].copy()))
 
         def step(*tensors: Any, backend: str | None = None, **_settings: Any) -> Any:
             weights, gradients = tensors[:count], tensors[count : 2 * count]
             moment1, moment2 = tensors[2 * count : 3 * count], tensors[3 * count :]
-            squares = sum_of_squares(gradients, backend)
-            results = adam_w((squares, *scalars), weights, gradients, moment1, moment2, options, backend)
-            return results + weights + moment1 + moment2
+            scalars = (sum_of_squares(gradients, backend), steps_taken, *rates)
+            norm = adam_w(scalars, weights, gradients, moment1, moment2, options, advance, backend)
+            return (norm, steps_taken, *weights, *moment1, *moment2)
 
         return step
 
@@ -94,7 +95,7 @@ class AdamWStep(Call):
         squares = expected("sum_of_squares", gradients, [len(gradients)])[0].value
         scalars = [squares, [self.options["steps_taken"]], self.RATE, self.DECAY]
         arrays = [np.array(x, np.int32 if isinstance(x, list) else np.float32) for x in scalars]
-        attrs = (len(gradients), 1 - beta1, 1 - beta2, self.EPS, self.options["max_grad_norm"])
+        attrs = (len(gradients), 1 - beta1, 1 - beta2, self.EPS, self.options["max_grad_norm"], True)
         return Launch(self.name, [*arrays, *self.inputs], attrs)
 
     def expected(self) -> list[Expected]:
@@ -162,11 +163,15 @@ def _four(x: Tensor) -> list[Tensor]:
 def _step_launches(x: Tensor) -> list[Launch]:
     scalars = [Tensor((1,), d, np.ones(1, d)) for d in ("float32", "int32", "float32", "float32")]
     moments = _four(Tensor(x.shape, "float32"))
-    return [Launch("adam_w", [*scalars, *_four(x), *_four(x), *moments, *moments], [4, 0.1, 0.001, 1e-8, 1])]
+    tensors = [*scalars, *_four(x), *_four(x), *moments, *moments]
+    return [Launch("apply_adam_w", tensors, [4, 0.1, 0.001, 1e-8, 1, True])]
 
 
 SPEC = Spec(
-    kernels={"sum_of_squares": Kernel(sum_of_squares, summed=(0,)), "adam_w": Kernel(adam_w, summed=(0,))},
+    kernels={
+        "sum_of_squares": Kernel(sum_of_squares, summed=(0,)),
+        "apply_adam_w": Kernel(adam_w, summed=(0,)),
+    },
     samples=lambda d: [adam_w_call([[67, 1001], [5], [3, 0], [], [40001]], d)],
     # The generic tests of tests/ops need inputs that stay as they are, so the step has its own there.
     small={"sum_of_squares": lambda d, n: squares_call([[n, 23], [5]], d)},
@@ -178,6 +183,7 @@ SPEC = Spec(
     profiled={
         "sum_of_squares": Profiled(lambda x: [Launch("sum_of_squares", _four(x), [4])]),
         "adam_w": Profiled(_step_launches),
+        "apply_adam_w": Profiled(_step_launches),
     },
     modelled=lambda model, _tokens: [
         Modelled(name, (model.hidden, model.hidden), share=0.9) for name in ("sum_of_squares", "adam_w")

@@ -1,3 +1,4 @@
+#include "op_impl/adam_w/stored.h"
 #include "op_impl/emulator/launch.h"
 #include "tiling/adam_w_plan.h"
 
@@ -9,8 +10,8 @@
 #define mco_sum_of_squares MCO_BUILD(mco_sum_of_squares)
 #include "op_impl/emulator/each_dtype.inc"
 
-#define MCO_KERNEL_FILE "op_impl/adam_w/op_kernel/mco_adam_w.cpp"
-#define mco_adam_w MCO_BUILD(mco_adam_w)
+#define MCO_KERNEL_FILE "op_impl/adam_w/op_kernel/mco_apply_adam_w.cpp"
+#define mco_apply_adam_w MCO_BUILD(mco_apply_adam_w)
 #include "op_impl/emulator/each_dtype.inc"
 
 namespace {
@@ -22,6 +23,6 @@ const std::string& DTypeOf(const mco::Launch& launch, mco::AdamWList list) {
 }  // namespace
 
 MCO_EMULATED(SumOfSquares, 1, MCO_ENTRY(mco_sum_of_squares, launch.dtypes[0]), mco::PlanSumOfSquares)
-MCO_EMULATED(AdamW, 2,
-             MCO_ENTRY(mco_adam_w, DTypeOf(launch, mco::kWeights), DTypeOf(launch, mco::kGradients)),
+MCO_EMULATED(ApplyAdamW, 1,
+             MCO_ENTRY(mco_apply_adam_w, DTypeOf(launch, mco::kWeights), DTypeOf(launch, mco::kGradients)),
              mco::PlanAdamW)

@@ -12,12 +12,11 @@ namespace {
 thread_local Tracing* tracing = nullptr;
 thread_local std::optional<Plan<std::string>> given_plan;
 
-// What a kernel receives for the list that starts at this tensor of the launch.
-std::vector<uint64_t> ListFrom(const Launch& launch, size_t first) {
-  std::vector<uint64_t> addresses(launch.attrs.Int("count"));
+// What a kernel receives for a list of these shapes, which starts at tensor `first` of the launch.
+std::vector<uint64_t> ListFrom(size_t first, const Shapes& shapes) {
+  std::vector<uint64_t> addresses(shapes.size());
   for (size_t i = 0; i < addresses.size(); ++i) addresses[i] = GlobalMemory::AddressOf(first + i);
-  const auto shapes = launch.shapes.begin() + first;
-  return DescribeList(Shapes(shapes, shapes + addresses.size()), addresses);
+  return DescribeList(shapes, addresses);
 }
 
 }  // namespace
@@ -91,12 +90,17 @@ void RunOnCores(const Launch& launch, const Schema& schema, const PlanBase& plan
 
   std::vector<GM_ADDR> addresses;
   std::deque<std::vector<uint64_t>> lists;
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    if (i >= arguments.size() || !arguments[i].input->is_list) {
-      addresses.push_back(reinterpret_cast<GM_ADDR>(GlobalMemory::AddressOf(i)));
-    } else if (arguments[i].member == 0) {
-      addresses.push_back(reinterpret_cast<GM_ADDR>(lists.emplace_back(ListFrom(launch, i)).data()));
+  for (size_t i = 0; i < tensors.size();) {
+    Shapes members;
+    if (i < arguments.size() && arguments[i].input->is_list) {
+      members.assign(&launch.shapes[i], &launch.shapes[i] + launch.attrs.Int("count"));
+    } else if (i == arguments.size() && !lists.empty()) {
+      members = launch.output_shapes;
     }
+    addresses.push_back(members.empty()
+                            ? reinterpret_cast<GM_ADDR>(GlobalMemory::AddressOf(i))
+                            : reinterpret_cast<GM_ADDR>(lists.emplace_back(ListFrom(i, members)).data()));
+    i += std::max<size_t>(members.size(), 1);
   }
   if (tracing) tracing->trace.plan = plan.summary;
   Grid grid(name.c_str(), plan.cores, platform.ub_bytes, tensors, tracing ? &tracing->trace : nullptr);

@@ -68,7 +68,8 @@ def call(op_build, name, shapes, dtypes, attrs):
         schema.arguments(len(shapes)), each(name, dtypes, shapes), shapes, strict=True
     ):
         words[argument] += " ".join(map(str, [dtype, *shape])) + ";" * (argument in schema.lists)
-    return op_build(schema.symbol, *words.values(), *(str(float(value)) for value in attrs))
+    outputs = ["? ?;" * len(schema.outputs)] * schema.lists_outputs
+    return op_build(schema.symbol, *words.values(), *(str(float(value)) for value in attrs), *outputs)
 
 
 def test_every_operator_has_a_definition(definitions):
@@ -79,9 +80,10 @@ def test_every_operator_has_a_definition(definitions):
 def test_names_and_order(name, definitions, project):
     definition, schema = definitions[name], RULES.schemas[name]
     assert [param["name"] for param in definition["inputs"]] == schema.inputs
-    assert [param["name"] for param in definition["outputs"]] == schema.outputs
+    assert [param["name"] for param in definition["outputs"]] == schema.cann_outputs
     assert [[param["name"], param["type"]] for param in definition["attrs"]] == schema.attrs
     assert [param["name"] for param in definition["inputs"] if param["kind"] == "dynamic"] == schema.lists
+    assert all((param["kind"] == "dynamic") == schema.lists_outputs for param in definition["outputs"])
     assert all(param["contiguous"] for param in definition["inputs"])
     assert tuple(definition["socs"]) == ascend_package.SOCS
 
@@ -89,11 +91,13 @@ def test_names_and_order(name, definitions, project):
     (arguments,) = re.findall(rf"void\s+mco_{name}\((.*?)\)", kernel, re.DOTALL)
     assert re.findall(r"GM_ADDR\s+(\w+)", arguments) == [
         *schema.inputs,
-        *schema.outputs,
+        *schema.cann_outputs,
         "workspace",
         "tiling",
     ]
-    assert set(re.findall(r"\bDTYPE_(\w+)", kernel)) <= {x.upper() for x in schema.inputs + schema.outputs}
+    assert set(re.findall(r"\bDTYPE_(\w+)", kernel)) <= {
+        x.upper() for x in schema.inputs + schema.cann_outputs
+    }
 
 
 @pytest.mark.parametrize("name", KERNELS)
@@ -101,9 +105,10 @@ def test_dtypes_are_just_those_that_the_schema_accepts(name, definitions, launch
     """MindSpore would silently cast a combination that the definition lacks."""
     shapes, attrs = [x.shape for x in launches[name].inputs], launches[name].attrs
     declared = combinations(definitions[name]["inputs"] + definitions[name]["outputs"])
-    assert declared == [tuple(call) for call in RULES.schemas[name].dtypes]
-    count = len(RULES.schemas[name].inputs)
-    outputs = {call[:count]: list(call[count:]) for call in declared}
+    schema = RULES.schemas[name]
+    count = len(schema.inputs)
+    assert declared == [tuple(call[: count + len(schema.cann_outputs)]) for call in schema.dtypes]
+    outputs = {tuple(call[:count]): call[count:] for call in schema.dtypes}
     others = ["float32", "float16", "bfloat16", "float64", "int8", "int32", "int64"]
     for call, index, dtype in itertools.product(outputs, range(count), others):
         near = (*call[:index], dtype, *call[index + 1 :])
@@ -119,7 +124,7 @@ def test_inference_and_tiling(name, definitions, op_build, launches, project):
     _, inputs, attrs = launches[name]
     dtypes = combinations(definitions[name]["inputs"])[-1]
     answer = json.loads(call(op_build, name, [x.shape for x in inputs], dtypes, attrs).stdout)
-    out_dtypes = combinations(definitions[name]["outputs"])[-1]
+    out_dtypes = RULES.schemas[name].dtypes[-1][len(dtypes) :]
     shapes = [list(y.value.shape) for y in specs.expected(name, inputs, attrs)[: len(out_dtypes)]]
     assert answer["outputs"] == [list(pair) for pair in zip(shapes, out_dtypes, strict=True)]
 
@@ -127,7 +132,7 @@ def test_inference_and_tiling(name, definitions, op_build, launches, project):
     uses_cubes, has_barrier = "KERNEL_TYPE_MIX_AIC" in entry, "KERNEL_TYPE_MIX_AIV" in entry
     assert 1 <= answer["blocks"] <= (20 if uses_cubes else 40)  # the chip's cube cores, or its vector cores
     assert answer["schedule_mode"] == has_barrier
-    assert (answer["workspace"] > 16 << 20) == (has_barrier or uses_cubes)
+    assert (answer["workspace"] >= 16 << 20) == (has_barrier or uses_cubes)
 
 
 def test_tiling_reports_a_broken_rule(op_build):

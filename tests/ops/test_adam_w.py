@@ -8,7 +8,8 @@ import pytest
 from mindspore import nn
 
 import ms_custom_ops as mco
-from ms_custom_ops.runtime import dispatch
+from ms_custom_ops.backends import library
+from ms_custom_ops.runtime.interception import intercepting
 from ms_custom_ops.specs import normal
 
 from .checks import assert_close, tensor
@@ -101,9 +102,9 @@ def test_many_tensors_take_a_few_launches(device):
     optimizer = mco.AdamW(weights, 0.1, max_grad_norm=1.0, backend=device)
     expected, launched = Torch(weights, [{"params": range(200)}], 1.0, lr=0.1), []
     gradients = normal([200, 2], "float32", 1)
-    with dispatch.intercepting(lambda name, *_: launched.append(name)):
+    with intercepting(lambda name, *_: launched.append(name)):
         norm = optimizer(tuple(map(ms.Tensor, gradients)))
-    assert launched == ["sum_of_squares"] * 2 + ["adam_w"] * 2
+    assert launched == ["sum_of_squares"] * 2 + ["apply_adam_w"] * 2
     assert float(norm) == pytest.approx(expected.step(gradients), rel=1e-6)
     expected.assert_equals(weights)
     assert optimizer.global_step.tolist() == [1]
@@ -221,3 +222,19 @@ def test_a_checkpoint_of_nn_adam_resumes(tmp_path):
     for gradient in (3.0, -1.0):
         expected.step([np.array([gradient])])
     expected.assert_equals(optimizer.parameters)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "emulator"])
+def test_the_symbol_that_earlier_graphs_name_still_steps(backend):
+    if ms.get_context("device_target") != "CPU":
+        pytest.skip("those graphs are for a CPU")
+    stored = ms.ops.Custom(f"{library.load(backend).path}:McoAdamW", ([], [1]), (ms.float32, ms.int32), "aot")
+    options = {"one_minus_beta1": 0.1, "one_minus_beta2": 0.001, "eps": 1e-8, "max_grad_norm": 0.0}
+    for name, value in {"count": 1, **options}.items():
+        stored.add_prim_attr(name, value)
+    step, (weight, moment1, moment2) = ms.Tensor([0], ms.int32), parameters([1.0], [0.0], [0.0])
+    norm, next_step = stored(
+        tensor(9.0), step, tensor(0.1), tensor(0.01), weight, tensor([3.0]), moment1, moment2
+    )
+    assert (float(norm), next_step.tolist(), step.tolist()) == (3, [1], [0])
+    assert_close(weight, [0.899])

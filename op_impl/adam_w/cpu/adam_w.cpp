@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "op_impl/adam_w/stored.h"
 #include "op_impl/common/aot/operator.h"
 #include "op_impl/common/cpu/parallel.h"
 #include "op_impl/common/cpu/subnormals.h"
@@ -64,10 +65,11 @@ void Step(const Launch& launch) {
     return *static_cast<const float*>(launch.inputs[input]);
   };
   const double norm = std::sqrt(scalar(kSquares));
-  const int32_t step = *static_cast<const int32_t*>(launch.inputs[kStepsTaken]) + std::isfinite(norm);
   *static_cast<float*>(launch.outputs[0]) = norm;
-  *static_cast<int32_t*>(launch.outputs[1]) = step;
   if (!std::isfinite(norm)) return;
+  int32_t& steps_taken = *static_cast<int32_t*>(launch.inputs[kStepsTaken]);
+  const int32_t step = steps_taken + 1;
+  if (launch.attrs.Flag("advance")) steps_taken = step;
 
   const AdamWOptions options(launch.attrs);
   const int64_t count = launch.attrs.Int("count");
@@ -95,4 +97,4 @@ void Step(const Launch& launch) {
 }  // namespace mco
 
 MCO_OPERATOR(SumOfSquares, 1, mco::SumSquares)
-MCO_OPERATOR(AdamW, 2, mco::Step)
+MCO_OPERATOR(ApplyAdamW, 1, mco::Step)

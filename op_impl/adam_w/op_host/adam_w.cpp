@@ -6,7 +6,7 @@ namespace ops {
 using McoSumOfSquares = MCO_DEFINITION(mco::SumOfSquaresSchema, mco::PlanSumOfSquares);
 OP_ADD(McoSumOfSquares);
 
-using McoAdamW = MCO_DEFINITION(mco::AdamWSchema, mco::PlanAdamW);
-OP_ADD(McoAdamW);
+using McoApplyAdamW = MCO_DEFINITION(mco::ApplyAdamWSchema, mco::PlanAdamW);
+OP_ADD(McoApplyAdamW);
 
 }  // namespace ops

@@ -17,7 +17,6 @@ struct AdamWAddresses {
   GM_ADDR moment1;
   GM_ADDR moment2;
   GM_ADDR norm;
-  GM_ADDR next_step;
 };
 
 template <class T, class G>
@@ -42,9 +41,10 @@ class AdamWKernel {
     const float norm = sqrt(TensorAt<float>(at_.squares).GetValue(0));
     const bool finite = norm <= kLargest;
     const int32_t step = TensorAt<int32_t>(at_.step).GetValue(0) + (finite ? 1 : 0);
+    if (t_.advance) AscendC::SyncAll();  // every core has read the count before the first writes it
     if (AscendC::GetBlockIdx() == 0) {
       Report(at_.norm, norm);
-      Report(at_.next_step, step);
+      if (t_.advance && finite) Report(at_.step, step);
     }
     if (!finite) return;
 

@@ -43,4 +43,6 @@ __aicore__ inline AscendC::ListTensorDesc ListAt(GM_ADDR address) {
   return AscendC::ListTensorDesc(reinterpret_cast<__gm__ void*>(address));
 }
 
+__aicore__ inline GM_ADDR FirstOf(GM_ADDR list) { return ListAt(list).GetDataPtr<uint8_t>(0); }
+
 }  // namespace mco

@@ -86,10 +86,16 @@ int mco::ReportErrors(const std::function<void()>& body) {
 
 MCO_EXPORT const char* mco_last_error() { return last_error.c_str(); }
 
-// JSON: a list of the fields of Schema in backends/library.py.
+// JSON: a list of the fields of Schema in backends/library.py. An operator named stored_<name> only serves
+// graphs that an earlier release exported, so it is left out.
 MCO_EXPORT const char* mco_schemas() {
-  static const std::string json =
-      JsonList(mco::Operator::All(), [](const mco::Operator* op) { return JsonOf(op->schema()); });
+  static const std::string json = [] {
+    std::vector<mco::Schema> current;
+    for (const mco::Operator* op : mco::Operator::All()) {
+      if (std::string(op->schema().name).rfind("stored_", 0) != 0) current.push_back(op->schema());
+    }
+    return JsonList(current, JsonOf);
+  }();
   return json.c_str();
 }
 

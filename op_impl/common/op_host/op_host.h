@@ -137,8 +137,9 @@ ge::graphStatus Tile(gert::TilingContext* context, const Schema& schema, Planner
     // All cores start together, or SyncAll could deadlock with another stream's.
     if (plan.syncs_cores) context->SetScheduleMode(1);
     // CANN keeps the start of a workspace for itself.
+    const bool has_workspace = plan.workspace_bytes || plan.syncs_cores;
     Present(context->GetWorkspaceSizes(1)) =
-        plan.workspace_bytes ? chip.GetLibApiWorkSpaceSize() + static_cast<size_t>(plan.workspace_bytes) : 0;
+        has_workspace ? chip.GetLibApiWorkSpaceSize() + static_cast<size_t>(plan.workspace_bytes) : 0;
   });
 }
 
@@ -159,8 +160,12 @@ class Definition : public ops::OpDef {
           .ParamType(input.is_list ? ops::DYNAMIC : ops::REQUIRED)
           .AutoContiguous();
     }
-    for (const Param& output : schema.outputs)
-      Declare(Output(output.name), calls, column++).ParamType(ops::REQUIRED);
+    if (schema.inputs.back().is_list) {
+      Declare(Output("outputs"), calls, column).ParamType(ops::DYNAMIC);
+    } else {
+      for (const Param& output : schema.outputs)
+        Declare(Output(output.name), calls, column++).ParamType(ops::REQUIRED);
+    }
     for (const AttrSpec& attr : schema.attrs) {
       ops::OpAttrDef& declared = Attr(attr.name).AttrType(ops::REQUIRED);
       if (attr.type == AttrType::kBool) declared.Bool();

@@ -69,6 +69,14 @@ int HcclAlltoAll(char* from, uint64_t count, int dtype, char* to, uint64_t, int,
   return Collective("AlltoAll", *group, from, to, count, dtype);
 }
 
+int HcclSend(char* from, uint64_t count, int dtype, uint32_t receiver, Group* group) {
+  return Collective("Send", *group, from, from, count, dtype, receiver);
+}
+
+int HcclRecv(char* to, uint64_t count, int dtype, uint32_t sender, Group* group) {
+  return Collective("Recv", *group, to, to, count, dtype, sender);
+}
+
 }  // extern "C"
 
 }  // namespace stand_in

@@ -43,8 +43,12 @@ def array_of(kind, items):
 
 
 def members(argument):
-    """The tensors of an input, which may be a list."""
+    """The tensors of an argument, which may be a list."""
     return argument if isinstance(argument, list) else [argument]
+
+
+def flat(arguments):
+    return [x for argument in arguments for x in members(argument)]
 
 
 def word_for(argument):
@@ -69,11 +73,12 @@ class Kernel:
         dtypes = tuple(members(x)[0].dtype.name for x in inputs + outputs)
         if dtypes not in zip(*(param["dtypes"] for param in params), strict=True):
             raise TypeError(f"the definition has no kernel for {dtypes}")
-        if not any(x.size for x in outputs):
+        if not any(x.size for x in flat(outputs)):
             return None
-        words = map(word_for, inputs)
-        plan = tile(self.cann, self.definition["name"], *words, *(str(float(value)) for value in attrs))
-        if plan["outputs"] != [[list(x.shape), x.dtype.name] for x in outputs]:
+        unknown = ["? ?;" * len(y) if isinstance(y, list) else "? ?" for y in outputs]
+        words = [*map(word_for, inputs), *(str(float(value)) for value in attrs), *unknown]
+        plan = tile(self.cann, self.definition["name"], *words)
+        if plan["outputs"] != [[list(x.shape), x.dtype.name] for x in flat(outputs)]:
             raise ValueError(f"the outputs differ from op_host's, {plan['outputs']}")
         return plan
 
@@ -91,7 +96,7 @@ class Kernel:
             for each, param in params
             for x in members(each)
         ]
-        tensors = inputs + outputs
+        tensors = inputs + flat(outputs)
         if not all(x.flags.c_contiguous for x in tensors):
             raise ValueError("a tensor is strided, and the definition does not make it contiguous")
         tiling, int64 = bytes(plan["tiling"]), ctypes.c_int64

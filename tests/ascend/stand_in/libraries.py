@@ -44,7 +44,7 @@ OPENED = {
 
 C_TYPES = {
     "int": "int64_t", "int32": "int32_t", "unused": "int32_t", "bool": "bool", "double": "double",
-    "string": "const char*",
+    "float": "float", "string": "const char*",
 }  # fmt: skip
 
 
@@ -52,22 +52,29 @@ def compile_cpp(*words):
     subprocess.run([*shlex.split(os.environ.get("CXX") or "c++"), *words], check=True)
 
 
+def object_file(source, folder):
+    """With the string ABI of MindSpore's wheel. One file at a time, which ccache can keep."""
+    target = folder / f"{source.stem}.o"
+    compile_cpp("-c", "-fPIC", "-D_GLIBCXX_USE_CXX11_ABI=0", f"-I{HERE}", source, "-o", target)
+    return target
+
+
 def link(target, text, *words):
-    """A library of `text`, with the string ABI of MindSpore's wheel."""
+    """A library of `text`."""
     source = target.with_suffix(".cpp")
     source.write_text(f'#include "link.h"\nusing namespace stand_in;\nextern "C" {{\n{text}\n}}\n')
-    compile_cpp("-shared", "-fPIC", "-D_GLIBCXX_USE_CXX11_ABI=0", f"-I{HERE}", source, *words, "-o", target)
+    compile_cpp("-shared", object_file(source, target.parent), *words, "-o", target)
 
 
-def aclnn_functions(name, kinds):
+def aclnn_functions(name, kinds, generated=False):
     """The two stages of an operator, as C++."""
     params = "".join(f"{C_TYPES.get(kind, 'Object*')} a{index}, " for index, kind in enumerate(kinds))
     arguments = ", ".join(f"a{index}" for index in range(len(kinds)))
     return f"""
 int {name}GetWorkspaceSize({params}uint64_t* bytes, Executor** executor) {{
-  return Prepare("{name}", {{{arguments}}}, bytes, executor);
+  return Prepare("{name}", {int(generated)}, {{{arguments}}}, bytes, executor);
 }}
-int {name}(void*, uint64_t bytes, Executor* executor, void*) {{ return Launch(bytes, executor); }}"""
+int {name}(void* at, uint64_t bytes, Executor* executor, void*) {{ return Launch(at, bytes, executor); }}"""
 
 
 def stub(symbol):
@@ -89,7 +96,8 @@ def build(folder):
         ["int StandInRefuse(const char*);", "long Succeed() { return 0; }", *map(stub, sorted(symbols))]
     )
     builtins = "".join(aclnn_functions(name, builtin.kinds) for name, builtin in aclnn.OPERATORS.items())
-    link(folder / "libascendcl.so", stubs + builtins, *sorted(HERE.glob("*.cpp")))
+    objects = [object_file(source, folder) for source in sorted(HERE.glob("*.cpp"))]
+    link(folder / "libascendcl.so", stubs + builtins, *objects)
 
     # A symbol is found through any library that depends on the one that has it.
     link(folder / "libopapi.so", "", f"-L{folder}", "-Wl,--no-as-needed", "-lascendcl")

@@ -65,13 +65,16 @@ int Request(const std::string& json, uint64_t* workspace_bytes) {
   const std::string line = json + "\n";
   char answer[4096] = "!the stand-in's device process has ended\n";
   send(fileno(device), line.data(), line.size(), MSG_NOSIGNAL);
-  if (!std::fgets(answer, sizeof(answer), device) || answer[0] == '!') {
-    last_error = answer + 1;
-    std::fprintf(stderr, "stand-in CANN: %s", LastError());
-    return kInvalidParameter;
-  }
+  if (!std::fgets(answer, sizeof(answer), device) || answer[0] == '!')
+    return Fail(std::string(answer + 1, std::strcspn(answer + 1, "\n")));
   if (workspace_bytes) *workspace_bytes = std::stoull(answer);
   return 0;
+}
+
+int Fail(const std::string& reason) {
+  last_error = reason;
+  std::fprintf(stderr, "stand-in CANN: %s\n", LastError());
+  return kInvalidParameter;
 }
 
 const char* LastError() { return last_error.c_str(); }

@@ -21,6 +21,7 @@ bool IsIdle();
 
 // Sends a line of JSON and waits. Returns CANN's status; after a failure, LastError() has the reason.
 int Request(const std::string& json, uint64_t* workspace_bytes = nullptr);
+int Fail(const std::string& reason);
 const char* LastError();
 
 inline std::string Json(int64_t number) { return std::to_string(number); }
@@ -57,9 +58,12 @@ struct Argument {
 
 struct Executor;
 
-// The two stages of every aclnn operator.
-int Prepare(const char* name, std::vector<Argument> arguments, uint64_t* workspace_bytes,
+// Whether this thread has set a device or a context.
+extern thread_local bool has_context;
+
+// The two stages of every aclnn operator. A `generated` one is what CANN's op_build makes of a definition.
+int Prepare(const char* name, bool generated, std::vector<Argument> arguments, uint64_t* workspace_bytes,
             Executor** executor);
-int Launch(uint64_t workspace_bytes, Executor* executor);
+int Launch(void* workspace, uint64_t workspace_bytes, Executor* executor);
 
 }  // namespace stand_in

@@ -16,7 +16,9 @@ def build_op_host(cann):
     ascend_build.write_project(project, None)
     sources = [word for file in sorted(project.glob("op_host/*.cpp")) for word in ("-include", file)]
     flags = ["-std=c++11", f"-I{CANN_HEADERS}", f"-I{project}/op_kernel"]
-    libraries.compile_cpp(*flags, *sources, "-xc++", CANN_HEADERS / "op_build.h", "-o", cann / "op_build")
+    compiled = cann / "op_build.o"
+    libraries.compile_cpp(*flags, *sources, "-c", "-xc++", CANN_HEADERS / "op_build.h", "-o", compiled)
+    libraries.compile_cpp(compiled, "-o", cann / "op_build")
 
 
 def ops_info(definition):
@@ -49,5 +51,8 @@ def install(cann):
     for file in (info, library):
         file.parent.mkdir(parents=True, exist_ok=True)
     info.write_text(json.dumps({name: ops_info(definition) for name, definition in definitions.items()}))
-    functions = [libraries.aclnn_functions("aclnn" + name, aclnn_kinds(d)) for name, d in definitions.items()]
+    functions = [
+        libraries.aclnn_functions("aclnn" + name, aclnn_kinds(definition), generated=True)
+        for name, definition in definitions.items()
+    ]
     libraries.link(library, "".join(functions), f"-L{cann}/lib64", "-lascendcl")

@@ -9,6 +9,8 @@
 
 #include "link.h"
 
+thread_local bool stand_in::has_context = false;
+
 namespace {
 
 int NewHandle(void** handle) {
@@ -90,7 +92,9 @@ int aclrtMemcpyAsync(void*, size_t, const void*, size_t, int) __attribute__((ali
 int aclrtMemset(void*, size_t, int, size_t) __attribute__((alias("memset_s")));
 int aclrtMemsetAsync(void*, size_t, int, size_t) __attribute__((alias("memset_s")));
 
-int aclrtCreateContext(void** context) { return NewHandle(context); }
+int aclrtSetDevice() { return stand_in::has_context = true, 0; }
+int aclrtSetCurrentContext() { return aclrtSetDevice(); }
+int aclrtCreateContext(void** context) { return aclrtSetDevice(), NewHandle(context); }
 int aclrtGetCurrentContext(void** context) { return *context = stand_in::DeviceMemory(), 0; }
 int aclrtCreateStream(void** stream) { return NewHandle(stream); }
 int aclrtCreateStreamWithConfig(void** stream) { return NewHandle(stream); }

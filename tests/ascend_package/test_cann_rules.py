@@ -1,0 +1,31 @@
+"""A schema that CANN could not build, or that MindSpore would launch wrongly, does not load."""
+
+import dataclasses
+
+import pytest
+
+from ms_custom_ops.backends import library
+
+SCHEMAS = library.load("cpu").schemas
+STEP = SCHEMAS["apply_adam_w"]
+
+FAULTS = [
+    ("rope_qk", {"inputs": ["dq_out", "x"], "outputs": ["dq", "dk"]}, "two arguments the name dqOut"),
+    ("swiglu", {"inputs": ["out", "up"]}, "two arguments the name out"),
+    ("swiglu", {"inputs": ["x_1", "up"], "attrs": [["x1", "int"]]}, "two arguments the name x1"),
+    ("swiglu", {"outputs": ["gate"]}, "gate is also an output"),
+    ("apply_adam_w", {"inputs": STEP.inputs[1:] + STEP.inputs[:1]}, "no list follows a list"),
+    (
+        "apply_adam_w",
+        {"outputs": ["norm", "next_step"], "dtypes": [[*call, "int32"] for call in STEP.dtypes]},
+        "need one dtype",
+    ),
+    ("apply_adam_w", {"attrs": STEP.attrs[::-1]}, "first attribute needs to be the int `count`"),
+]
+
+
+@pytest.mark.parametrize(("name", "changes", "message"), FAULTS)
+def test_a_faulty_schema_is_refused(name, changes, message):
+    with pytest.raises(RuntimeError, match=f"the schema of {name} cannot work on an NPU: .*{message}"):
+        dataclasses.replace(SCHEMAS[name], **changes)
+    dataclasses.replace(SCHEMAS[name], **changes, backends=["cpu"])

@@ -6,6 +6,8 @@ import shutil
 import sys
 from pathlib import Path
 
+from ms_custom_ops.backends import ascend_package
+
 from . import libraries, package
 
 TBE = "opp/built-in/op_impl/ai_core/tbe"
@@ -37,10 +39,20 @@ def write_environment(cann):
     os.environ["MS_CUSTOM_OPS_HOME"] = str(variables["MS_CUSTOM_OPS_HOME"])
 
 
+def share(folder, link):
+    """Keeps the user's compiled eager module, which takes half a minute to build."""
+    link.parent.mkdir()
+    if folder != link.resolve():
+        folder.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(folder)
+
+
 def main(folder):
     cann = Path(folder).absolute() / "cann"
+    eager_modules = (ascend_package.home() / "eager").resolve()
     shutil.rmtree(cann, ignore_errors=True)
     write_environment(cann)
+    share(eager_modules, cann / "home/eager")
     libraries.build(cann / "lib64")
     package.build_op_host(cann)
     package.install(cann)

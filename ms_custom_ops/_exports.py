@@ -1,6 +1,7 @@
 """The package's public names, one line each. `__init__` imports this module when one is first used."""
 
 from .backends.choice import set_backend as set_backend
+from .backends.views import guard_against_views as guard_against_views
 from .layers.lora import LoRA as LoRA
 from .layers.rms_norm import RMSNorm as RMSNorm
 from .layers.rope import RotaryEmbedding as RotaryEmbedding

@@ -1,5 +1,6 @@
 """The private names through which our operators reach an NPU."""
 
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -46,7 +47,8 @@ def take_general_eager_route(primitive: ops.Custom) -> None:
 
 def around_graphs(before: Callable[[Any], Any], after: Callable[[Any], None]) -> None:
     """From now on a graph runs on `before(arguments)`, and under an eager gradient `after` sees its result."""
-    feature = "the ascend backend"
+    feature = "giving a view to a graph on an NPU"
+    executors = [find(feature, f"mindspore._c_expression:{name}Executor_") for name in ("Graph", "Jit")]
     eager = find(feature, "mindspore._c_expression:PyNativeExecutor_")
     grad_jit = find(feature, "grad_jit", eager)
 
@@ -60,6 +62,17 @@ def around_graphs(before: Callable[[Any], Any], after: Callable[[Any], None]) ->
         return lambda executor, args, phase: run(executor, before(args), phase)
 
     eager.grad_jit = run_jit
-    for name in ("GraphExecutor_", "JitExecutor_"):
-        executor = find(feature, f"mindspore._c_expression:{name}")
+    for executor in executors:
         executor.__call__ = preceded(executor.__call__)
+
+
+def traces_bytecode() -> bool:
+    """Whether the graph that is compiling comes from `capture_mode="bytecode"`.
+
+    MindSpore has no query for it. Its `api` module starts all other graphs, even from within that mode.
+    """
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    entries = (
+        name for name in modules if name.startswith("mindspore.") and name.endswith((".api", "pijit_context"))
+    )
+    return next(entries, "").endswith("pijit_context")

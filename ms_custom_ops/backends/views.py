@@ -3,16 +3,22 @@
 MindSpore describes an operator's inputs to CANN anew only while one of them is a view. A plain tensor that
 follows a view just gets its address swapped in. So once a graph has been given a view, plain tensors of that
 shape and dtype enter graphs as views of themselves, which copies nothing.
+
+Until that guard is installed, our kernels refuse views (op_impl/common/aot/unguarded_views.h).
 """
 
 import functools
 import operator
+import warnings
 from typing import Any
 
+import mindspore as ms
 from mindspore import Parameter, Tensor
 
 from .. import _mindspore
 from .._mindspore import npu
+from .._mindspore.names import MissingNameError
+from . import library
 
 _viewed: set[tuple[tuple[int, ...], int]] = set()  # shapes, with the size of an element
 
@@ -22,10 +28,34 @@ def is_view(x: Tensor) -> bool:
     return x.nbytes > 0 and (not x.is_contiguous() or x.untyped_storage().size() > x.nbytes)
 
 
-@functools.cache
 def guard_against_views() -> None:
-    """Call it on an NPU, before a graph with one of our operators first runs. It lasts for the process."""
-    npu.around_graphs(_as_given_before, _with_plain_gradients)
+    """On an NPU, let this process's graphs take views. Elsewhere it does nothing.
+
+    Compiling one of our operators calls it. A process that only loads a MindIR file has to call it itself.
+    """
+    if ms.get_context("device_target") == "Ascend":
+        _install()
+
+
+def refuse_bytecode_capture() -> None:
+    """That mode starts its graphs past the guard. When tracing a call fails, it runs the call eagerly."""
+    if ms.get_context("device_target") == "Ascend" and npu.traces_bytecode():
+        reason = (
+            'on an NPU, ms_custom_ops runs eagerly under capture_mode="bytecode", whose graphs misread '
+            'a tensor that follows a view. capture_mode="ast" compiles it.'
+        )
+        warnings.warn(reason, stacklevel=1)
+        raise RuntimeError(reason)
+
+
+@functools.cache
+def _install() -> None:
+    try:
+        npu.around_graphs(_as_given_before, _with_plain_gradients)
+    except MissingNameError as error:
+        warnings.warn(str(error), stacklevel=3)
+    else:
+        library.load("cpu").dll.mco_admit_views()
 
 
 def _as_given_before(value: Any) -> Any:

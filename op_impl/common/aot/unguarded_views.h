@@ -1,0 +1,12 @@
+// A graph that has been given a view reads later plain tensors with that view's strides, unless Python has
+// installed the guard in ms_custom_ops/backends/views.py. A graph from a MindIR file can run without it.
+#pragma once
+
+#include <string>
+
+namespace mco {
+
+// Throws if the aclTensor has an offset or is out of order, and the process has no guard.
+void RefuseUnguardedView(const std::string& operator_name, const void* tensor);
+
+}  // namespace mco

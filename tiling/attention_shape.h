@@ -14,7 +14,7 @@ inline std::vector<AttrSpec> AttrSpecs() {
           {"segmented", AttrType::kBool}};
 }
 
-// Checks q, k, v and segments, which start at in[first]. Returns q's shape.
+// Checks q, k, v and segments, which start at in[first]. Returns y's shape: q's, with v's head size.
 inline Shape Check(const Shapes& in, size_t first, const Attrs& attrs) {
   const Axes axes = AxesOf(LayoutOf(attrs.Int("order")));
   const Shape q = Ranked("q", in[first], axes), k = Ranked("k", in[first + 1], axes);
@@ -22,7 +22,9 @@ inline Shape Check(const Shapes& in, size_t first, const Attrs& attrs) {
   like_q[axes.seq] = k[axes.seq];
   like_q[axes.head] = k[axes.head];
   RequireShape("k", in[first + 1], like_q, "like q but for its length and head count");
-  RequireShape("v", in[first + 2], k, "like k");
+  const int64_t value_size = LastAxis(Ranked("v", in[first + 2], axes));
+  RequireShape("v", in[first + 2], WithLastAxis(k, value_size), "like k but for its head size");
+  if (q.back() == 0 && value_size > 0) RefuseShape("q", q, "a head size of at least 1, as v has");
   const int64_t heads = q[axes.head], shared = k[axes.head];
   if (heads > 0 && (shared == 0 || (shared > 0 && heads % shared != 0))) {
     RefuseShape("k", k, "a head count that divides q's, " + Text(heads));
@@ -33,10 +35,10 @@ inline Shape Check(const Shapes& in, size_t first, const Attrs& attrs) {
     RequireOneOf("segments", in[first + 3], Shapes{Shape{batch, keys}, Shape{1, keys}, Shape(1, keys)},
                  ", with an id for each key");
   }
-  return in[first];
+  return WithLastAxis(in[first], value_size);
 }
 
-inline Shape StatsShape(const Shape& q) { return WithLastAxis(q, 2); }
+inline Shape StatsShape(const Shape& y) { return WithLastAxis(y, 2); }
 
 }  // namespace attention_rule
 
@@ -47,8 +49,8 @@ inline Schema AttentionSchema() {
           attention_rule::AttrSpecs(),
           {{"y", Like("q")}, {"stats", Only("float32")}},
           [](const Shapes& in, const Attrs& attrs) {
-            const Shape q = attention_rule::Check(in, 0, attrs);
-            return Shapes{q, attention_rule::StatsShape(q)};
+            const Shape y = attention_rule::Check(in, 0, attrs);
+            return Shapes{y, attention_rule::StatsShape(y)};
           },
           Kernels::kCpu};
 }
@@ -65,10 +67,10 @@ inline Schema AttentionGradSchema() {
           attention_rule::AttrSpecs(),
           {{"dq", Like("q")}, {"dk", Like("q")}, {"dv", Like("q")}},
           [](const Shapes& in, const Attrs& attrs) {
-            const Shape q = attention_rule::Check(in, 1, attrs);
-            RequireShape("dy", in[0], q, "like q");
-            RequireShape("y", in[5], q, "like q");
-            RequireShape("stats", in[6], attention_rule::StatsShape(q), "two for each row of q");
+            const Shape y = attention_rule::Check(in, 1, attrs);
+            RequireShape("dy", in[0], y, "like q but for v's head size");
+            RequireShape("y", in[5], y, "like q but for v's head size");
+            RequireShape("stats", in[6], attention_rule::StatsShape(y), "two for each row of q");
             return Shapes{in[1], in[2], in[3]};
           },
           Kernels::kCpu};
@@ -91,6 +93,7 @@ inline Schema CachedAttentionSchema() {
           [](const Shapes& in, const Attrs& attrs) {
             const Axes axes = AxesOf(HeadLayout::kBSHD);
             const Shape q = Ranked("q", in[0], axes), k = Ranked("k", in[1], axes);
+            RequireShape("v", in[2], k, "like k");
             RequireShape("length", in[4], Shape(1, 1), "one number");
             RequireShape("slots", in[5], Shape{q[0], q[1], 2}, "a sequence and a slot for each query");
             RequireShape("new_k", in[6], Shape{q[0], q[1], k[2], k[3]}, "a key for each query");

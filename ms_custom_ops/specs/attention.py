@@ -197,12 +197,13 @@ def packed_ids(batch: int, keys: int, dtype: str = "int32", seed: int = 0) -> Ar
 
 def attention_call(
     batch: int, tokens: tuple[int, int], heads: tuple[int, int], width: int, dtype: str,
-    segments: Array | None = None, **options: Any,
+    segments: Array | None = None, value_width: int | None = None, **options: Any,
 ) -> Call:  # fmt: skip
     """`tokens` and `heads` are q's, then those of k and v."""
     layout = options.get("layout", "BSHD")
     sizes = [{"B": batch, "S": s, "T": s, "H": h, "D": width} for s, h in zip(tokens, heads, strict=True)]
-    tensors = [normal([sizes[min(i, 1)][axis] for axis in layout], dtype, i) for i in range(3)]
+    sizes.append({**sizes[1], "D": width if value_width is None else value_width})
+    tensors = [normal([size[axis] for axis in layout], dtype, i) for i, size in enumerate(sizes)]
     return Attention([*tensors, segments], options)
 
 
@@ -229,17 +230,20 @@ def _random(random: Random) -> Call:
     )
     return attention_call(
         batch, (queries, keys), (shared * random.randint(1, 3 if keys < 800 else 1), shared),
-        random_length(random, 20, 33, 64), dtype, random.choice([None, ids]), layout=layout, window=window,
+        random_length(random, 20, 33, 64), dtype, random.choice([None, ids]),
+        random.choice([None, random_length(random, 20, 33, 64)]), layout=layout, window=window,
         causal=random.choice([True, False]), scale=random.choice([None, 0.5]), softcap=random.choice([None, None, 1.5]),
     )  # fmt: skip
 
 
-_HEADS = {"SmolLM2": ((9, 3), 64), "3-8B": ((32, 8), 128)}
+# The heads, and their sizes for q and for v. DeepSeek-V3's are an eighth of its 128, one device's share.
+_HEADS = {"SmolLM2": ((9, 3), 64, 64), "3-8B": ((32, 8), 128, 128), "DeepSeek-V3": ((16, 16), 192, 128)}
 
 
 def _row(row: Row) -> Call:
     queries = 1 if row.form == "decoding" else row.tokens
-    return attention_call(1, (queries, row.tokens), *_HEADS[row.model], row.dtype)
+    heads, width, value_width = _HEADS[row.model]
+    return attention_call(1, (queries, row.tokens), heads, width, row.dtype, None, value_width)
 
 
 SPEC = Spec(
@@ -248,7 +252,7 @@ SPEC = Spec(
         "attention_grad": Kernel(attention_grad),
         "cached_attention": Kernel(cached_attention),
     },
-    samples=lambda d: [attention_call(2, (130, 150), (6, 2), 48, d, packed_ids(2, 150), window=100)],
+    samples=lambda d: [attention_call(2, (130, 150), (6, 2), 48, d, packed_ids(2, 150), 32, window=100)],
     small={
         "attention": lambda d, n: attention_call(2, (n, n), (4, 2), 16, d),
         "attention_masked": lambda d, n: attention_call(
@@ -258,6 +262,7 @@ SPEC = Spec(
             6,
             d,
             packed_ids(2, n + 2, seed=3),
+            value_width=4,
             layout="BHSD",
             window=4,
             softcap=2.0,
@@ -269,7 +274,9 @@ SPEC = Spec(
         attention_call(
             1, (4, 6), (2, 1), 8, "float32", packed_ids(1, 6, "int64")[0], layout="THD", causal=False
         ),
-        attention_call(1, (2, 0), (2, 1), 8, "float32"),
+        attention_call(1, (2, 0), (2, 1), 8, "float32", value_width=3),
+        attention_call(1, (3, 3), (2, 1), 8, "float32", value_width=0),
+        attention_call(1, (3, 3), (2, 1), 8, "float32", value_width=70, layout="SBHD"),
     ],
     large={"attention": lambda d, n: attention_call(n, (70, 70), (3, 1), 20, d)},
     random=_random,
@@ -285,9 +292,10 @@ SPEC = Spec(
                 default=True,
                 studies=("growth",) if (model, tokens) == ("SmolLM2", 1024) else (),
             )
-            for model in _HEADS
+            for model in ("SmolLM2", "3-8B")
             for tokens in (1024, 4096)
         ),
+        Row(_row, "attention", "DeepSeek-V3", 1024, backward=True, peers=("torch",)),
         Row(_row, "attention", "3-8B", 4096, form="decoding", peers=("unfused", "torch")),
     ],
     targets=[Target("attention over PyTorch's, fwd+bwd", 1.3, "torch", lambda row: row.backward)],

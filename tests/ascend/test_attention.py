@@ -7,16 +7,20 @@ import numpy as np
 import pytest
 from mindspore import nn
 
+from ms_custom_ops.ops.attention import documents
 from ms_custom_ops.ops.attention import npu as attention_npu
 from ms_custom_ops.ops.attention.function import cached_attention, self_attention
 from ms_custom_ops.specs import normal
 from ms_custom_ops.specs.attention import CachedAttention, attention_call, packed_ids
 from ms_custom_ops.verify.calls import Backward, Forward, as_arrays, as_dout
 
+from .stand_in import counters
 from .stand_in.device import recording
 
 LEFT_PADDED = np.array([[-1, -1, 0, 0, 0, 0, 0], [0, 0, 1, 1, 1, -1, -1]], np.int32)
 COMING_BACK = np.array([[4, 4, -1, -1, 4, 4, 4], [0, 2, 0, 0, 2, -3, 2]]) << 32
+# Ids that are one float32, and in 64 bits also differ from it by one float32.
+CLOSE = np.array([[0, 1, 0, 0, 1, 2, 1]], np.int32) + (1 << 30)
 WHOLE, SEQUENCES = "aclnnFlashAttentionScore", "aclnnFlashAttentionVarLenScore"
 # Queries and keys, the options, and the kernel and sparse mode to expect.
 CASES = {
@@ -33,8 +37,12 @@ CASES = {
     "padding, fewer queries, window": ((4, 7), {"segments": LEFT_PADDED, "window": 2}, WHOLE, 0),
     "documents, not causal": ((7, 7), {"segments": packed_ids(1, 7), "causal": False}, SEQUENCES, 0),
     "ids that come back": ((7, 7), {"segments": COMING_BACK}, SEQUENCES, 3),
+    "close ids, narrow values": ((7, 7), {"segments": CLOSE, "value_width": 4}, SEQUENCES, 3),
+    "close ids in 64 bits, wide values": (
+        (7, 7), {"segments": CLOSE.astype(np.int64) + (1 << 60), "value_width": 12}, SEQUENCES, 3,
+    ),
     "ids that come back, window": ((7, 7), {"segments": COMING_BACK, "window": 3}, WHOLE, 0),
-}
+}  # fmt: skip
 
 
 def check(call, net=None, arguments=None):
@@ -48,33 +56,96 @@ def attention_kernels(launches):
     return [(name, arguments) for name, arguments in launches if "Attention" in name]
 
 
+def on_the_ai_cpu(launches):
+    """By the tables of dtypes in CANN's ops-math, for a 910B."""
+    slow = {"SearchSorted": ("int32", "int64", "float32"), "Sort": ("int32", "int64"), "Cumsum": ("int64",)}
+    named = [(name.removeprefix("aclnn"), arguments) for name, arguments in launches]
+    return [name for name, arguments in named if name in slow and arguments[0][0] in slow[name]]
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_values_and_gradients(case, mode):
     tokens, options, kernel, sparse_mode = CASES[case]
     with recording() as launches:
         check(attention_call(2, tokens, (4, 2), 8, "float32" if mode == "graph" else "float16", **options))
-        (name, forward), (_, backward) = attention_kernels(launches())
+        launched = launches()
+    (name, forward), (_, backward) = attention_kernels(launched)
+    assert not on_the_ai_cpu(launched)
     assert (name, forward[-5], backward[-5]) == (kernel, sparse_mode, sparse_mode)
 
 
 class Packed(nn.Cell):
+    def __init__(self, window):
+        super().__init__()
+        self.window = window
+
     def construct(self, q, k, v, positions):
-        return self_attention(q, k, v, positions, window=3)
+        return self_attention(q, k, v, positions, window=self.window)
 
 
-@pytest.mark.parametrize("most", [14, 8])
-def test_positions_become_the_ends_of_sequences(most, mode, monkeypatch):
-    """With room for only 8, neighbouring documents of one token have to share a sequence."""
-    monkeypatch.setattr(attention_npu, "MOST_SEQUENCES", most)
+@pytest.mark.parametrize(("most", "window"), [(14, 3), (14, None), (7, 3)])
+def test_positions_become_the_ends_of_sequences(most, window, mode, monkeypatch):
+    """With room for only 7, neighbouring documents of one token have to share a sequence."""
+    monkeypatch.setattr(documents, "MOST_SEQUENCES", most)
     positions = np.array([[0, 1, 2, 3, 4, 0, 0], [0, 0, 5, 9, 0, 0, 0]], np.int32)
     ids = np.array([[0, 0, 0, 0, 0, 1, 2], [0, 1, 1, 1, 2, 3, 4]], np.int32)
-    call = attention_call(2, (7, 7), (4, 2), 8, "float32", ids, window=3)
+    call = attention_call(2, (7, 7), (4, 2), 8, "float32", ids, 4, window=window)
     with recording() as launches:
-        check(call, Packed(), [*call.tensors()[:3], ms.Tensor(positions)])
-        (_, forward), _ = attention_kernels(launches())
+        check(call, Packed(window), [*call.tensors()[:3], ms.Tensor(positions)])
+        launched = launches()
+    (_, forward), _ = attention_kernels(launched)
     ends = [5, 6, 7, 8, 11, 12, 13, 14] if most == 14 else [5, 8, 11, 14]
-    assert forward[8] == forward[9] == ends + [14] * (most - len(ends))
-    assert forward[12:14] == [2, 0]  # the window
+    empty = most - len(ends) if mode == "graph" and not window else 0
+    assert forward[8] == forward[9] == ends + [14] * empty
+    assert not on_the_ai_cpu(launched)
+
+
+class Layers(nn.Cell):
+    def __init__(self, count):
+        super().__init__()
+        self.count = count
+
+    def construct(self, q, k, v, positions, segments):
+        segments = documents.find_documents(q, positions, segments)
+        for _ in range(self.count):
+            q = self_attention(q, k, v, positions, segments)
+        return q
+
+
+@pytest.mark.parametrize("given", ["positions", "padding", "ids that come back"])
+def test_documents_are_found_once_for_all_layers(given, mode):
+    q, k, v, _ = attention_call(2, (7, 7), (4, 2), 8, "float32").tensors()
+
+    def step(layers):
+        rows = ms.Tensor(COMING_BACK if given == "ids that come back" else LEFT_PADDED) * 1  # on the device
+        gradient = ms.grad(Layers(layers), (0, 1, 2))
+        ms.runtime.synchronize()
+        before = counters.read()
+        with recording() as launches:
+            gradient(q, k, v, *((rows, None) if given == "positions" else (None, rows)))
+            ms.runtime.synchronize()
+            sorts = [name for name, _ in launches()].count("aclnnSort")
+        after = counters.read()
+        return sorts, after["waits"] - before["waits"], after["aclop_launches"] - before["aclop_launches"]
+
+    if mode == "graph":
+        assert step(3)[0] == {"positions": 1, "padding": 4, "ids that come back": 5}[given]
+    else:
+        step(1)  # it copies q, k and v to the device
+        (sorts, waits, by_aclop), deeper = step(1), step(3)
+        assert deeper == (sorts, waits, by_aclop) and sorts == by_aclop == 0
+
+
+def test_too_many_tokens_are_refused(mode):
+    x = ms.Tensor(np.zeros((3, 350_000, 1, 1), np.float16))
+    with pytest.raises(ValueError, match=r"1050000 tokens, but .* at most 1048576"):
+        Packed(None)(x, x, x, ms.Tensor(np.arange(350_000, dtype=np.int32)))
+
+
+def test_too_many_documents_are_refused():
+    x = ms.Tensor(np.zeros((1, 4098, 1, 1), np.float16))
+    with pytest.raises(ValueError, match=r"2049 documents, but .* at most 2048"):
+        Packed(None)(x, x, x, ms.Tensor(np.arange(4098, dtype=np.int32) % 2))
 
 
 def test_a_call_that_runs_unfused_says_why_once(mode):

@@ -9,7 +9,9 @@ from .engines import CPU_ENGINES
 
 CALLS = {
     "rounds": lambda: attention_call(1, (1160, 1160), (1, 1), 8, "float32"),
-    "documents": lambda: attention_call(1, (800, 900), (2, 1), 8, "float32", packed_ids(1, 900), window=300),
+    "documents": lambda: attention_call(
+        1, (800, 900), (2, 1), 8, "float32", packed_ids(1, 900), 40, window=300
+    ),
     "one token": lambda: attention_call(2, (1, 2500), (6, 2), 64, "float32", packed_ids(2, 2500, seed=1)),
 }
 

@@ -1,6 +1,7 @@
 """Kinds of fault that other attention kernels have shipped, and bad options. The values are float64 arithmetic."""
 
 import re
+from types import SimpleNamespace
 
 import mindspore as ms
 import numpy as np
@@ -57,12 +58,35 @@ def test_known_values(case, backend):
         assert_close(actual.reshape(-1), values, bound)
 
 
+def test_the_heads_of_deepseek_v3(backend):
+    torch = pytest.importorskip("torch")
+    from transformers.models.deepseek_v3 import DeepseekV3Config, modeling_deepseek_v3
+
+    config = DeepseekV3Config()
+    call = attention_call(1, (20, 20), (2, 2), config.qk_head_dim, "float32", None, config.v_head_dim)
+    theirs = [torch.tensor(x, dtype=torch.float64, requires_grad=True) for x in call.inputs[:3]]
+    expected, _ = modeling_deepseek_v3.eager_attention_forward(
+        SimpleNamespace(num_key_value_groups=1, training=False), *(x.transpose(1, 2) for x in theirs),
+        torch.full((20, 20), -torch.inf).triu(1), scaling=config.qk_head_dim**-0.5,
+    )  # fmt: skip
+    expected.sum().backward()
+
+    def attend(q, k, v):
+        return mco.attention(q, k, v, backend=backend)
+
+    y, grads = ms.value_and_grad(attend, (0, 1, 2))(*call.tensors()[:3])
+    assert y.shape == (1, 20, 2, 128) and grads[0].shape == (1, 20, 2, 192)
+    for actual, values in zip([y, *grads], [expected.detach(), *(x.grad for x in theirs)], strict=True):
+        assert_close(actual, values.numpy(), 2e-5)
+
+
 @pytest.mark.parametrize(
     ("changes", "error", "message"),
     [
         ({"k": np.ones((2, 3, 3, 8)), "v": np.ones((2, 3, 3, 8))}, ValueError, "a head count that divides q's, 4"),
         ({"k": np.ones((2, 3, 2, 4))}, ValueError, "k has shape [2, 3, 2, 4], but needs [2, 3, 2, 8]"),
         ({"v": np.ones((2, 5, 2, 8))}, ValueError, "v has shape [2, 5, 2, 8], but needs [2, 3, 2, 8], like k"),
+        ({"q": np.ones((2, 3, 4, 0)), "k": np.ones((2, 3, 2, 0))}, ValueError, "a head size of at least 1"),
         ({"q": np.ones((3, 4, 8))}, ValueError, "q has shape [3, 4, 8], but needs 4 axes for layout BSHD"),
         ({"segments": tensor([[0, 0]] * 2, "int32")}, ValueError, "needs [2, 3] or [1, 3] or [3], with an id"),
         ({"segments": tensor([[1, 1, 0]], "bool")}, TypeError, "segments has dtype bool, but needs int32 or int64"),

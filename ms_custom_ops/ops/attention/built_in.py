@@ -20,8 +20,8 @@ def unfused(
     q: Tensor, k: Tensor, v: Tensor, segments: Tensor,
     order: int, causal: bool, window: int, scaled: bool, scale: float, softcap: float, segmented: bool,
 ) -> tuple[Tensor, None]:  # fmt: skip
-    if is_empty(q) or is_empty(k):
-        return narrow(ops.zeros_like(widen(q)), q.dtype), None
+    if is_empty(q) or is_empty(v):
+        return narrow(ops.zeros(q.shape[:-1] + v.shape[-1:], ms.float32), q.dtype), None
     wide, k, v = as_bshd(widen(q), order), as_bshd(widen(k), order), as_bshd(widen(v), order)
     mask = visibility(wide.shape[1], k.shape[1], k.shape[1], causal, window, segments if segmented else None)
     y = _attend(wide, k, v, mask, scale if scaled else None, softcap)
@@ -93,4 +93,4 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Any, scale: float | None, sof
     hidden = ops.logical_not(ops.logical_or(visible, blind.reshape(-1, queries, 1)))  # no softmax is empty
     weights = ops.softmax(ops.masked_fill(scores, ops.expand_dims(hidden, 1), float("-inf")), -1)
     y = ops.BatchMatMul()(weights.reshape(batch, shared, heads // shared * queries, keys), v)
-    return _zeroed(ops.transpose(y.reshape(batch, heads, queries, width), (0, 2, 1, 3)), blind)
+    return _zeroed(ops.transpose(y.reshape(batch, heads, queries, v.shape[3]), (0, 2, 1, 3)), blind)

@@ -6,13 +6,13 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from ...backends import choice
 from ...backends.primitive import Bprop
 from ...runtime.axes import Axes, declare_axes
 from ...runtime.dispatch import Fallback, check, define, launch
 from ...runtime.staging import no_grad, placeholder
 from ..rope import layout_code
 from . import built_in, npu
+from .documents import document_ids, documents_of, ids_of, runs_flash_attention
 from .npu_cache import cached_on_npu
 
 
@@ -29,8 +29,9 @@ def attention(
     layout: str = "BSHD",
     backend: str | None = None,
 ) -> Tensor:
-    """softmax(q k^T scale) v, shaped like q. The heads of k and v divide q's; scale defaults to D^-1/2.
+    """softmax(q k^T scale) v, shaped like q but with v's head size. The heads of k and v divide q's.
 
+    `scale` defaults to D^-1/2, for q's head size D.
     With fewer queries than keys, the queries are the last tokens. `window` W lets token i see the keys
     i - W < j <= i. `softcap` c turns a score s into c tanh(s / c). `segments` is an integer id for each key,
     [B, keys]: a token sees only its own id, and a negative one is padding. A row that sees nothing gives zeros.
@@ -38,7 +39,7 @@ def attention(
     attrs = _attributes(
         layout_code("attention", layout), causal, window, scale, softcap, segments is not None
     )
-    ids = placeholder(ms.int32) if segments is None else segments
+    ids = placeholder(ms.int32) if segments is None else ids_of(segments)
     return launch("attention", backend, attrs, q, k, v, ids)[0]
 
 
@@ -47,7 +48,7 @@ def self_attention(
     k: Tensor,
     v: Tensor,
     positions: Tensor | None = None,
-    segments: Tensor | None = None,
+    segments: Any = None,
     *,
     scale: float | None = None,
     window: int | None = None,
@@ -56,28 +57,20 @@ def self_attention(
     """Causal BSHD `attention` with a key for each query, for the model. It is not public.
 
     Without `segments`, a position that is not greater than the one before it starts a new document. An NPU
-    then moves no tokens, and with dynamic shapes it builds no mask.
+    then moves no tokens, and with dynamic shapes it builds no mask. A model gets its `segments` from
+    `find_documents`, so that its layers do not each look for them.
     """
-    starts = None
-    if segments is None and positions is not None:
-        rows = positions.reshape(-1, positions.shape[-1])
-        starts = rows <= npu.left_neighbours(rows)
     attrs = _attributes(0, True, window, scale, None, segments is not None)
-    rule = npu.flash_rule(q, k, attrs) if _is_npu(backend) else None
+    rule = npu.flash_rule(q, k, v, attrs) if runs_flash_attention(backend) else None
     if rule is None:
-        ids = segments if starts is None else ops.stop_gradient(ops.cumsum(ops.cast(starts, ms.int32), 1))
+        ids = document_ids(positions) if segments is None and positions is not None else segments
         return attention(q, k, v, scale=scale, window=window, segments=ids, backend=backend)
-    check("attention", backend, attrs, q, k, v, placeholder(ms.int32) if segments is None else segments)
-    if segments is not None:
-        return npu.by_segments(q, k, v, segments, rule)
-    if starts is not None:
-        return npu.by_documents(q, k, v, starts, rule)
-    return npu.flash(q, k, v, rule)
-
-
-@ops.constexpr(reuse_result=False)
-def _is_npu(backend: str | None) -> bool:
-    return ms.get_context("device_target") == "Ascend" and choice.requested(backend) in ("auto", "ascend")
+    check(
+        "attention", backend, attrs, q, k, v, placeholder(ms.int32) if segments is None else ids_of(segments)
+    )
+    if positions is None and segments is None:
+        return npu.flash(q, k, v, rule)
+    return npu.by_documents(q, k, v, documents_of(q, positions, segments), rule)
 
 
 def cached_attention(
@@ -144,15 +137,17 @@ def _make_bprop(backend: str, *attrs: Any) -> Bprop:
 
 def _axes(call: Any) -> Axes:
     letters = call.get("layout", "BSHD").replace("T", "S")
-    inputs = dict.fromkeys("qkv", letters)
+    of_values = letters.replace("D", "V")
+    inputs = {"q": letters, "k": letters, "v": of_values}
     for name in ("positions", "segments"):
         if (shape := call.get(name)) is not None:
             inputs[name] = "S" if len(shape) == 1 else "BS" if shape[0] > 1 else "1S"
     whole = {
         "S": "each query needs the keys of the whole sequence",
         "D": "a score sums over a head's channels",
+        "V": "the gradient of a score sums over a value's channels",
     }
-    return Axes(inputs, (letters,), whole)
+    return Axes(inputs, (of_values,), whole)
 
 
 _ON_HOST = Fallback("the CPU kernel", "cpu")

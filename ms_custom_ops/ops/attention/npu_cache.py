@@ -9,7 +9,8 @@ from mindspore import Tensor, ops
 
 from ...runtime.staging import in_graph
 from .built_in import store, unfused_cached
-from .npu import MOST_SEQUENCES, Rule, flash, flash_rule, flash_with_mask, zeroed
+from .documents import MOST_SEQUENCES, MOST_TOKENS
+from .npu import Rule, flash, flash_rule, flash_with_mask, zeroed
 
 
 def cached_on_npu(
@@ -17,7 +18,7 @@ def cached_on_npu(
     order: int, causal: bool, window: int, scaled: bool, scale: float, softcap: float, segmented: bool,
 ) -> Tensor:  # fmt: skip
     attrs = order, causal, window, scaled, scale, softcap, segmented
-    rule = None if in_graph() else flash_rule(q, k, attrs)
+    rule = None if in_graph() else flash_rule(q, k, v, attrs)
     if rule is None:
         return unfused_cached(q, k, v, segments, length, slots, new_k, new_v, *attrs)
     return _eagerly(q, k, v, segments, length, slots, new_k, new_v, rule)
@@ -71,7 +72,7 @@ def _sequence_ends(ids: np.ndarray, queries: int, room: int) -> tuple[list[int],
         ends = np.append(ends, room) if len(row) < room else ends
         q_ends += (np.clip(ends - (len(row) - queries), 0, queries) + index * queries).tolist()
         k_ends += (ends + index * room).tolist()
-    return (q_ends, k_ends) if len(k_ends) <= MOST_SEQUENCES else None
+    return (q_ends, k_ends) if len(k_ends) <= MOST_SEQUENCES and k_ends[-1] <= MOST_TOKENS else None
 
 
 def _masked_row(q: Tensor, k: Tensor, v: Tensor, ids: np.ndarray, index: int, rule: Rule) -> Tensor:

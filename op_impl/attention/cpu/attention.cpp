@@ -30,13 +30,15 @@ struct Call {
     const Axes axes = AxesOf(LayoutOf(attrs.Int("order")));
     const Shape &q = launch.shapes[first], &k = launch.shapes[first + 1];
     const int64_t group = q[axes.head] / k[axes.head], width = q.back();
+    const int64_t value_width = launch.shapes[first + 2].back();
     key_heads = k[axes.head];
     heads = key_heads * (axes.batch < 0 ? 1 : q[axes.batch]);
     problem = {q[axes.seq] * group,
                Clamp(most_keys, 0, k[axes.seq]),
                group,
                width,
-               RoundUp(width, 2 * kCacheLineFloats) + kCacheLineFloats,
+               value_width,
+               RoundUp(std::max(width, value_width), 2 * kCacheLineFloats) + kCacheLineFloats,
                StridesOf(q, axes),
                StridesOf(k, axes),
                ElementOf(launch.dtypes[first]),
@@ -47,7 +49,8 @@ struct Call {
                launch.inputs[first + 1],
                launch.inputs[first + 2]};
     // A row costs at least a cache line of lanes.
-    threads = ThreadsForProducts(4 * heads * RoundUp(problem.rows, kCacheLineFloats) * problem.keys * width);
+    threads = ThreadsForProducts(2 * heads * RoundUp(problem.rows, kCacheLineFloats) * problem.keys *
+                                 (width + value_width));
 
     const MaskRule rule{q[axes.seq], problem.keys, attrs.Flag("causal"),
                         std::max<int64_t>(attrs.Int("window"), 0)};
@@ -151,8 +154,10 @@ void Forward(const Launch& launch) {
 
 void Backward(const Launch& launch) {
   if (ElementCount(launch.shapes[1]) == 0) {
-    const int64_t bytes = ElementCount(launch.shapes[2]) * ElementBytes(launch.dtypes[2]);
-    for (size_t i = 1; i <= 2 && bytes > 0; ++i) std::memset(launch.outputs[i], 0, bytes);
+    for (size_t i = 1; i <= 2; ++i) {
+      const int64_t bytes = ElementCount(launch.output_shapes[i]) * ElementBytes(launch.output_dtypes[i]);
+      if (bytes > 0) std::memset(launch.outputs[i], 0, bytes);
+    }
     return;
   }
   const FlushSubnormals flush;

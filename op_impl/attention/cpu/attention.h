@@ -20,7 +20,7 @@ struct Sight {
   bool holes;  // some keys in the range may have another id
 };
 
-// In rows of `head_dim` elements.
+// In rows, each of which is one head of one token.
 struct Strides {
   int64_t batch, token, head;
 };
@@ -29,8 +29,9 @@ struct Problem {
   int64_t rows;  // query tokens times `group`
   int64_t keys;
   int64_t group;
-  int64_t head_dim;
-  int64_t pitch;  // floats between rows of scratch: whole tiles, and an odd number of cache lines
+  int64_t head_dim;   // of q and k
+  int64_t value_dim;  // of v and y
+  int64_t pitch;      // floats between rows of scratch: whole tiles, and an odd number of cache lines
   Strides q_strides, k_strides;
   Element element;
   float scale;

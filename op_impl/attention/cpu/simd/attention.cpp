@@ -40,7 +40,8 @@ MCO_INLINE void Weigh(const Problem& p, const Rows& rows, int64_t row, Range key
   for (int64_t lane = 0; lane < Least(kLanes, rows.count - row); ++lane) {
     if (kept[lane] == 1 || before[lane] == -kInfinity) continue;
     float* y = sums.y + (row + lane) * p.pitch;
-    for (int64_t i = 0; i < p.head_dim; i += kLanes) Store(y + i, Load(y + i, Whole{}) * kept[lane], Whole{});
+    for (int64_t i = 0; i < p.value_dim; i += kLanes)
+      Store(y + i, Load(y + i, Whole{}) * kept[lane], Whole{});
   }
 }
 
@@ -53,7 +54,8 @@ void Attend<kIsa>(const Problem& p, const Head& head, int64_t first, int64_t beg
         *q_rows = scores + kBlockKeys * kScoreStride;
   float *k = q_rows + kBlockRows * p.pitch, *v = k + kBlockKeys * p.pitch;
   const Rows rows(p, head, first);
-  WithElement(p.element, [&](auto t) { rows.Pack<decltype(t)>(p.q, p.scale, q_rows, q_columns); });
+  WithElement(p.element,
+              [&](auto t) { rows.Pack<decltype(t)>(p.q, p.head_dim, p.scale, q_rows, q_columns); });
   std::memset(sums.y, 0, NextMultiple(rows.count, kTileRows) * p.pitch * sizeof(float));
   for (int64_t row = 0; row < NextMultiple(rows.count, kLanes); ++row)
     sums.peak[row] = -kInfinity, sums.total[row] = 0;
@@ -63,20 +65,20 @@ void Attend<kIsa>(const Problem& p, const Head& head, int64_t first, int64_t beg
     const Range block = rows.seen.Within({start, start + kBlockKeys});
     if (!rows.MaySee(block)) continue;
     WithElement(p.element, [&](auto t) {
-      PackKeys<decltype(t)>(p, head, p.k, block, k);
-      PackKeys<decltype(t)>(p, head, p.v, block, v);
+      PackKeys<decltype(t)>(p, head, p.k, p.head_dim, block, k);
+      PackKeys<decltype(t)>(p, head, p.v, p.value_dim, block, v);
     });
     for (const Rows::Strip& strip : rows) {
       const Range keys = strip.seen.Within(block);
       if (keys.empty()) continue;
       float* own = scores - strip.rows.begin;  // the same memory for every strip, which keeps it in the cache
-      Score(p, k, keys, q_columns, strip.rows, own);
+      Score(p, p.head_dim, k, keys, q_columns, strip.rows, own);
       WithCase(p, strip, keys, [&](auto capped, auto masked) {
         for (int64_t row = strip.rows.begin; row < strip.rows.end; row += kLanes) {
           Weigh<capped, masked>(p, rows, row, keys, own, sums);
         }
       });
-      Mix(p, own, v, keys, strip.rows, sums.y);
+      Mix(p, p.value_dim, own, v, keys, strip.rows, sums.y);
     }
   }
 }
@@ -91,7 +93,7 @@ void Finish<kIsa>(const Problem& p, const Head& head, int64_t first, const Parti
       if (other->total[row] == 0) continue;
       const float larger = other->peak[row] > peak ? other->peak[row] : peak;
       const Vec kept = Exp(Splat(peak - larger)), added = Exp(Splat(other->peak[row] - larger));
-      for (int64_t i = 0; i < p.head_dim; i += kLanes) {
+      for (int64_t i = 0; i < p.value_dim; i += kLanes) {
         Store(sum + i, Load(sum + i, Whole{}) * kept + Load(other->y + row * p.pitch + i, Whole{}) * added,
               Whole{});
       }
@@ -103,7 +105,7 @@ void Finish<kIsa>(const Problem& p, const Head& head, int64_t first, const Parti
     if (!sees) std::memset(sum, 0, p.pitch * sizeof(float));
     const int64_t place = PlaceOfRow(p, head, first + row);
     const float share = sees ? 1 / total : 0;
-    WithElement(p.element, [&](auto t) { UnpackRow<decltype(t)>(p, sum, share, y, place); });
+    WithElement(p.element, [&](auto t) { UnpackRow<decltype(t)>(sum, share, y, p.value_dim, place); });
     if (stats != nullptr) stats[2 * place] = sees ? peak : 0, stats[2 * place + 1] = share;
   }
 }

@@ -21,9 +21,9 @@ void ReadRowValues(const Problem& p, const Rows& rows, const Gradient& gradient,
   for (int64_t row = 0; row < rows.padded; ++row) {
     values.peak[row] = values.share[row] = values.mean[row] = 0;
     if (!rows.Sees(row)) continue;
-    const T* y = static_cast<const T*>(gradient.y) + rows.places[row] * p.head_dim;
+    const T* y = static_cast<const T*>(gradient.y) + rows.places[row] * p.value_dim;
     Vec dot{};
-    ForLanes(p.head_dim, [&](int64_t i, auto lanes) MCO_LAMBDA {
+    ForLanes(p.value_dim, [&](int64_t i, auto lanes) MCO_LAMBDA {
       dot = Fma(Load(y + i, lanes), Load(dy + row * p.pitch + i, Whole{}), dot);
     });
     values.mean[row] = SumOfLanes(dot);
@@ -55,9 +55,9 @@ MCO_INLINE void Weigh(const Problem& p, const Rows& rows, const RowValues& value
 }
 
 // sums[key] += the sum over rows of weights[key][row] packed[row], from each run of strips that see the key.
-void MixRows(const Problem& p, const Rows& rows, const float* weights, const float* packed, Range keys,
-             float* sums) {
-  for (int64_t channel = 0; channel < p.head_dim; channel += kTileColumns) {
+void MixRows(const Problem& p, int64_t channels, const Rows& rows, const float* weights, const float* packed,
+             Range keys, float* sums) {
+  for (int64_t channel = 0; channel < channels; channel += kTileColumns) {
     for (int64_t key = keys.begin; key < keys.end; key += kTileRows) {
       Range run{};
       const auto add_run = [&] {
@@ -90,27 +90,27 @@ void MeetKeys(const Problem& p, const Head& head, const Rows& rows, const Gradie
     const Range block = rows.seen.Within({start, start + kBlockKeys});
     if (!rows.MaySee(block)) continue;
     if (!is_packed) {
-      rows.Pack<T>(p.q, p.scale, q.rows, q.columns);
-      rows.Pack<T>(gradient.dy, 1.0f, dy.rows, dy.columns);
+      rows.Pack<T>(p.q, p.head_dim, p.scale, q.rows, q.columns);
+      rows.Pack<T>(gradient.dy, p.value_dim, 1.0f, dy.rows, dy.columns);
       ReadRowValues<T>(p, rows, gradient, dy.rows, values);
       is_packed = true;
     }
-    PackKeys<T>(p, head, p.k, block, k);
-    PackKeys<T>(p, head, p.v, block, v);
+    PackKeys<T>(p, head, p.k, p.head_dim, block, k);
+    PackKeys<T>(p, head, p.v, p.value_dim, block, v);
     for (const Rows::Strip& strip : rows) {
       const Range keys = strip.seen.Within(block);
       if (keys.empty()) continue;
-      Score(p, k, keys, q.columns, strip.rows, weights);
-      Score(p, v, keys, dy.columns, strip.rows, slopes);
+      Score(p, p.head_dim, k, keys, q.columns, strip.rows, weights);
+      Score(p, p.value_dim, v, keys, dy.columns, strip.rows, slopes);
       WithCase(p, strip, keys, [&](auto capped, auto masked) {
         for (int64_t row = strip.rows.begin; row < strip.rows.end; row += kLanes) {
           Weigh<capped, masked>(p, rows, values, row, keys, weights, slopes);
         }
       });
-      Mix(p, slopes, k, keys, strip.rows, dq);
+      Mix(p, p.head_dim, slopes, k, keys, strip.rows, dq);
     }
-    MixRows(p, rows, weights, dy.rows, block, meeting.dv);
-    MixRows(p, rows, slopes, q.rows, block, meeting.dk);
+    MixRows(p, p.value_dim, rows, weights, dy.rows, block, meeting.dv);
+    MixRows(p, p.head_dim, rows, slopes, q.rows, block, meeting.dk);
   }
 }
 
@@ -132,14 +132,14 @@ void Meet(const Problem& p, const Head& head, const Gradient& gradient, const Me
     MeetKeys<T>(p, head, rows, gradient, meeting, first_key, dq, scratch);
     for (int64_t row = 0; is_last && row < rows.count; ++row) {
       if (!rows.Sees(row)) std::memset(dq + row * p.pitch, 0, p.pitch * sizeof(float));
-      UnpackRow<T>(p, dq + row * p.pitch, p.scale, gradient.dq, rows.places[row]);
+      UnpackRow<T>(dq + row * p.pitch, p.scale, gradient.dq, p.head_dim, rows.places[row]);
     }
   }
 
   for (int64_t start = first_key; is_last && start < p.keys; start += key_step) {
     for (int64_t key = start; key < Least(start + kBlockKeys, p.keys); ++key) {
-      UnpackRow<T>(p, meeting.dk + key * p.pitch, 1.0f, gradient.dk, PlaceOfKey(p, head, key));
-      UnpackRow<T>(p, meeting.dv + key * p.pitch, 1.0f, gradient.dv, PlaceOfKey(p, head, key));
+      UnpackRow<T>(meeting.dk + key * p.pitch, 1.0f, gradient.dk, p.head_dim, PlaceOfKey(p, head, key));
+      UnpackRow<T>(meeting.dv + key * p.pitch, 1.0f, gradient.dv, p.value_dim, PlaceOfKey(p, head, key));
     }
   }
 }

@@ -40,8 +40,8 @@ MCO_INLINE int64_t PlaceOfKey(const Problem& p, const Head& head, int64_t key) {
 
 // Copies a row of a tensor into floats, padded with zeros to whole tiles. A negative place gives zeros.
 template <class T>
-MCO_INLINE void PackRow(const Problem& p, const void* tensor, int64_t place, float factor, float* to) {
-  const int64_t width = place < 0 ? 0 : p.head_dim, padded = NextMultiple(p.head_dim, kTileColumns);
+MCO_INLINE void PackRow(const void* tensor, int64_t channels, int64_t place, float factor, float* to) {
+  const int64_t width = place < 0 ? 0 : channels, padded = NextMultiple(channels, kTileColumns);
   const T* from = static_cast<const T*>(tensor) + place * width;
   ForLanes(width,
            [&](int64_t i, auto lanes) MCO_LAMBDA { Store(to + i, Load(from + i, lanes) * factor, Whole{}); });
@@ -49,9 +49,9 @@ MCO_INLINE void PackRow(const Problem& p, const void* tensor, int64_t place, flo
 }
 
 template <class T>
-MCO_INLINE void UnpackRow(const Problem& p, const float* from, float factor, void* tensor, int64_t place) {
-  T* to = static_cast<T*>(tensor) + place * p.head_dim;
-  ForLanes(p.head_dim,
+MCO_INLINE void UnpackRow(const float* from, float factor, void* tensor, int64_t channels, int64_t place) {
+  T* to = static_cast<T*>(tensor) + place * channels;
+  ForLanes(channels,
            [&](int64_t i, auto lanes) MCO_LAMBDA { Store(to + i, Load(from + i, Whole{}) * factor, lanes); });
 }
 
@@ -105,12 +105,12 @@ class Rows {
   // Fills `rows`, [row][pitch], and `columns`, [channel][kScoreStride]. Rows that see nothing become zeros,
   // so that what padding holds reaches no sum.
   template <class T>
-  void Pack(const void* tensor, float factor, float* rows, float* columns) const {
+  void Pack(const void* tensor, int64_t channels, float factor, float* rows, float* columns) const {
     for (int64_t row = 0; row < padded; ++row) {
-      PackRow<T>(p_, tensor, Sees(row) ? places[row] : -1, factor, rows + row * p_.pitch);
+      PackRow<T>(tensor, channels, Sees(row) ? places[row] : -1, factor, rows + row * p_.pitch);
     }
     for (int64_t row = 0; row < padded; row += kLanes) {
-      for (int64_t channel = 0; channel < p_.head_dim; channel += kLanes) {
+      for (int64_t channel = 0; channel < channels; channel += kLanes) {
         Vec square[kLanes];
         MCO_UNROLL for (int64_t i = 0; i < kLanes; ++i) square[i] =
             Load(rows + (row + i) * p_.pitch + channel, Whole{});
@@ -140,34 +140,35 @@ class Rows {
 
 // Packs keys of k or v into the rows of their block. Padding becomes zeros.
 template <class T>
-void PackKeys(const Problem& p, const Head& head, const void* tensor, Range keys, float* block) {
+void PackKeys(const Problem& p, const Head& head, const void* tensor, int64_t channels, Range keys,
+              float* block) {
   constexpr int64_t kAhead = 8;  // rows lie too far apart for the hardware to fetch them
   for (int64_t key = keys.begin; key < keys.end; ++key) {
     const T* ahead =
-        static_cast<const T*>(tensor) + PlaceOfKey(p, head, Least(key + kAhead, p.keys - 1)) * p.head_dim;
-    for (int64_t i = 0; i < p.head_dim; i += kCacheLine / sizeof(T)) __builtin_prefetch(ahead + i);
+        static_cast<const T*>(tensor) + PlaceOfKey(p, head, Least(key + kAhead, p.keys - 1)) * channels;
+    for (int64_t i = 0; i < channels; i += kCacheLine / sizeof(T)) __builtin_prefetch(ahead + i);
     const int64_t place = head.key_ids[key] < 0 ? -1 : PlaceOfKey(p, head, key);
-    PackRow<T>(p, tensor, place, 1.0f, block + key % kBlockKeys * p.pitch);
+    PackRow<T>(tensor, channels, place, 1.0f, block + key % kBlockKeys * p.pitch);
   }
 }
 
 // scores[key][row] = block[key] . columns[row]
-inline void Score(const Problem& p, const float* block, Range keys, const float* columns, Range rows,
-                  float* scores) {
+inline void Score(const Problem& p, int64_t channels, const float* block, Range keys, const float* columns,
+                  Range rows, float* scores) {
   const int64_t first = keys.begin % kBlockKeys;
   for (int64_t row = rows.begin; row < rows.end; row += kTileColumns) {
     for (int64_t key = first; key < first + keys.size(); key += kTileRows) {
-      Tile(block + key * p.pitch, p.pitch, kFixed<1>, columns + row, kFixed<kScoreStride>, p.head_dim,
+      Tile(block + key * p.pitch, p.pitch, kFixed<1>, columns + row, kFixed<kScoreStride>, channels,
            scores + key * kScoreStride + row, kScoreStride, false);
     }
   }
 }
 
 // sums[row] += the sum over keys of weights[key][row] block[key]
-inline void Mix(const Problem& p, const float* weights, const float* block, Range keys, Range rows,
-                float* sums) {
+inline void Mix(const Problem& p, int64_t channels, const float* weights, const float* block, Range keys,
+                Range rows, float* sums) {
   const int64_t first = keys.begin % kBlockKeys;
-  for (int64_t channel = 0; channel < p.head_dim; channel += kTileColumns) {
+  for (int64_t channel = 0; channel < channels; channel += kTileColumns) {
     for (int64_t row = rows.begin; row < rows.end; row += kTileRows) {
       Tile(weights + first * kScoreStride + row, kFixed<1>, kFixed<kScoreStride>,
            block + first * p.pitch + channel, p.pitch, keys.size(), sums + row * p.pitch + channel, p.pitch,

@@ -45,7 +45,7 @@ def check_backward(q, k, v, dy, shift, dropout, padding, mask, largest, sums, _s
 
 
 def forward(q, k, v, _shift, _dropout, _padding, mask, *settings):
-    (largest, sums), y = np.zeros((2, *q.shape[:2], COPIES)), np.zeros(q.shape)
+    (largest, sums), y = np.zeros((2, *q.shape[:2], COPIES)), np.zeros((*q.shape[:2], v.shape[2]))
     for rows, columns, options in sequences(*settings):
         *stats, _, y[rows] = dense.forward(q[rows], k[columns], v[columns], None, None, None, mask, *options)
         largest[rows], sums[rows] = (x.swapaxes(1, 2) for x in stats)

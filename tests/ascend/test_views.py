@@ -1,5 +1,8 @@
 """A compiled graph reads the right elements whatever it was given before. Also run on MindSpore 2.7.1."""
 
+import os
+from pathlib import Path
+
 import mindspore as ms
 import numpy as np
 import pytest
@@ -8,6 +11,7 @@ from mindspore import nn, ops
 import ms_custom_ops as mco
 from ms_custom_ops.backends import views
 
+from ..test_process import python
 from .stand_in.device import recording
 from .test_launch import assert_close, normal, swiglu
 
@@ -53,6 +57,38 @@ def test_arguments(compiler):
             results, (swiglu(values, UP), values @ UP, swiglu(values, UP)), strict=True
         ):
             assert_close(result, expected)
+
+
+LOADING = """
+import mindspore as ms, numpy as np, pytest
+import ms_custom_ops as mco
+
+ms.set_context(mode=ms.GRAPH_MODE)
+values = np.arange(16, dtype=np.float32).reshape(4, 4) / 8
+x = ms.Tensor(values) * 1
+
+def check(net, given, values):
+    np.testing.assert_allclose(net(given, given).asnumpy(), values**2 / (1 + np.exp(-values)), 1e-5)
+
+for view in (x.T, ms.ops.stack([x, x])[1]):
+    unguarded = ms.nn.GraphCell(ms.load("gate.mindir"))
+    check(unguarded, x, values)
+    with pytest.raises(RuntimeError, match="aclnnMcoSwiglu"):
+        check(unguarded, view, values)
+
+mco.guard_against_views()
+guarded = ms.nn.GraphCell(ms.load("gate.mindir"))
+check(guarded, x.T, values.T)
+check(guarded, x, values)
+"""
+
+
+def test_a_loaded_graph_refuses_views_until_it_is_guarded(graph_mode):
+    ms.export(mco.SwiGLU(), ms.Tensor(UP), ms.Tensor(UP), file_name="gate", file_format="MINDIR")
+    Path("script.py").write_text(LOADING)
+    done = python("script.py", PYTHONPATH=os.environ["PYTHONPATH"])
+    assert done.returncode == 0, done.stderr
+    assert "swiglu: an input is a view" in done.stderr  # MindSpore logs the reason, and raises at the launch
 
 
 def test_gradients_that_enter_a_backward_graph():

@@ -159,8 +159,9 @@ def _ends(starts: Tensor) -> tuple[Tensor, Tensor, Any]:
     if known is None or known > MOST_SEQUENCES:  # rows that are padded with position 0 have that many
         alone = ops.logical_and(starts, ops.concat((starts[1:], starts[:1]), 0))
         starts = starts != ops.logical_and(alone, ops.concat((starts[:1] != starts[:1], alone[:-1]), 0))
-    places = mint.arange(tokens, dtype=ms.float32) * ops.cast(starts, ms.float32)
-    ends = ops.stop_gradient(ops.cast(mint.sort(ops.where(places > 0, places, tokens))[0], ms.int64))
+    places = mint.arange(tokens, dtype=ms.float32)
+    ends = ops.where(ops.logical_and(starts, places > 0), places, tokens)
+    ends = ops.stop_gradient(ops.cast(mint.sort(ends)[0], ms.int64))
     count = ops.stop_gradient(ops.minimum(ops.cast(starts, ms.int32).sum(), MOST_SEQUENCES))
     if known is None:
         ends = ops.stop_gradient(ops.minimum(ends, MOST_TOKENS)[:count])

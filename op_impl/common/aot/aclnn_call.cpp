@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "op_impl/common/aot/operator.h"
+#include "op_impl/common/aot/unguarded_views.h"
 
 namespace mco {
 namespace {
@@ -42,7 +43,10 @@ int Operator::AclnnGetWorkspaceSize(void* function, const std::vector<void*>& in
   };
 
   const size_t tensors = schema_.inputs.size();
-  for (size_t i = 0; i < tensors; ++i) add_pointer(inputs[i]);
+  for (size_t i = 0; i < tensors; ++i) {
+    if (!schema_.inputs[i].is_list) RefuseUnguardedView(schema_.name, inputs[i]);
+    add_pointer(inputs[i]);
+  }
   void* const* const attributes = inputs.data() + tensors;
   for (size_t i = 0; i < schema_.attrs.size(); ++i) {
     switch (schema_.attrs[i].type) {

@@ -6,7 +6,8 @@
 
 namespace mco {
 
-// Throws if the aclTensor has an offset or is out of order, and the process has no guard.
+// Throws if the aclTensor has an offset or is out of order, and the process has no guard. MindSpore logs
+// the message, and the launch then fails for want of an executor.
 void RefuseUnguardedView(const std::string& operator_name, const void* tensor);
 
 }  // namespace mco

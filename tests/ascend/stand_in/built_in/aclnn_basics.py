@@ -65,8 +65,10 @@ def one_hot(indices, count, on, off, axis):
 
 
 def pad(x, widths, value):
-    pairs = np.reshape(widths, (-1, 2))[::-1].tolist()
-    return np.pad(x, [[0, 0]] * (x.ndim - len(pairs)) + pairs, constant_values=value)
+    """A negative width cuts."""
+    pairs = np.reshape([*widths, *[0] * (2 * x.ndim - len(widths))], (-1, 2))[::-1]
+    kept = tuple(slice(max(-a, 0), length + min(b, 0)) for (a, b), length in zip(pairs, x.shape, strict=True))
+    return np.pad(x[kept], np.maximum(pairs, 0), constant_values=value)
 
 
 def embedding_backward(dy, rows, count, padding, _scale_by_frequency):

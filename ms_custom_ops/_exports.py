@@ -12,6 +12,8 @@ from .ops.linear_swiglu import linear_swiglu as linear_swiglu
 from .ops.losses.cross_entropy import cross_entropy as cross_entropy
 from .ops.losses.linear_cross_entropy import linear_cross_entropy as linear_cross_entropy
 from .ops.losses.log_probs import log_probs as log_probs
+from .ops.moe import moe_load as moe_load
+from .ops.moe import moe_route as moe_route
 from .ops.rms_norm import add_rms_norm as add_rms_norm
 from .ops.rms_norm import rms_norm as rms_norm
 from .ops.rms_norm_rope import rms_norm_rope_qk as rms_norm_rope_qk

@@ -29,9 +29,8 @@ def test_against_pytorch(call):
     results = results if isinstance(results, tuple) else (results,)
     if call.differentiable:
         douts = call.douts()
-        results += torch.autograd.grad(
-            results, [inputs[i] for i in call.float_inputs], list(map(as_torch, douts))
-        )
+        total = sum((y * as_torch(dy)).sum() for y, dy in zip(results, douts, strict=True))
+        results += torch.autograd.grad(total, [inputs[i] for i in call.float_inputs])
         expected += call.expected_grads(douts)
     for ours, theirs in zip(expected, results, strict=True):
         share = 1e-6 if theirs.is_floating_point() else 1  # integers are rounded

@@ -82,9 +82,13 @@ def with_gradients(function: Callable[..., Any], inputs: list[Any], trained: tup
     import torch
 
     leaves = [inputs[i].requires_grad_() for i in trained]
-    outputs = function(*inputs)
-    douts = [torch.randn_like(y) for y in (outputs if isinstance(outputs, tuple) else [outputs])]
-    return lambda: torch.autograd.grad(function(*inputs), leaves, douts)
+
+    def floats() -> list[Any]:
+        outputs = function(*inputs)
+        return [y for y in (outputs if isinstance(outputs, tuple) else [outputs]) if y.is_floating_point()]
+
+    douts = [torch.randn_like(y) for y in floats()]
+    return lambda: torch.autograd.grad(floats(), leaves, douts)
 
 
 _turns: list[Turn] = []

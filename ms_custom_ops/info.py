@@ -26,12 +26,14 @@ def device_name() -> str:
 def describe() -> dict[str, Any]:
     import mindspore as ms  # not at the top, where `--help` would wait for it
 
+    from ._mindspore.names import untested_release
     from .backends import cpu, library
 
-    settings = cpu.configure()
+    settings, untested = cpu.configure(), untested_release()
     return {
         "ms_custom_ops": __version__,
         "mindspore": ms.__version__,
+        **({"warning": untested} if untested else {}),
         "numpy": np.__version__,
         "python": platform.python_version(),
         "system": platform.platform(),

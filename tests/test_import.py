@@ -2,11 +2,14 @@
 
 from pathlib import Path
 
+import mindspore as ms
 import pytest
 from mindspore import nn
 
 import ms_custom_ops as mco
+from ms_custom_ops import cli
 from ms_custom_ops._mindspore import cells
+from ms_custom_ops.verify import selftest
 
 from .test_process import python
 
@@ -94,10 +97,18 @@ with pytest.raises(RuntimeError, match="mixed precision needs .*PyNativeExecutor
     mco.SwiGLU().to_float(ms.float16)(x, x)
 with pytest.raises(RuntimeError, match="mixed precision needs .*MixedPrecisionType"):
     mco.RotaryEmbedding(2).to_float(ms.float16)
-with pytest.raises(RuntimeError, match="the ascend backend needs .*MSContext"):
-    npu.ascend_soc_version()
+assert npu.ascend_soc_version() is None
 """)
     assert "AMP level O1 needs" in done.stderr
+
+
+@pytest.mark.parametrize(("version", "untested"), [("2.7.1", False), ("2.10.3", False), ("2.11.0rc1", True)])
+def test_a_newer_mindspore_is_called_untested(version, untested, monkeypatch, capsys):
+    monkeypatch.setattr(ms, "__version__", version)
+    monkeypatch.setattr(selftest, "sample_calls", lambda _: [])
+    for command in ("info", "selftest"):
+        assert cli.main([command]) == 0
+        assert (f"MindSpore {version} is untested" in capsys.readouterr().out) == untested
 
 
 def test_a_renamed_attribute_is_not_set_in_vain():

@@ -7,13 +7,16 @@ from typing import Any
 from mindspore import ops
 
 from . import records_gradients
-from .names import find
+from .names import MissingNameError, find
 
 
-def ascend_soc_version() -> str:
-    """The NPU's family, such as "ascend910b"."""
-    context = find("the ascend backend", "mindspore._c_expression:MSContext.get_instance")()
-    return find("the ascend backend", "get_ascend_soc_version", context)()
+def ascend_soc_version() -> str | None:
+    """The NPU's family, such as "ascend910b". None if MindSpore cannot tell; CANN then refuses a wrong chip."""
+    try:
+        context = find("checking the chip", "mindspore._c_expression:MSContext.get_instance")()
+        return find("checking the chip", "get_ascend_soc_version", context)()
+    except MissingNameError:
+        return None
 
 
 class WithoutAclnnShim:
@@ -39,7 +42,7 @@ def take_general_eager_route(primitive: ops.Custom) -> None:
 
     The general one makes views contiguous. It would also drop the arguments that `attr_names` lists.
     """
-    find("the ascend backend", "is_ascend_c", primitive)
+    find("an eager call through ops.Custom on an NPU", "is_ascend_c", primitive)
     primitive.is_ascend_c = False
     if "attr_names" in primitive.attrs:
         primitive.del_prim_attr("attr_names")

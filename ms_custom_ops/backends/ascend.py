@@ -36,13 +36,13 @@ def _obstacle() -> str | None:
     if not os.environ.get("ASCEND_OPP_PATH"):
         return "needs CANN's environment, but ASCEND_OPP_PATH is not set. Source CANN's set_env.sh."
     soc = npu.ascend_soc_version()
-    if soc not in package.SOCS:
+    if soc and soc not in package.SOCS:
         return f"is for {' and '.join(package.SOCS)}, but this chip is {soc}. Pass backend='reference'."
     if not package.location().is_dir():
         if any(package.installed_dir().glob("*")):
             return f"found only packages built from other sources in {package.installed_dir()}. {_BUILD}"
         return f"needs its operator package, which is not installed in {package.home()}. {_BUILD}"
-    if not package.ops_info(package.location(), soc).is_file():
+    if soc and not package.ops_info(package.location(), soc).is_file():
         return f"was not built for this chip. Run `ms-custom-ops build-ascend --soc {soc}`."
     if not package.is_announced():
         return "was installed after this process imported ms_custom_ops. Restart the process."

@@ -73,3 +73,12 @@ def test_cann_not_sourced(npu, monkeypatch):
 def test_no_npu(monkeypatch):
     monkeypatch.setattr(ascend.ms, "get_context", {"device_target": "CPU"}.get)
     assert "device is CPU" in refusal()
+
+
+def test_a_mindspore_that_cannot_name_the_chip_keeps_the_backend(npu):
+    install()
+    ascend_package.announce()
+    npu.get_ascend_soc_version.return_value = "ascend310p"
+    assert "ascend310p" in refusal()
+    npu.get_ascend_soc_version.return_value = None
+    ascend.require()

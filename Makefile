@@ -3,7 +3,7 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.12 python3.11 python3.10,$(
   $(name) -c 'import sys; sys.exit(not (3, 10) <= sys.version_info[:2] <= (3, 12))' 2>/dev/null && echo $(name))))
 VENV ?= .venv
 BIN := $(VENV)/bin
-NATIVE_SOURCES = $(shell find op_impl tiling tests samples -name '*.h' -o -name '*.cpp')
+NATIVE_SOURCES = $(shell find op_impl tiling tests samples ms_custom_ops/runtime -name '*.h' -o -name '*.cpp')
 
 .PHONY: demo test test-jobs test-slow test-asan test-tsan test-neon test-install test-release test-ascend test-oldest \
   test-ecosystem bench lint build
@@ -105,8 +105,10 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE_SOURCES)
 
+# Eager calls also work without their module, so its failure stops nothing.
 build: $(VENV)/.base
 	$(BIN)/python setup.py --quiet build_ext --inplace
+	-GLOG_v=3 $(BIN)/python -m ms_custom_ops.backends.eager_build
 
 $(BIN)/python:
 	$(if $(PYTHON),,$(error found no Python 3.10 to 3.12; name one with PYTHON=...))

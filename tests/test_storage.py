@@ -17,15 +17,14 @@ from ms_custom_ops.runtime import dispatch
 def gate_is_written(monkeypatch):
     schemas = library.load("cpu").schemas
     monkeypatch.setitem(schemas, "swiglu", dataclasses.replace(schemas["swiglu"], written=["gate"]))
+    dispatch.forget_kernels()
+    dispatch._primitive.cache_clear()
     yield
     dispatch.forget_kernels()
     dispatch._primitive.cache_clear()
 
 
 def test_a_graph_keeps_a_call_that_only_writes(gate_is_written, graph_mode):
-    dispatch.forget_kernels()
-    dispatch._primitive.cache_clear()
-
     class Write(ms.nn.Cell):
         def construct(self, x, y):
             mco.swiglu(x, y)

@@ -38,7 +38,8 @@ class AtCompileTime(ops.PrimitiveWithInfer):
 
 def requires_grad(x: Tensor) -> bool:
     """In an eager bprop, whether anyone wants this input's gradient. Where MindSpore cannot tell, they do."""
-    return getattr(x, "_requires_grad", True)
+    wanted = getattr(x, "gradient_is_wanted", None)  # the eager module knows, and says so
+    return getattr(x, "_requires_grad", True) if wanted is None else wanted
 
 
 def records_gradients() -> bool:

@@ -3,12 +3,12 @@
 from typing import Any
 
 import mindspore as ms
-from mindspore import Tensor, ops
+from mindspore import Tensor, mint, ops
 
 from .._mindspore import AtCompileTime, records_gradients
 from ..backends.primitive import Bprop
 from ..runtime.dispatch import Fallback, define, launch
-from ..runtime.staging import narrow, needs_grad, no_grad, widen
+from ..runtime.staging import in_graph, narrow, needs_grad, no_grad, widen
 
 
 def lookup(table: Tensor, ids: Tensor, *, frozen: bool = False, backend: str | None = None) -> Tensor:
@@ -38,7 +38,10 @@ def _make_bprop(_backend: str) -> Bprop:
 
 def _gathered(table: Tensor, ids: Tensor) -> Tensor:
     places, outside = _places(ids, table)
-    return ops.where(outside, _NAN, widen(ops.gather(table, places, 0)))
+    if in_graph() or not _on_ascend():
+        return ops.where(outside, _NAN, widen(ops.gather(table, places, 0)))
+    # An eager `gather` and its gradient would take the slow aclop route.
+    return ops.where(outside, _NAN, widen(mint.nn.functional.embedding(places, table)))
 
 
 def _unfused(table: Tensor, ids: Tensor) -> Tensor:
@@ -59,4 +62,4 @@ _FALLBACKS = {
     "ascend": Fallback("unfused operators", lambda _backend: _on_npu),
 }
 
-define("lookup", _unfused, _make_bprop, fallbacks=_FALLBACKS)
+define("lookup", _unfused, _make_bprop, fallbacks=_FALLBACKS, read_for={"table": []})

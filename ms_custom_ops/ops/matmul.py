@@ -125,5 +125,11 @@ def _fallbacks(built_in: Function) -> dict[str, Fallback]:
     }
 
 
-define("matmul", _unfused, _make_bprop, fallbacks=_fallbacks(_built_in))
-define("linear", _unfused_linear, _make_linear_bprop, fallbacks=_fallbacks(_built_in_linear))
+define("matmul", _unfused, _make_bprop, fallbacks=_fallbacks(_built_in), read_for={"a": ["b"], "b": ["a"]})
+define(
+    "linear",
+    _unfused_linear,
+    _make_linear_bprop,
+    fallbacks=_fallbacks(_built_in_linear),
+    read_for={"x": ["weight"], "weight": ["x"], "bias": [], "addend": []},
+)

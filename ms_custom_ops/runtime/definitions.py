@@ -1,8 +1,9 @@
 """The Python side of each operator, and what it runs on each backend."""
 
+import functools
 import importlib
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -31,6 +32,8 @@ class Definition:
     reference: Function
     make_bprop: Callable[..., Bprop] | None  # of the backend, then the attributes
     fallbacks: Mapping[str, Fallback]
+    read_for: Mapping[str, Sequence[str]]
+    differentiable: int | None
 
 
 definitions: dict[str, Definition] = {}
@@ -42,12 +45,24 @@ def define(
     make_bprop: Callable[..., Bprop] | None = None,
     *,
     fallbacks: Mapping[str, Fallback] | None = None,
+    read_for: Mapping[str, Sequence[str]] | None = None,
+    differentiable: int | None = None,
 ) -> None:
     """Add the Python side of an operator whose schema is in tiling/. Gradient kernels need none.
 
     With lists among its inputs, `reference` takes one tuple of all the tensors and attributes.
+
+    An eager call keeps the bprop's arguments for the backward pass, but for those whose names start with an
+    underscore. An input in `read_for` is kept only if one of the inputs listed for it has a gradient; else the
+    bprop sees just its shape and dtype. If only the leading outputs have gradients, `differentiable` counts them.
     """
-    definitions[name] = Definition(reference, make_bprop, fallbacks or {})
+    definitions[name] = Definition(reference, make_bprop, fallbacks or {}, read_for or {}, differentiable)
+
+
+@functools.cache
+def bprop_of(name: str, backend: str, attrs: tuple[Any, ...]) -> Bprop | None:
+    make_bprop = definitions[name].make_bprop if name in definitions else None
+    return make_bprop(backend, *attrs) if make_bprop else None
 
 
 def fallback_of(name: str, backend: str) -> Fallback | None:

@@ -1,28 +1,30 @@
-"""From a call to the kernel that serves it: one check, then a cached primitive."""
+"""From a call to the kernel that serves it: one check, then a cached launcher.
 
+A graph gets an `ops.Custom` primitive, and an eager call a plan of the eager module.
+"""
+
+import atexit
 import functools
-import numbers
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import mindspore as ms
-import numpy as np
-from mindspore import Tensor
 
 from .._mindspore import AtCompileTime
-from ..backends import ascend, choice, library, primitive
-from . import amp
+from ..backends import ascend, choice, library, primitive, views
+from . import amp, eager
 from .ascend_bprop import with_attribute_arguments
-from .definitions import Fallback, define, definitions, fallback_of
+from .checks import Attrs, Call, Spec, checked, specs_in_graph, specs_in_text, specs_of
+from .definitions import Fallback, Function, bprop_of, define, definitions, fallback_of
+from .eager.plans import make_plan
 from .interception import interceptor
 from .spelled_out import spell_out, spread
 from .storage import check_storage
 
-Attrs = tuple[Any, ...]
-Spec = tuple[tuple[int, ...], str] | str  # a tensor's shape and dtype, or the type of anything else
+Kernel = Callable[[tuple[Any, ...]], Any]  # of the tensors
 
-__all__ = ["Fallback", "check", "define", "forget_kernels", "launch"]
+__all__ = ["Attrs", "Fallback", "check", "define", "forget_kernels", "launch"]
 
 
 def launch(name: str, backend: str | None, attrs: Attrs, *tensors: Any) -> Any:
@@ -40,124 +42,99 @@ def check(name: str, backend: str | None, attrs: Attrs, *tensors: Any) -> Any:
     return _select(name, backend, attrs, _describe(*tensors))
 
 
-# MindSpore's eager route to a custom operator gives wrong results, or crashes, with two threads in it.
-# It only queues the launch, so the lock is not held while a kernel runs.
-_one_caller = threading.RLock()
-
-
-def _select_eagerly(name: str, backend: str | None, attrs: Attrs, tensors: Any) -> tuple[Any, Attrs]:
-    if (intercept := interceptor.get()) and (kernel := intercept(name, backend, attrs)):
-        return lambda args: kernel(*args), ()
-    dtype = None
+def _select_eagerly(name: str, backend: str | None, attrs: Attrs, tensors: Any) -> tuple[Kernel, Attrs]:
+    if (intercept := interceptor.get()) and (substitute := intercept(name, backend, attrs)):
+        return lambda args: substitute(*args), ()
     try:
-        kernel, extra = _find(name, backend, attrs, _specs(tensors))
+        return _find(name, backend, attrs, tensors), ()
     except TypeError:  # dtypes that differ are no fault where AMP is there to cast them
         if (dtype := amp.active_dtype()) is None:
             raise
-        kernel, extra = _find(name, backend, attrs, _specs(amp.cast_floats(tensors, dtype)))
-
-    check_storage(name, tensors)
-
-    def call(args: tuple[Any, ...]) -> Any:
-        with _one_caller:
-            return amp.call_uncast(kernel, args, dtype)
-
-    return call, extra
+    cast = amp.call_uncast(lambda *args: args, tensors, dtype)
+    kernel = _find(name, backend, attrs, cast)
+    return lambda _: kernel(cast), ()
 
 
-# Hashing or printing a dtype would be a quarter of our time in an eager call.
-_DTYPE_NAMES = {id(dtype): str(dtype) for dtype in (ms.float32, ms.float16, ms.bfloat16, ms.int32, ms.int64)}
+def _select_in_graph(name: Any, backend: Any, attrs: Any, specs: Any) -> tuple[Kernel, Attrs]:
+    views.guard_against_views()
+    views.refuse_bytecode_capture()  # it then falls back to the eager call, which is right after a view
+    call = checked(name["value"], attrs["value"], specs["value"])
+    function, extra = _with_arguments(call, _resolve(call, backend["value"]))
+    return spread(function, len(call.shapes) + len(extra)), extra
 
 
-def _specs(tensors: Iterable[Any]) -> list[Spec]:
-    return [
-        (x.shape, _DTYPE_NAMES.get(id(x.dtype)) or str(x.dtype))
-        if isinstance(x, Tensor)
-        else type(x).__name__
-        for x in tensors
-    ]
-
-
-def _specs_in_graph(*tensors: Any) -> tuple[Spec, ...]:
-    return tuple(
-        (tuple(x["shape"]), str(x["dtype"].element_type()))
-        if isinstance(x["dtype"], ms.dtype.TensorType)
-        else type(x["value"]).__name__
-        for x in tensors
-    )
-
-
-def _select_in_graph(name: Any, backend: Any, attrs: Any, specs: Any) -> tuple[Any, Attrs]:
-    kernel, extra = _find(name["value"], backend["value"], attrs["value"], specs["value"])
-    return spread(kernel, len(specs["value"]) + len(extra)), extra
-
-
-_describe = AtCompileTime("describe_tensors", lambda *tensors: tensors, _specs_in_graph)
+_describe = AtCompileTime("describe_tensors", lambda *tensors: tensors, specs_in_graph)
 _select = AtCompileTime("select_kernel", _select_eagerly, _select_in_graph)
 
 
-def _find(name: str, backend: str | None, attrs: Attrs, specs: list[Spec]) -> tuple[Any, Attrs]:
-    key: Any = (name, backend, choice.requested(backend), attrs, *specs)
+def _find(name: str, backend: str | None, attrs: Attrs, tensors: tuple[Any, ...]) -> Kernel:
+    requested = choice.requested(backend)
+    module = None if requested == "reference" else eager.module()
+    specs = (module and module.describe(tensors)) or specs_of(tensors)
     try:
-        return _cached_kernel(*key)
+        return _cached_eager_kernel(name, backend, requested, attrs, specs)
     except TypeError:
         pass  # perhaps only that an argument cannot be hashed; the check names the real fault
-    return _kernel(*key)
+    return _eager_kernel(name, backend, requested, attrs, specs)
 
 
-def _kernel(name: str, backend: str | None, _requested: str, attrs: Attrs, *specs: Spec) -> tuple[Any, Attrs]:
-    """What to call, and the arguments that follow the tensors."""
-    attrs, out_dtypes = _check(name, attrs, specs)
+# Through `ops.Custom`, two threads at once get wrong results, or crash.
+# A call only queues its launch, so the lock is not held while a kernel runs.
+_one_caller = threading.RLock()
+
+
+def _eager_kernel(
+    name: str, backend: str | None, _requested: str, attrs: Attrs, specs: str | tuple[Spec, ...]
+) -> Kernel:
+    call = checked(name, attrs, specs_in_text(specs) if isinstance(specs, str) else specs)
+    target = _resolve(call, backend)
+    if isinstance(target, str) and (module := eager.module()):
+        return make_plan(module, call, target)
+    function, extra = _with_arguments(call, target)
+
+    def kernel(tensors: tuple[Any, ...]) -> Any:
+        check_storage(name, tensors)
+        with _one_caller:
+            return amp.call_uncast(function, tensors + extra)
+
+    return kernel
+
+
+_cached_eager_kernel = functools.lru_cache(maxsize=4096)(_eager_kernel)
+forget_kernels = _cached_eager_kernel.cache_clear
+atexit.register(forget_kernels)  # CANN's executors must go before MindSpore closes the device
+
+
+def _resolve(call: Call, backend: str | None) -> str | Function:
+    """The backend whose kernel runs, or else a function of the tensors and attributes."""
+    name = call.schema.name
     try:
         backend = choice.resolve(backend)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
     if backend == "reference":
-        reference, has_lists = definitions[name].reference, library.load("cpu").schemas[name].lists
-        return spell_out(reference, len(specs) + len(attrs)) if has_lists else reference, attrs
+        reference = definitions[name].reference
+        return spell_out(reference, len(call.shapes) + len(call.attrs)) if call.schema.lists else reference
     if fallback := fallback_of(name, backend):
-        if fallback.run != "cpu":
-            return fallback.run(backend), attrs
-        backend = choice.resolve("cpu")
-    return _primitive(name, backend, attrs, out_dtypes), attrs if backend == "ascend" else ()
+        return choice.resolve("cpu") if fallback.run == "cpu" else fallback.run(backend)
+    return backend
 
 
-_cached_kernel = functools.lru_cache(maxsize=4096)(_kernel)
-forget_kernels = _cached_kernel.cache_clear
-
-
-def _check(name: str, attrs: Attrs, specs: tuple[Spec, ...]) -> tuple[Attrs, tuple[str, ...]]:
-    """Apply the operator's C++ rule. Returns the attributes as plain values, and dtypes to give the outputs.
-
-    The library infers those itself, unless an output is 0-d: MindSpore would then make it a scalar.
-    """
-    rules = library.load("cpu")
-    schema = rules.schemas[name]
-    shapes, dtypes = [], []
-    for argument, spec in zip(schema.arguments(len(specs)), specs, strict=True):
-        if isinstance(spec, str):
-            raise TypeError(f"{name}: {argument} has type {spec}, but needs to be a mindspore.Tensor")
-        shapes.append(spec[0])
-        dtypes.append(spec[1].lower())
-    values = tuple(_attribute(name, attr, value) for attr, value in zip(schema.attrs, attrs, strict=True))
-    out_shapes, out_dtypes = rules.check(name, shapes, dtypes, values)
-    return values, () if all(out_shapes) else tuple(out_dtypes)
-
-
-def _attribute(name: str, attr: list[str], value: Any) -> bool | int | float:
-    argument, kind = attr
-    if not isinstance(value, numbers.Real | np.bool_) or (kind == "bool" and value not in (True, False)):
-        raise TypeError(f"{name}: {argument} is {value!r}, but needs to be a constant {kind}")
-    converters: dict[str, Callable[[Any], bool | int | float]] = {"bool": bool, "int": int, "float": float}
-    return converters[kind](value)
+def _with_arguments(call: Call, target: str | Function) -> tuple[Function, Attrs]:
+    """What MindSpore calls, and the arguments that follow the tensors."""
+    if not isinstance(target, str):
+        return target, call.attrs
+    # The library infers the dtypes itself, unless an output is 0-d: MindSpore would then make it a scalar.
+    out_dtypes = () if all(call.out_shapes) else tuple(call.out_dtypes)
+    extra = call.attrs if target == "ascend" else ()
+    return _primitive(call.schema.name, target, call.attrs, out_dtypes), extra
 
 
 @functools.cache
 def _primitive(name: str, backend: str, attrs: Attrs, out_dtypes: tuple[str, ...]) -> Any:
     schema = library.load("cpu").schemas[name]
     dtypes = [ms.dtype.TensorType(getattr(ms, dtype)) for dtype in out_dtypes]
-    make_bprop = definitions[name].make_bprop if name in definitions else None
-    bprop = make_bprop(backend, *attrs) if make_bprop else None
+    bprop = bprop_of(name, backend, attrs)
     if backend != "ascend":
         return primitive.make_primitive(backend, schema, attrs, dtypes, bprop)
     if bprop is not None and attrs:

@@ -157,5 +157,11 @@ def in_slices(run: Callable[[str], Callable[..., Any]]) -> dict[str, Fallback]:
 
 
 define("linear_cross_entropy", _unfused, _make_bprop, fallbacks=in_slices(_in_chunks))
-define("linear_cross_entropy_sum", _unfused_sum, _make_sum_bprop, fallbacks=in_slices(_sum_in_chunks))
+define(
+    "linear_cross_entropy_sum",
+    _unfused_sum,
+    _make_sum_bprop,
+    fallbacks=in_slices(_sum_in_chunks),
+    differentiable=1,
+)
 declare_loss_axes(linear_cross_entropy, HEAD_AXES, WHOLE_PRODUCTS)

@@ -1,5 +1,10 @@
-"""What CANN and MindSpore require of a schema that has an Ascend C kernel. Neither reports a breach in time."""
+"""What CANN and MindSpore require of a schema that has an Ascend C kernel.
 
+On an NPU host, a breach of these rules fails the build of every operator, or gives wrong results.
+"""
+
+import keyword
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -7,29 +12,56 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .library import Schema
 
+# CANN generates a C++ function, a Python function and macros from the names. These are taken there.
+_IN_CPP = re.compile(
+    r"workspaceSize|executor(Space)?|nnopExecutor|timeStamp|(dfx|tiling)Id|opType|(input|output|attr)Desc|tmp\d+"
+    r"|supportList|auto|bool|case|char|const|default|delete|do|double|float|inline|int|long|new|operator"
+    r"|register|short|signed|static|switch|template|this|union|unsigned"
+)
+_IN_PYTHON = {"arg", "attr", "impl_mode", "kernel_name", "options", "os", "re", "src", *keyword.kwlist}
+_FORMATS = {"all", "cn", "max", "md", "nc", "nd", "null", "reserved"}
+
+_MOST_TENSORS = 10  # MindSpore sorts CANN's table by name, which puts input10 before input2
+_MOST_FLOATS, _MOST_OTHERS = 8, 30  # arguments that op_impl/common/aot/aclnn_call.cpp can pass
+
 
 def faults(schema: "Schema") -> Iterator[str]:
     yield from _name_faults(schema)
+    yield from _count_faults(schema)
     if schema.lists:
         yield from _list_faults(schema)
 
 
 def _camel_case(name: str) -> str:
-    first, *others = name.split("_")
-    return first + "".join(word[:1].upper() + word[1:] for word in others)
+    return re.sub("_(.)", lambda match: match[1].upper(), name)
 
 
 def _name_faults(schema: "Schema") -> Iterator[str]:
-    """CANN generates one C++ function from the names. If that does not compile, no operator installs."""
-    outputs = schema.cann_outputs
-    given = [*schema.inputs, *(name for name, _ in schema.attrs)]
-    generated = [*map(_camel_case, given)]
+    # CANN's tools and MindSpore find the files from the symbol, each by a rule of its own.
+    if not re.fullmatch(r"([a-z]{2,}\d*_)*[a-z]+\d*", schema.name):
+        yield "each word of its name needs to be letters and then digits, with two letters in all but the last"
+    inputs, attrs, outputs = schema.inputs, [name for name, _ in schema.attrs], schema.cann_outputs
+    generated = [_camel_case(name) for name in inputs + attrs]
     generated += [_camel_case(name) + "Out" for name in outputs] if len(outputs) > 1 else ["out"]
     for name, count in Counter(generated).items():
         if count > 1:
             yield f"CANN would give two arguments the name {name}"
-    for name in sorted(set(given) & set(outputs)):
+    for name in sorted(set(inputs) & set(outputs)):
         yield f"{name} is also an output, which CANN would then leave out of the call"
+    taken = [*filter(_IN_CPP.fullmatch, generated), *_IN_PYTHON.intersection(attrs)]
+    for name in sorted({*taken, *_FORMATS.intersection(inputs + outputs)}):
+        yield f"the name {name} is taken in the code that CANN generates"
+
+
+def _count_faults(schema: "Schema") -> Iterator[str]:
+    inputs, outputs = len(schema.inputs), len(schema.cann_outputs)
+    if not schema.outputs:
+        yield "it needs an output"
+    if max(inputs, outputs) > _MOST_TENSORS:
+        yield f"with more than {_MOST_TENSORS} inputs or outputs, MindSpore would mix up their dtypes"
+    floats = sum(kind == "float" for _, kind in schema.attrs)
+    if floats > _MOST_FLOATS or inputs + len(schema.attrs) - floats + outputs > _MOST_OTHERS:
+        yield f"a launch takes at most {_MOST_FLOATS} float attributes and {_MOST_OTHERS} other arguments"
 
 
 def _list_faults(schema: "Schema") -> Iterator[str]:

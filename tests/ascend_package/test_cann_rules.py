@@ -14,6 +14,16 @@ FAULTS = [
     ("swiglu", {"inputs": ["out", "up"]}, "two arguments the name out"),
     ("swiglu", {"inputs": ["x_1", "up"], "attrs": [["x1", "int"]]}, "two arguments the name x1"),
     ("swiglu", {"outputs": ["gate"]}, "gate is also an output"),
+    ("swiglu", {"attrs": [["workspace_size", "int"]]}, "the name workspaceSize is taken"),
+    ("swiglu", {"attrs": [["default", "bool"]]}, "the name default is taken"),
+    ("swiglu", {"attrs": [["lambda", "float"]]}, "the name lambda is taken"),
+    ("swiglu", {"outputs": ["max"]}, "the name max is taken"),
+    ("swiglu", {"name": "adam_w_step"}, "two letters in all but the last"),
+    ("swiglu", {"name": "rope2d"}, "letters and then digits"),
+    ("swiglu", {"outputs": []}, "needs an output"),
+    ("swiglu", {"inputs": [f"x{i}" for i in range(11)]}, "would mix up their dtypes"),
+    ("swiglu", {"attrs": [[f"a{i}", "float"] for i in range(9)]}, "at most 8 float attributes"),
+    ("swiglu", {"attrs": [[f"a{i}", "int"] for i in range(28)]}, "30 other arguments"),
     ("apply_adam_w", {"inputs": STEP.inputs[1:] + STEP.inputs[:1]}, "no list follows a list"),
     (
         "apply_adam_w",
@@ -26,6 +36,6 @@ FAULTS = [
 
 @pytest.mark.parametrize(("name", "changes", "message"), FAULTS)
 def test_a_faulty_schema_is_refused(name, changes, message):
-    with pytest.raises(RuntimeError, match=f"the schema of {name} cannot work on an NPU: .*{message}"):
+    with pytest.raises(RuntimeError, match=f"cannot work on an NPU: .*{message}"):
         dataclasses.replace(SCHEMAS[name], **changes)
     dataclasses.replace(SCHEMAS[name], **changes, backends=["cpu"])

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TextIO
 
 from . import ascend_package as package
+from . import eager_build
 
 CANN_VARIABLES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME")
 CANN_FOLDERS = (
@@ -61,6 +62,7 @@ def run(args: argparse.Namespace) -> int:
             rehearse(args.cann, socs, home / "dry-run")
         else:
             build_with_log(args.cann, socs, home)
+            build_eager_module()
     return 0
 
 
@@ -195,11 +197,26 @@ def build_with_log(chosen_cann: Path | None, socs: list[str], home: Path) -> Non
         try:
             build(find_cann(chosen_cann), socs, home, log)
         except (RuntimeError, OSError) as error:
+            print(*first_errors(Path(log.name)), sep="\n", file=sys.stderr)
             print(error, file=log)
             raise RuntimeError(
                 f"{str(error).rstrip('.')}. Nothing was installed or removed. The log is {log.name}"
             ) from error
     print(f"Installed {package.location()} for {', '.join(socs)}. Importing ms_custom_ops now finds it.")
+
+
+def first_errors(log: Path, most: int = 30) -> list[str]:
+    """The log's lines that name an error, or else its end. Parallel jobs go on long after the first one."""
+    lines = log.read_text(errors="replace").splitlines()
+    return [line for line in lines if re.search(r"\berror\b", line, re.IGNORECASE)][:most] or lines[-most:]
+
+
+def build_eager_module() -> None:
+    """So that a job's first eager call need not. Graphs do not use it."""
+    try:
+        eager_build.build()
+    except (RuntimeError, OSError) as error:
+        print(f"Warning: the module for eager calls was not built: {error}", file=sys.stderr)
 
 
 def build(cann: Path, socs: list[str], home: Path, log: TextIO) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ms_custom_ops.backends import ascend_build, ascend_package
+from ms_custom_ops.backends import ascend_build, ascend_package, eager_build
 
 FAKE = Path(__file__).parent / "fake_cann"
 needs_cmake = pytest.mark.skipif(not shutil.which("cmake"), reason="needs cmake")
@@ -34,6 +34,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setattr(ascend_build, "CANN_FOLDERS", [str(tmp_path / "Ascend/latest")])
     monkeypatch.setattr(ascend_build, "TEMPLATE_IMPORTS", ["json"])
     monkeypatch.setenv("MS_CUSTOM_OPS_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(eager_build, "build", (tmp_path / "eager module").touch)
     (tmp_path / "cwd").mkdir()
     monkeypatch.chdir(tmp_path / "cwd")
     yield tmp_path / "home"
@@ -115,6 +116,14 @@ def test_builds_and_installs(version, sources, home, tmp_path, monkeypatch):
     assert installed_socs() == ["ascend910_93", "ascend910b"]
     assert f"compiling with {sys.executable}" in (home / "build.log").read_text()
     assert (ascend_package.location() / "scripts").stat().st_mode & 0o700 == 0o700  # its owner can delete it
+    assert (tmp_path / "eager module").exists()
+
+
+def test_a_failed_eager_module_is_only_a_warning(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(ascend_build, "build_with_log", lambda *_: None)
+    monkeypatch.setattr(eager_build, "build", (tmp_path / "no/compiler").touch)
+    assert build_ascend() == 0
+    assert "the module for eager calls was not built" in capsys.readouterr().err
 
 
 def test_a_package_that_the_compiler_lacks_is_named_before_the_build(sources, tmp_path, monkeypatch):
@@ -125,7 +134,7 @@ def test_a_package_that_the_compiler_lacks_is_named_before_the_build(sources, tm
 
 
 @needs_cmake
-def test_only_a_complete_build_replaces_the_installed_one(sources, home, tmp_path, monkeypatch):
+def test_only_a_complete_build_replaces_the_installed_one(sources, home, tmp_path, monkeypatch, capsys):
     make_cann(tmp_path, 8)
     build_ascend("--soc", "ascend910b")
     faults = {
@@ -139,7 +148,8 @@ def test_only_a_complete_build_replaces_the_installed_one(sources, home, tmp_pat
         monkeypatch.setenv("FAKE_CANN_FAULT", fault)
         with pytest.raises(RuntimeError, match=f"{message}.*{home}/build.log"):
             build_ascend("--soc", "ascend910_93")
-        assert ("ccec: fatal error" in (home / "build.log").read_text()) == (fault in ("binary", "package"))
+        for text in ((home / "build.log").read_text(), capsys.readouterr().err):
+            assert ("ccec: fatal error" in text) == (fault in ("binary", "package"))
         assert installed_socs() == ["ascend910b"]
     monkeypatch.delenv("FAKE_CANN_FAULT")
     build_ascend("--soc", "ascend910_93")

@@ -1,51 +1,41 @@
-"""Microseconds a call in PyNative mode, and how much of that is our Python."""
+"""Microseconds for an eager call at 128 tokens, beside PyTorch's forms."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from unittest import mock
+from functools import partial
 
 import mindspore as ms
 
-from ...runtime import dispatch
-from ...specs import Call
+from .. import pytorch
 from ..contenders import finished
-from ..timing import Turn, turn_of
+from ..timing import turn_of
 from . import Figures, Setup, Verdict
 
-DEFAULT = False
+DEFAULT = True
+NEEDED = {"rope": 1.0, "swiglu": 1.5}
 
 
 def measure(setup: Setup) -> Figures:
     figures: Figures = {}
     ms.set_context(mode=ms.PYNATIVE_MODE)
     try:
-        for row in setup.rows("pynative"):
-            for tokens in (1, 16):
-                call = replace(row, tokens=tokens).call()
-                turns = {"ours": _twenty(call, setup.backend), "unfused": _twenty(call, "reference")}
-                times = setup.milliseconds(turns)
-                figures |= {f"{row.operator} {tokens} {name}": time * 50 for name, time in times.items()}
-                if tokens == 1:
-                    figures[f"{row.operator} python"] = _python_alone(setup, call) * 50
+        for row in (replace(row, tokens=128) for row in setup.rows("pynative")):
+            call = row.call()
+            turns = {
+                "ours": turn_of(finished(partial(call.function, *call.tensors(), backend=setup.backend)))
+            }
+            if setup.torch:
+                columns = [name for name in pytorch.COLUMNS if name in row.peers]
+                turns |= {name: setup.torch.turn(pytorch.row_run, row, name) for name in columns}
+            times = setup.milliseconds(turns)
+            figures |= {f"{row.operator} {name}": 1000 * time for name, time in times.items()}
     finally:
         ms.set_context(mode=ms.GRAPH_MODE)
     return figures
 
 
-def _twenty(call: Call, backend: str) -> Turn:
-    function, tensors = call.function, call.tensors()
-    return turn_of(finished(lambda: [function(*tensors, backend=backend) for _ in range(20)]))
-
-
-def _python_alone(setup: Setup, call: Call) -> float:
-    """Everything up to the primitive, which is replaced by one that does nothing."""
-    dispatch.forget_kernels()
-    with mock.patch.object(dispatch, "_primitive", lambda *_: lambda *_: None):
-        figures = setup.milliseconds({"python": _twenty(call, setup.backend)})
-    dispatch.forget_kernels()
-    return figures["python"]
-
-
 def targets(figures: Figures) -> Iterator[Verdict]:
-    python = {name: us for name, us in figures.items() if name.endswith("python")}
-    yield Verdict("Our Python in PyNative mode, microseconds a call", 10, True, python)
+    for operator, needed in NEEDED.items():
+        theirs = [figures[name] for column in pytorch.COLUMNS if (name := f"{operator} {column}") in figures]
+        found = {operator: min(theirs) / figures[f"{operator} ours"]} if theirs else {}
+        yield Verdict(f"Eager {operator} at 128 tokens, over PyTorch's fastest form", needed, False, found)

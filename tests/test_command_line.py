@@ -45,7 +45,10 @@ def test_bench_writes_a_table_json_and_a_plot(tmp_path, capsys):
     assert "| rope 3-8B 1 float32 fwd+bwd" in printed and "of unfused" in printed and "Needed" not in printed
     results = json.loads((tmp_path / "out/bench.json").read_text())
     assert [set(row["times"]) for row in results["rows"]] == [{"ours", "kernel", "stream", "unfused"}] * 6
-    assert len(results["targets"]) == 2
+    assert len(results["targets"]) == 1 and set(results["studies"]["pynative"]) == {
+        "rope ours",
+        "swiglu ours",
+    }
     assert (tmp_path / "out/bench.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -1,7 +1,13 @@
 """What eager calls ask of CANN."""
 
+import json
+import os
+import subprocess
+import sys
+
 import mindspore as ms
 import numpy as np
+from mindspore import mint
 
 import ms_custom_ops as mco
 from ms_custom_ops._mindspore import synchronize
@@ -30,3 +36,30 @@ def test_a_call_is_planned_once_and_never_waits():
     x = rows.asnumpy().astype(np.float64)
     expected = x / np.sqrt((x * x).mean(-1, keepdims=True) + 0.25)
     np.testing.assert_allclose([y.asnumpy() for y in results], expected, rtol=1e-5)
+
+
+def test_the_benchmark_times_the_host_on_an_idle_stand_in():
+    command = [
+        sys.executable,
+        "-m",
+        "ms_custom_ops",
+        "bench",
+        "--only",
+        "host_work",
+        "--rounds",
+        "1",
+        "--json",
+    ]
+    printed = subprocess.check_output(command, env={**os.environ, "STAND_IN_IDLE": "1"})
+    assert [len(target["ratios"]) for target in json.loads(printed)["targets"]] == [3, 3, 1, 1]
+
+
+def test_what_the_benchmark_compares_with_computes_a_step():
+    logits = ms.Parameter(np.zeros((2, 4), np.float32))
+    labels = ms.Tensor([1, -100], ms.int64)
+    loss, gradients = ms.value_and_grad(
+        lambda: mint.nn.functional.cross_entropy(logits, labels), None, [logits]
+    )()
+    mint.optim.AdamW([logits], lr=0.5, weight_decay=0.0)(gradients)
+    np.testing.assert_allclose(loss.asnumpy(), np.log(4), rtol=1e-6)
+    np.testing.assert_allclose(logits.asnumpy(), [[-0.5, 0.5, -0.5, -0.5], [0] * 4], rtol=1e-5)

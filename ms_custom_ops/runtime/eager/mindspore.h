@@ -58,10 +58,10 @@ inline void* AddressOf(const ms::Tensor& tensor) {
 // PyNative mode has a thread for each stage of an operator: shapes (the frontend), the record of its
 // gradient, memory, and the launch. Waiting for one of them is not waiting for a device.
 inline void WaitForFrontend() {
-  do {
+  while (!Pipeline::Get().frontend_stage()->Empty()) {  // again, since another thread has the GIL meanwhile
     const py::gil_scoped_release released;
     Pipeline::Get().WaitFrontend();
-  } while (!Pipeline::Get().frontend_stage()->Empty());  // another thread had the GIL meanwhile
+  }
 }
 
 }  // namespace mco::eager

@@ -116,13 +116,11 @@ PYBIND11_MODULE(mco_eager, module) {
     }
     return KernelPtr(new NpuKernel(Cann(functions), signature));
   });
-  py::class_<Plan>(module, "Plan", py::module_local())
-      .def(py::init([](KernelPtr kernel, std::string name, const Described& inputs, const Described& outputs,
-                       std::vector<bool> written, py::function regularize, py::object bprop,
-                       std::vector<std::vector<size_t>> readers, bool reads_outputs, size_t differentiable) {
-        Gradient gradient{name,    ToSpecs(inputs), ToSpecs(outputs), bprop.release(),
-                          readers, reads_outputs,   differentiable};
-        return new Plan(kernel, gradient, written, regularize);
-      }))
-      .def("__call__", &Plan::operator());
+  module.def("plan", [](KernelPtr kernel, std::string name, const Described& inputs, const Described& outputs,
+                        std::vector<bool> written, py::function regularize, py::object bprop,
+                        std::vector<std::vector<size_t>> readers, bool reads_outputs, size_t differentiable) {
+    Gradient gradient{name,    ToSpecs(inputs), ToSpecs(outputs), bprop.release(),
+                      readers, reads_outputs,   differentiable};
+    return py::cpp_function(Plan(kernel, gradient, written, regularize));
+  });
 }

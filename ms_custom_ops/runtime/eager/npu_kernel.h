@@ -175,7 +175,7 @@ class NpuKernel : public Kernel {
           kernel(std::move(own)),
           addresses(_inputs_.size() + _outputs_.size()) {
       for (const ms::Tensor& input : _inputs_) {
-        if (input.format() != "FRACTAL_NZ") continue;
+        if (!input.tensor()->storage_info() || input.format() != "FRACTAL_NZ") continue;
         throw py::value_error(name + ": a tensor has the format FRACTAL_NZ, but needs ND");
       }
     }

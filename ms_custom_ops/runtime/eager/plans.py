@@ -19,7 +19,7 @@ from ..storage import check_storage
 
 _CANN_FUNCTIONS = (
     "aclCreateTensor", "aclCreateTensorList", "aclDestroyTensor", "aclDestroyTensorList", "aclSetTensorAddr",
-    "aclSetDynamicTensorAddr", "aclSetAclOpExecutorRepeatable", "aclDestroyAclOpExecutor", "aclGetRecentErrMsg",
+    "aclSetDynamicTensorAddr", "aclSetAclOpExecutorRepeatable", "aclDestroyAclOpExecutor",
 )  # fmt: skip
 
 
@@ -30,7 +30,7 @@ def make_plan(module: ModuleType, call: Call, backend: str) -> Callable[[tuple[T
         kernel, release = _npu_kernel(module, call), None
     else:
         kernel, release = _host_kernel(module, call, library.load(backend))
-    plan = module.Plan(
+    plan = module.plan(
         kernel,
         schema.name,
         [(str(getattr(ms, dtype)), shape) for shape, dtype in zip(call.shapes, call.dtypes, strict=True)],
@@ -93,10 +93,11 @@ def _npu_kernel(module: ModuleType, call: Call) -> Any:
 
 @functools.cache
 def _aclnn_functions(symbol: str) -> dict[str, int | None]:
-    """The fields of Cann in npu_kernel.h. Our package's library links to those of CANN."""
+    """The fields of Cann in npu_kernel.h. Our package's library links to CANN's libnnopbase."""
     package = ctypes.CDLL(str(ascend_package.location() / ascend_package.ACLNN_LIBRARY))
     return {
         **{name: _address(package[name]) for name in _CANN_FUNCTIONS},
+        "aclGetRecentErrMsg": _address(ctypes.CDLL("libascendcl.so").aclGetRecentErrMsg),
         "caller": _address(library.load("cpu").dll[f"{symbol}GetWorkSpaceSize"]),
         "first_stage": _address(package[f"aclnn{symbol}GetWorkspaceSize"]),
         "second_stage": _address(package[f"aclnn{symbol}"]),

@@ -1,87 +1,13 @@
-"""Chat with a model. Each line of input is a message, and the answer appears as it is made. Ctrl-D ends."""
+"""Starts `ms-custom-ops chat` from Python, with the same flags."""
 
-import argparse
 import sys
-from collections.abc import Iterable, Iterator
-from datetime import datetime
-from typing import Any
 
-from tokenizers.decoders import DecodeStream
-
-from ms_custom_ops.backends import choice
-from ms_custom_ops.finetune import command, devices
-from ms_custom_ops.finetune.chat_template import ChatTemplate
-from ms_custom_ops.finetune.command import positive
-from ms_custom_ops.finetune.messages import Message
-from ms_custom_ops.llama import KVCache, LlamaForCausalLM
-
-
-def arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, epilog="An option left out takes the checkpoint's value."
-    )
-    add = parser.add_argument
-    add("--model", default="./fine-tuned", help="a hub name or a folder (default: ./fine-tuned)")
-    add("--system", metavar="TEXT", help="default: the chat template's")
-    add("--max-new-tokens", type=positive, help="in an answer; 256 if the checkpoint does not say")
-    add("--temperature", type=float, help="this, --top-k or --top-p samples; 0 is greedy")
-    add("--top-k", type=positive)
-    add("--top-p", type=float)
-    add("--repetition-penalty", type=float)
-    add("--seed", type=int)
-    add("--backend", choices=choice.BACKENDS)
-    return parser.parse_args()
-
-
-def sampling(args: argparse.Namespace) -> dict[str, Any]:
-    if args.temperature == 0:
-        return {"do_sample": False}
-    given = {key: x for key in ("temperature", "top_k", "top_p") if (x := vars(args)[key]) is not None}
-    return {"do_sample": True if given else None, "seed": args.seed, **given}
-
-
-def prompt_ids(template: ChatTemplate, messages: list[Message], room: int) -> list[int]:
-    """Forgets the oldest exchanges until the conversation fits."""
-    first = int(messages[0]["role"] == "system")
-    while len(ids := template.encode(template.render(messages, prompt=True))) > room:
-        if len(messages) == first + 1:
-            raise ValueError(
-                f"the prompt has {len(ids)} tokens, but --max-new-tokens leaves room for {max(room, 0)}"
-            )
-        del messages[first : first + 2]
-        print("(the oldest exchange no longer fits, and is forgotten)", file=sys.stderr)
-    return ids
-
-
-def pieces(tokenizer: Any, tokens: Iterable[int]) -> Iterator[str]:
-    """The text as it grows. A character may span several tokens, and waits for the last."""
-    stream = DecodeStream(skip_special_tokens=True)
-    return filter(None, (stream.step(tokenizer.backend_tokenizer, token) for token in tokens))
-
-
-def main() -> None:
-    args = arguments()
-    model = LlamaForCausalLM.from_pretrained(args.model, dtype=devices.frozen_dtype(), backend=args.backend)
-    template = ChatTemplate.load(args.model, datetime.now())
-    stops = sorted({*model.stop_tokens, template.stop})
-    longest = args.max_new_tokens or model.generation_config.get("max_new_tokens") or 256
-    options = {"eos_token_id": stops, "repetition_penalty": args.repetition_penalty, **sampling(args)}
-    messages = [{"role": "system", "content": args.system}] if args.system else []
-    cache = KVCache()  # holds the earlier turns, so that the model reads only the new one
-    print("> ", end="", file=sys.stderr, flush=True)
-    for line in sys.stdin:
-        if line.strip():
-            messages.append({"role": "user", "content": line.strip()})
-            ids = prompt_ids(template, messages, model.config.max_position_embeddings - longest)
-            tokens = (step.item() for step in model.stream([ids], longest, cache=cache, **options))
-            answer = ""
-            for piece in pieces(template.tokenizer, (token for token in tokens if token not in stops)):
-                print(piece, end="", flush=True)
-                answer += piece
-            print(flush=True)
-            messages.append({"role": "assistant", "content": answer})
-        print("> ", end="", file=sys.stderr, flush=True)
-
+from ms_custom_ops import cli
 
 if __name__ == "__main__":
-    command.run(main)
+    try:
+        cli.run(["chat", *sys.argv[1:]])
+    except (ValueError, RuntimeError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

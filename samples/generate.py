@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from ms_custom_ops.backends import choice
-from ms_custom_ops.finetune import command, corpus, devices
+from ms_custom_ops.finetune import command, devices, models
 from ms_custom_ops.llama import LlamaForCausalLM
 
 
@@ -20,7 +20,7 @@ def main() -> None:
 
     print(f"loading {args.model}", file=sys.stderr)
     model = LlamaForCausalLM.from_pretrained(args.model, dtype=devices.frozen_dtype(), backend=args.backend)
-    tokenizer = corpus.load_tokenizer(args.model)
+    tokenizer = models.load_tokenizer(args.model)
     prompts = tokenizer(args.prompts)["input_ids"]
     padding = [max(map(len, prompts)) - len(ids) for ids in prompts]
     output = model.generate(

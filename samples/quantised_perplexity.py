@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 import ms_custom_ops as mco
 from ms_custom_ops.backends import choice
-from ms_custom_ops.finetune import command, corpus
+from ms_custom_ops.finetune import command, corpus, models
 from ms_custom_ops.finetune.command import positive
 from ms_custom_ops.llama import LlamaForCausalLM, LlamaMLP
 
@@ -55,7 +55,7 @@ def main() -> None:
     args = parser.parse_args()
 
     text = corpus.read_text(args.text, args.encoding) if args.text else corpus.builtin_text()
-    tokens = np.array(corpus.load_tokenizer(args.model).encode(text, verbose=False), np.int32)
+    tokens = np.array(models.load_tokenizer(args.model).encode(text, verbose=False), np.int32)
     first, second = np.array_split(tokens, 2)  # the factors come from text that is not scored
     calibration = corpus.random_batches(first, 2, 1, args.length)
     windows = corpus.random_batches(second, args.windows, 1, args.length)

@@ -16,7 +16,7 @@ from mindspore import nn
 from tqdm import tqdm
 
 from ms_custom_ops.backends import choice, cpu
-from ms_custom_ops.finetune import command, corpus
+from ms_custom_ops.finetune import command, corpus, models
 from ms_custom_ops.finetune.command import positive
 from ms_custom_ops.finetune.output_folder import require_no_model
 from ms_custom_ops.llama import LlamaConfig, LlamaForCausalLM
@@ -79,7 +79,7 @@ def compare(args: argparse.Namespace, text: str) -> LlamaForCausalLM:
 
 def fine_tune(args: argparse.Namespace, text: str) -> LlamaForCausalLM:
     model = LlamaForCausalLM.from_pretrained(args.model, backend=args.backend)
-    tokens = np.array(corpus.load_tokenizer(args.model).encode(text, verbose=False), np.int32)
+    tokens = np.array(models.load_tokenizer(args.model).encode(text, verbose=False), np.int32)
     run = Run(model, args.learning_rate or 5e-5)
     train([run], corpus.random_batches(tokens, args.steps or 20, args.batch or 1, args.length))
     print(f"step time: {run.milliseconds:.1f} ms on {args.backend}")

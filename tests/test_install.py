@@ -1,12 +1,17 @@
 """What a stranger does: install outside the checkout, into a clean environment, and use it."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+
+from .samples.chat_model import TALKS, write
+from .samples.conftest import save_base
 
 ROOT = Path(__file__).parents[1]
 LAUNCH = """
@@ -48,7 +53,7 @@ def test_a_clean_install(source, tmp_path):
     venv, work, home = tmp_path / "a path with spaces", tmp_path / "work", tmp_path / "home"
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     run(sys.executable, "-m", "venv", venv, env=env)
-    run(venv / "bin/python", "-m", "pip", "install", source, env=env)
+    run(venv / "bin/python", "-m", "pip", "install", source, f"mindspore=={version('mindspore')}", env=env)
     assert list(venv.glob("lib/*/site-packages/ms_custom_ops/py.typed"))
     assert list(venv.glob("lib/*/site-packages/ms_custom_ops_llama-*/licenses/LICENSE"))
 
@@ -74,6 +79,23 @@ def test_a_clean_install(source, tmp_path):
         args = ["--cores", "1", "--args", "float32:64", "float32:64", "3", "0", "struct:int32=0,float32=0"]
         assert "Modelled" in run(*command, "profile", kernel, "--entry", "scale<64>", *args, **options)
         assert not os.listdir(work)
+
+        refusal = subprocess.run([*command, "chat"], capture_output=True, text=True, **options).stderr
+        run("chmod", "-R", "u+w", venv)
+        run(
+            venv / "bin/python",
+            "-m",
+            "pip",
+            "install",
+            *shlex.split(refusal.split("pip install")[1]),
+            env=env,
+        )
+        run("chmod", "-R", "a-w", venv)
+        save_base(work / "base")
+        write(*TALKS, path=work / "data.jsonl")
+        flags = ["--model=base", "--batch=3", "--length=32", "--steps=80", "--learning-rate=0.02"]
+        run(*command, "fine-tune", "data.jsonl", *flags, **options)
+        assert run(*command, "chat", "--max-new-tokens=8", input="hi\nand?\n", **options) == "yo\né大\n"
     finally:
         run("chmod", "-R", "u+w", venv)
         shutil.rmtree(venv)

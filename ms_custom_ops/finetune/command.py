@@ -1,8 +1,20 @@
-"""What the samples' command lines share."""
+"""What the command lines of fine-tuning and of the samples share. This imports no MindSpore."""
 
 import argparse
+import importlib
+import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
+
+# pyarrow 26 refuses NumPy 1, which MindSpore needs.
+REQUIREMENTS = {
+    "transformers": "'transformers>=5' jinja2",
+    "jinja2": "jinja2",
+    "pyarrow": "'pyarrow>=20,<26'",
+}
+DTYPES = ("float32", "bfloat16", "float16")
+DEFAULT_LENGTH = 1024
 
 
 def positive(text: str) -> int:
@@ -20,8 +32,57 @@ def within(least: float, limit: float, kind: type = float) -> Callable[[str], fl
     return number
 
 
-def run(main: Callable[[], None]) -> None:
-    """Bad input and Ctrl-C end the program without a traceback."""
+def names(text: str) -> list[str]:
+    return sorted({name.strip() for name in text.split(",")})
+
+
+def folder(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def add_data_arguments(add: Callable[..., object]) -> None:
+    add(
+        "data",
+        type=Path,
+        nargs="+",
+        metavar="DATA",
+        help="JSON Lines, JSON or Parquet files, or a folder of them",
+    )
+    add("--encoding", default="utf-8", help="of the files, if they have no byte-order mark")
+    add("--ignore-keys", type=names, default=[], metavar="KEY,...", help="drop these keys of the data")
+    add("--length", type=positive, help=f"tokens in a packed row (default: {DEFAULT_LENGTH})")
+    add("--batch", type=positive, default=1, help="rows in a device's pass (default: 1)")
+
+
+def require(module: str) -> None:
+    try:
+        importlib.import_module(module)
+    except ImportError as error:
+        raise RuntimeError(
+            f"this needs {module} ({error}). Run: pip install {REQUIREMENTS[module]}"
+        ) from None
+
+
+def require_transformers(own_process: bool) -> None:
+    """transformers imports PyTorch if it finds it, which costs seconds and 0.2 GB, and its tokenizers do not need.
+
+    It remembers what it found. So PyTorch is hidden only in a process that ends with the command.
+    """
+    hide = own_process and "torch" not in sys.modules
+    if hide:
+        os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # that PyTorch is missing
+        sys.modules["torch"] = None  # type: ignore[assignment]
+    try:
+        require("transformers")
+        require("jinja2")
+        importlib.import_module("transformers.models.auto.tokenization_auto")
+    finally:
+        if hide:
+            del sys.modules["torch"]
+
+
+def run(main: Callable[[], object]) -> None:
+    """For a sample: bad input and Ctrl-C end it without a traceback."""
     try:
         main()
     except (ValueError, RuntimeError, OSError, FloatingPointError) as error:

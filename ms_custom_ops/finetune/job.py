@@ -1,25 +1,28 @@
-"""A fine-tuning run, from the checks on its input to the saved model. `args` are fine_tune.py's."""
+"""A fine-tuning run, from the checks on its input to the saved model. `args` are the command's flags."""
 
 import argparse
 import contextlib
-import hashlib
+import functools
 import math
 import os
 import signal
 import sys
 import time
 from collections.abc import Iterator
+from typing import Any
 
 import mindspore as ms
 import numpy as np
 
-import ms_custom_ops as mco
-
+from .. import __version__
 from ..llama import LlamaConfig, LlamaForCausalLM
-from . import dataset, devices, first_states, memory, output_folder, state
-from .chat_template import ChatTemplate
-from .labelling import Labeller
-from .trainer import GraphTrainer, Trainer, schedule
+from . import devices, memory, models, output_folder, state
+from .data import dataset, first_states
+from .data.labelling import Labeller
+from .log import Log
+from .output_folder import Run
+from .parallel import trainer_for
+from .trainer import Trainer, schedule
 
 IDENTITY = ("--length", "--batch", "--accumulate", "--lora", "--lora-alpha", "--lora-targets", "--seed")
 SCHEDULE = ("--learning-rate", "--warmup", "--clip", "--precision")
@@ -27,25 +30,28 @@ SCHEDULE = ("--learning-rate", "--warmup", "--clip", "--precision")
 
 class Job:
     def __init__(self, args: argparse.Namespace) -> None:
-        ms.set_context(mode=ms.GRAPH_MODE if devices.on_npu() else ms.PYNATIVE_MODE)
-        if not devices.on_npu():  # MindSpore's queues would spin on the cores that the kernels need
-            os.environ.setdefault("MS_DEV_HOST_BLOCKING_RUN", "1")
-        args.precision = args.precision or ("bfloat16" if devices.on_npu() else "float32")
-        if args.precision == "bfloat16" and not devices.on_npu():
-            raise ValueError("--precision bfloat16 needs an NPU: a CPU computes in float32")
-        self.args, self.workers = args, devices.Workers(args.tensor_parallel)
-        self.leads = self.workers.rank == 0  # and so reports and saves
+        args.precision = devices.precision(args.precision)
+        self.args, self.sources = args, dataset.read(args)
         self.folder = output_folder.OutputFolder(args.output, args.resume, args.overwrite)
-        if args.save_adapter and (args.output / "config.json").exists():
-            raise FileExistsError(f"{args.output} holds a whole model: an adapter needs another --output")
+        self.config = LlamaConfig.from_pretrained(args.model)
+        args.length = models.row_length(args.length, self.config)
+        # A run goes on by the rules that it began with. Those of format 1 merged a stored adapter.
+        self.format, adapter = self.folder.format(), models.adapter_options(args.model)
+        self.merges_first = adapter is not None and self.format == 1
+        models.settle_lora(args, None if self.merges_first else adapter)
+        self.workers = devices.Workers(args.tensor_parallel, lora=bool(args.lora))
+        self.leads = self.workers.rank == 0  # and so reports and saves
+        self.log: Log | None = None
 
     def run(self) -> None:
+        args = self.args
         with contextlib.ExitStack() as stack:
             if not self.leads:
                 stack.enter_context(contextlib.redirect_stdout(stack.enter_context(open(os.devnull, "w"))))
             data = self._read_data()
             self._report_memory()
-            model, base = self._load_model(devices.frozen_dtype(self.args.precision))
+            dtype = devices.frozen_dtype(args.precision) if args.lora else ms.float32
+            model, base = models.load(args, dtype, self.merges_first)
             run = self._describe(data, base)
             if self.leads:
                 stack.enter_context(self.folder.locked())
@@ -53,28 +59,36 @@ class Job:
             trainer = self._trainer(model, run.steps, done)
             if self.leads:
                 self.folder.begin(run, done)
-            self._train(trainer, run, done)
-            if self.leads:
-                self._save(model, base)
+                self.log = Log(args.output, done, self._settings(run))
+            done = self._train(trainer, run, done)
+            if self.log:
+                if done == run.steps:
+                    self._save(model, base)
+                self.log.plot()
+            if done < run.steps:
+                sys.exit(f"stopped after step {done}: add --resume to go on")
 
     def _read_data(self) -> dict[str, str]:
         """Gives what a state notes of it."""
-        args, files = self.args, dataset.read(self.args)
+        args, first = self.args, first_states.CHECKSUM in self.folder.earlier and self.args.resume
         self.started = self.workers.agreed_time(self.folder.started())
-        self.template = ChatTemplate.load(args.model, self.started)
-        if first_states.CHECKSUM in self.folder.earlier and args.resume:
-            (self.rows, self.held), notes = first_states.rows(args, files, self.template)
+        length = math.inf if first else args.length
+        labeller = Labeller(
+            models.load_tokenizer(args.model), self.started, length, as_served=self.format > 1
+        )
+        self.stops = labeller.stops
+        if first:
+            (self.rows, self.held), notes = first_states.rows(args, self.sources, labeller)
             return notes
-        self.rows, self.held = dataset.rows(args, files, Labeller(self.template, args.length))
-        return {"the checksum of the rows": hashlib.sha256(self.rows.tobytes()).hexdigest()[:12]}
+        self.rows, self.held = dataset.rows(args, self.sources, labeller)
+        return {"the checksum of the rows": self.rows.checksum()}
 
     def _report_memory(self) -> None:
-        args, config = self.args, LlamaConfig.from_pretrained(self.args.model)
-        if args.length > (limit := config.max_position_embeddings):
-            raise ValueError(f"--length is {args.length}, but the model has {limit} positions")
+        args = self.args
+        data = self.rows.nbytes + (self.held.nbytes if args.validation else 0)
         plan = memory.Plan(
-            config,
-            length=self.rows.shape[-1],
+            self.config,
+            length=self.rows.width,
             batch=args.batch,
             accumulate=args.accumulate,
             lora=args.lora,
@@ -83,26 +97,12 @@ class Job:
             width=2 if args.precision == "bfloat16" else 4,
             workers=self.workers.count,
             tensor=self.workers.tensor,
+            data=data,
+            program=max(devices.resident() - data, 0),
         )
         print(memory.report(plan, devices.memory()), flush=True)
 
-    def _load_model(self, frozen_dtype: object) -> tuple[LlamaForCausalLM, str]:
-        """With its adapters, and the checksum of what they adapt."""
-        args = self.args
-        dtype = frozen_dtype if args.lora else ms.float32
-        model = LlamaForCausalLM.from_pretrained(args.model, dtype=dtype, backend=args.backend)
-        if any(isinstance(cell, mco.LoRA) for _, cell in model.cells_and_names()):
-            if args.save_adapter:
-                raise ValueError(
-                    f"{args.model} has an adapter already, so a new one would need both: merge it first"
-                )
-            model.merge_lora()
-        base = output_folder.weights_checksum(model, rounded=bool(args.lora) and args.precision == "bfloat16")
-        if args.lora:
-            model.add_lora(args.lora, args.lora_alpha, args.lora_targets, args.seed)
-        return model, base
-
-    def _describe(self, data: dict[str, str], base: str) -> output_folder.Run:
+    def _describe(self, data: dict[str, str], base: str) -> Run:
         args = self.args
         identity, changeable = (
             {flag: vars(args)[flag[2:].replace("-", "_")] for flag in flags} for flags in (IDENTITY, SCHEDULE)
@@ -111,9 +111,20 @@ class Job:
         identity |= {"the checksum of the base model": base, **data}
         self.step_rows = args.batch * args.accumulate * self.workers.data
         self.epoch_steps = math.ceil(len(self.rows) / self.step_rows)
-        return output_folder.Run(
-            identity, changeable, args.steps or args.epochs * self.epoch_steps, self.started
+        return Run(
+            identity, changeable, args.steps or args.epochs * self.epoch_steps, self.started, self.format
         )
+
+    def _settings(self, run: Run) -> dict[str, Any]:
+        flags = {name: x for name, x in vars(self.args).items() if name not in ("command", "own_process")}
+        return flags | {
+            "steps": run.steps,
+            "epochs": round(run.steps / self.epoch_steps, 3),
+            "started": run.started.isoformat(timespec="minutes"),
+            "device": ms.get_context("device_target"),
+            "workers": self.workers.count,
+            "versions": {"ms_custom_ops": __version__, "mindspore": ms.__version__},
+        }
 
     def _trainer(self, model: LlamaForCausalLM, steps: int, done: int) -> Trainer:
         args = self.args
@@ -122,28 +133,19 @@ class Job:
         if args.recompute:
             for block in model.model.layers:
                 block.recompute()
-        self.workers.split(model)
         self.rates = schedule(args.learning_rate, steps, args.warmup)
-        kind = GraphTrainer if devices.on_npu() else Trainer
-        trainer = kind(model, self.rates, args.clip, args.batch * self.workers.data, args.accumulate)
+        trainer = trainer_for(self.workers)(model, self.workers, self.rates, args)
         if done:
-            state.restore(self.folder.state, trainer.state())
-            trainer.optimizer.global_step.set_data(ms.Tensor([done], ms.int32))
+            trainer.restore(functools.partial(state.read, self.folder.state), done)
             print(f"resuming after step {done}")
         return trainer
 
-    def _train(self, trainer: Trainer, run: output_folder.Run, done: int) -> None:
-        self._validate(trainer)
+    def _train(self, trainer: Trainer, run: Run, done: int) -> int:
+        """Gives the steps that are done, which are fewer than all after Ctrl-C."""
+        self._validate(trainer, done)
         with stop_requests() as requests:
-            for step in range(done + 1, run.steps + 1):
-                start, (epoch, index) = time.perf_counter(), divmod(step - 1, self.epoch_steps)
-                order = np.random.default_rng([self.args.seed, epoch]).permutation(len(self.rows))
-                loss, norm = trainer.step(self.rows[order[index * self.step_rows :][: self.step_rows]])
-                print(
-                    f"step {step}/{run.steps}: loss {loss:.4f}, gradient norm {norm:.3f}, "
-                    f"rate {self.rates[step - 1]:.2e}, {time.perf_counter() - start:.1f} s",
-                    flush=True,
-                )
+            for step, numbers in zip(range(done + 1, run.steps + 1), self._order(done), strict=False):
+                self._step(trainer, step, run.steps, numbers)
                 stop = self.workers.largest(len(requests))
                 if stop or step == run.steps or step % self.args.save_every == 0:
                     arrays = self.workers.collect(trainer.state(), trainer.layouts())
@@ -151,22 +153,47 @@ class Job:
                         self.folder.save_state(run, step, arrays)
                     del arrays
                     if self.workers.largest(len(requests)):
-                        sys.exit(f"stopped after step {step}: add --resume to go on")
-                    self._validate(trainer)
+                        return step
+                    self._validate(trainer, step)
+        return run.steps
 
-    def _validate(self, trainer: Trainer) -> None:
+    def _order(self, done: int) -> Iterator[np.ndarray]:
+        """The rows of each later step."""
+        epoch, first = divmod(done, self.epoch_steps)
+        while True:
+            order = np.random.default_rng([self.args.seed, epoch]).permutation(len(self.rows))
+            for index in range(first, self.epoch_steps):
+                yield order[index * self.step_rows :][: self.step_rows]
+            epoch, first = epoch + 1, 0
+
+    def _step(self, trainer: Trainer, step: int, steps: int, numbers: np.ndarray) -> None:
+        start, rate = time.perf_counter(), self.rates[step - 1]
+        loss, norm = trainer.step(self.rows[numbers])
+        seconds = time.perf_counter() - start
+        figures = f"loss {loss:.4f}, gradient norm {norm:.3f}, rate {rate:.2e}, {seconds:.1f} s"
+        print(f"step {step}/{steps}: {figures}", flush=True)
+        if self.log:
+            speed = round(self.rows.tokens_in(numbers) / seconds, 2)
+            self.log.step(step, loss=loss, learning_rate=rate, grad_norm=norm, tokens_per_second=speed)
+
+    def _validate(self, trainer: Trainer, step: int) -> None:
         if len(self.held):
-            print(f"validation loss {trainer.evaluate(self.held):.4f}", flush=True)
+            print(f"validation loss {(loss := trainer.evaluate(self.held)):.4f}", flush=True)
+            if self.log:
+                self.log.validation(step, loss)
 
     def _save(self, model: LlamaForCausalLM, base: str) -> None:
         args = self.args
-        if devices.on_npu():  # the model in hand may be split, or its base rounded
-            model, found = self._load_model(ms.float32)
+        if devices.on_npu():  # the model in hand may be split, or rounded
+            model, found = models.load(args, ms.float32, self.merges_first)
             if found != base:
                 raise ValueError(f"{args.model} changed during the run: put it back, and add --resume")
-            state.restore(self.folder.state, {x.name: x for x in model.trainable_params()})
-        if self.template.stop not in model.stop_tokens:  # a base model has only now learnt to end a turn
-            model.stop_tokens = [*model.stop_tokens, self.template.stop]
+            for weight in model.trainable_params():
+                weight.set_data(ms.Tensor(state.read(self.folder.state, weight.name)))
+        if learnt := sorted(
+            self.stops - set(model.stop_tokens)
+        ):  # a base model has only now learnt to end a turn
+            model.stop_tokens = [*model.stop_tokens, *learnt]
         with self.folder.replacing_model():
             if args.save_adapter:
                 model.save_adapter(args.output)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from typing import Any
 
 from ..llama import LlamaConfig
 
@@ -20,6 +21,8 @@ class Plan:
     width: int = 4  # the bytes of an activation
     workers: int = 1
     tensor: int = 1
+    data: int = 0  # the bytes of the tokens, on the host
+    program: int = 0  # those of MindSpore and the tokenizer, on the host
 
     def parts(self) -> dict[str, float]:
         """In bytes. LoRA counts as on every projection, of a checkpoint that is stored in bfloat16."""
@@ -37,16 +40,17 @@ class Plan:
         if self.lora:
             whole = self.width if self.on_npu else 2
         else:  # the copy that the products read: rounded, or gathered from the other workers
-            whole = self.width if self.width < 4 or self.workers > self.tensor else 0
+            whole = self.width if self.width < 4 or (self.on_npu and self.workers > self.tensor) else 0
         block = 4 * hidden + widths / self.tensor  # what a token leaves in a block for the backward pass
         kept = config.num_hidden_layers * (hidden if self.recompute else block) + block
         logits = 2 * config.vocab_size / self.tensor if self.on_npu else 0  # and their gradient
+        sharing = self.workers if self.on_npu and (self.tensor > 1 or not self.lora) else 1
         return {
-            "weights": 4 * trained / self.workers + whole * weights / self.tensor,
-            "gradients": 4 * trained * (2 if self.accumulate > 1 else 1) / self.workers,
-            "optimiser": 8 * trained / self.workers,
+            "weights": 4 * trained / sharing + whole * weights / self.tensor,
+            "gradients": 4 * trained * (2 if self.accumulate > 1 else 1) / sharing,
+            "optimiser": 8 * trained / sharing,
             "activations": self.width * self.batch * self.length * (kept + logits),
-        }
+        } | ({} if self.on_npu else {"data": self.data, "program": self.program})
 
     def total(self) -> float:
         return sum(self.parts().values())
@@ -55,9 +59,11 @@ class Plan:
 def report(plan: Plan, available: int) -> str:
     parts = ", ".join(f"{name} {size / GB:.1f}" for name, size in plan.parts().items())
     line = f"memory: about {plan.total() / GB:.1f} GB of a device's {available / GB:.1f} GB ({parts})"
+    if plan.on_npu:
+        line += f", and {plan.data / GB:.1f} GB of data in each worker's host memory"
     if plan.total() <= available:
         return line
-    flags: dict[str, object] = {}
+    flags: dict[str, Any] = {}
     for changes in _savings(plan):
         flags |= changes
         if (smaller := dataclasses.replace(plan, **flags)).total() <= available:
@@ -73,7 +79,7 @@ def _savings(plan: Plan) -> Iterator[dict[str, object]]:
         yield {"recompute": True}
     if plan.batch > 1:
         yield {"batch": 1, "accumulate": plan.batch * plan.accumulate}
-    for ways in range(plan.tensor + 1, plan.workers + 1):
+    for ways in range(plan.tensor + 1, plan.workers + 1 if plan.on_npu else 0):
         if plan.workers % ways == 0 and plan.config.num_key_value_heads % ways == 0:
             yield {"tensor": ways}
     if not plan.lora:

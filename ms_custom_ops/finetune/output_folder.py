@@ -9,11 +9,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
-from mindspore import nn
 
-from . import state
+from . import log, state
 from .state import Notes
 
 STATE = "training.state"
@@ -21,6 +19,8 @@ CLAIM = (
     "training.json"  # the checksum of the model that this run may replace; absent while the run replaces it
 )
 LOCK = "training.lock"
+# Of a state. 1 tokenised each conversation as one text, and trained a stored adapter by merging it first.
+FORMAT = 2
 
 _MODEL_FILES = ("config.json", "adapter_config.json", "*.safetensors", "*model*.bin", ".saved/*")
 
@@ -29,16 +29,8 @@ class Run(NamedTuple):
     identity: Notes  # what is trained: a state that differs in any of this is another run's
     schedule: Notes  # what may change between a stop and --resume
     steps: int
-    started: datetime  # for a template that prints the date
-
-
-def weights_checksum(model: nn.Cell, rounded: bool) -> str:
-    """Of the config and the values, in whichever dtype the model holds them, or `rounded` to bfloat16."""
-    digest = hashlib.sha256(repr(model.config).encode())
-    for _, weight in sorted(model.parameters_and_names(), key=lambda pair: pair[0]):
-        values = np.ascontiguousarray(weight.asnumpy(), np.float32)
-        digest.update(values.astype(ml_dtypes.bfloat16).view(np.uint16) if rounded else values)
-    return digest.hexdigest()[:12]
+    started: datetime  # the local time where it began, for a template that prints the date
+    format: int
 
 
 def require_no_model(folder: Path) -> None:
@@ -56,12 +48,23 @@ class OutputFolder:
         self.earlier = state.read_notes(self.state)
         if not self.earlier and not overwrite:
             require_no_model(path)
+            if not (path / CLAIM).exists() and (others := [x for x in log.FILES if (path / x).exists()]):
+                raise FileExistsError(
+                    f"{path} holds a {others[0]} of no run: choose another --output, or pass --overwrite"
+                )
+        self._may_go_on = resume or (not overwrite and self.earlier.get("step"))
 
     def started(self) -> datetime:
         """When the run began that this one may turn out to continue; else now."""
-        if not self.resume and (self.overwrite or not self.earlier.get("step")):
+        if not self._may_go_on:
             return datetime.now()
+        if "local time" in self.earlier:
+            return datetime.fromisoformat(self.earlier["local time"])
         return datetime.fromtimestamp(self.earlier.get("started", self.state.stat().st_mtime))
+
+    def format(self) -> int:
+        """Of that run."""
+        return self.earlier.get("format", 1) if self._may_go_on else FORMAT
 
     def steps_done(self, run: Run) -> int:
         """Refuses to take another run's state, and to replace anything trained that the user did not give up."""
@@ -138,7 +141,12 @@ class OutputFolder:
             self.save_state(run, 0, {})
 
     def save_state(self, run: Run, step: int, arrays: dict[str, np.ndarray]) -> None:
-        progress = {"step": step, "steps": run.steps, "started": run.started.timestamp()}
+        progress = {
+            "step": step,
+            "steps": run.steps,
+            "local time": run.started.isoformat(),
+            "format": run.format,
+        }
         state.write(self.state, {**run.identity, **run.schedule, **progress}, arrays)
 
     @contextlib.contextmanager

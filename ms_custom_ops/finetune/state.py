@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import mindspore as ms
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -44,10 +43,9 @@ def read_notes(path: Path) -> Notes:
         return json.loads(file.metadata()["notes"])
 
 
-def restore(path: Path, parameters: dict[str, ms.Parameter]) -> None:
-    for name, parameter in parameters.items():
-        with _opened(path) as file:  # anew, or all that was read would stay mapped
-            parameter.set_data(ms.Tensor(file.get_tensor(name)))
+def read(path: Path, name: str) -> np.ndarray:
+    with _opened(path) as file:  # anew for each, or all that was read would stay mapped
+        return file.get_tensor(name)
 
 
 @contextlib.contextmanager

@@ -1,19 +1,20 @@
-"""Optimiser steps over packed rows: an ordinary loop on a CPU, and one graph on an NPU."""
+"""Optimiser steps over packed rows, in an ordinary eager loop."""
 
+import argparse
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Sequence
 
 import mindspore as ms
 import numpy as np
-from mindspore import Tensor, nn, ops
+from mindspore import Tensor, nn
 
-import ms_custom_ops as mco
+from .._mindspore import no_gradients
+from ..llama import LlamaForCausalLM
+from ..optimizer import AdamW
+from . import devices, models
+from .data import packing
 
-from . import packing
-
-Batch = tuple[
-    Tensor, Tensor, Tensor, Tensor
-]  # ids, labels, positions, and the answer tokens of the whole step
+Batch = tuple[Tensor, ...]  # ids, labels, positions, and the answer tokens of the whole step
 
 
 def schedule(peak: float, steps: int, warmup: float) -> list[float]:
@@ -23,6 +24,12 @@ def schedule(peak: float, steps: int, warmup: float) -> list[float]:
     return up + [
         peak * (1 + math.cos(math.pi * step / (steps - rising))) / 2 for step in range(steps - rising)
     ]
+
+
+def as_batch(rows: np.ndarray, count: int) -> Batch:
+    return *(Tensor(rows[:, part].copy()) for part in range(3)), Tensor(
+        count, ms.int32
+    )  # to_float rounds floats
 
 
 class Loss(nn.Cell):
@@ -35,92 +42,85 @@ class Loss(nn.Cell):
     def construct(self, ids: Tensor, labels: Tensor, positions: Tensor, count: Tensor) -> Tensor:
         return self.model(ids, labels, positions, num_items_in_batch=count)
 
+    def summed(self, batches: Iterable[np.ndarray]) -> float:
+        """Over all answer tokens, without training."""
+        self.set_train(False)
+        with no_gradients():
+            return sum(float(self(*as_batch(rows, 1))) for rows in batches)
+
 
 class Trainer:
-    """Adam on the mean loss of all the answer tokens in a step, which has up to `passes` of `batch` rows."""
+    """Adam on the mean loss of all the answer tokens in a step, however they are split over passes and workers."""
 
-    def __init__(self, model: nn.Cell, rates: list[float], clip: float, batch: int, passes: int) -> None:
-        self.batch, self.passes, self.loss = batch, passes, Loss(model)
-        self.optimizer = mco.AdamW(
+    def __init__(
+        self, model: LlamaForCausalLM, workers: devices.Workers, rates: list[float], args: argparse.Namespace
+    ) -> None:
+        self.workers, self.batch, self.loss = workers, args.batch * workers.data, Loss(model)
+        self.seed, self.drops = args.seed, any(layer.dropout for layer in models.adapters(model))
+        self.done = 0
+        self.optimizer = AdamW(
             model.trainable_params(),
             rates,
             weight_decay=0.0,
-            max_grad_norm=clip or None,
+            max_grad_norm=args.clip or None,
             backend=model.backend,
         )
 
     def step(self, rows: np.ndarray) -> tuple[float, float]:
         """The loss, and the gradient's norm before clipping."""
         self.loss.set_train()
-        loss, norm = self._update(list(self._batches(rows)))
+        if self.drops:  # so that a resumed run draws the masks of an unbroken one
+            ms.manual_seed(
+                int(np.random.default_rng([self.seed, self.done, self.workers.rank]).integers(2**31))
+            )
+        loss, norm = self._update(self.batches(rows))
+        loss, self.done = self.workers.total(loss), self.done + 1
         if not math.isfinite(loss + norm):
             raise RuntimeError(f"the loss is {loss} and the gradient's norm {norm}: lower --learning-rate")
         return loss, norm
 
-    def evaluate(self, rows: np.ndarray) -> float:
-        self.loss.set_train(False)
-        return sum(float(self.loss(*batch)) for batch in self._batches(rows))
+    def evaluate(self, rows: packing.Rows) -> float:
+        return (
+            self.workers.total(self.loss.summed(map(self._own, rows.in_batches(self.batch))))
+            / rows.answer_tokens
+        )
+
+    def batches(self, rows: np.ndarray) -> list[Batch]:
+        starts, count = range(0, len(rows), self.batch), packing.counted(rows)
+        return [as_batch(self._own(rows[start : start + self.batch]), count) for start in starts]
 
     def state(self) -> dict[str, ms.Parameter]:
-        """What a run needs to go on, besides the optimiser's `global_step`."""
+        """What a run needs to go on, besides the number of its steps."""
         adam = self.optimizer
         return {x.name: x for x in (*adam.parameters, *adam.moment1, *adam.moment2)}
+
+    def restore(self, read: Callable[[str], np.ndarray], done: int) -> None:
+        for name, parameter in self.state().items():
+            parameter.set_data(Tensor(read(name)))
+        self.optimizer.global_step.set_data(Tensor([done], ms.int32))
+        self.done = done
 
     def layouts(self) -> dict[str, tuple]:
         """How MindSpore has split the parameters over devices, by name."""
         return {}
 
+    def _own(self, rows: np.ndarray) -> np.ndarray:
+        """This worker's part of a batch. It is padded, so that all workers make the same passes, of one shape."""
+        return self.workers.share(
+            np.concatenate([rows, packing.padding(self.batch - len(rows), rows.shape[-1])])
+        )
+
     def _update(self, batches: list[Batch]) -> tuple[float, float]:
+        loss, gradients = self._gradients(batches)
+        return float(loss), float(self.optimizer(tuple(gradients)))
+
+    def _gradients(self, batches: list[Batch]) -> tuple[Tensor, Sequence[Tensor]]:
         differentiate = ms.value_and_grad(self.loss, None, self.optimizer.parameters)
         loss, sums = differentiate(*batches[0])
         for batch in batches[1:]:
             share, gradients = differentiate(*batch)
             loss, sums, gradients = loss + share, list(sums), list(gradients)
             while gradients:  # each is freed as soon as it is added
-                sums[len(gradients) - 1] += gradients.pop()
-        return float(loss), float(self.optimizer(tuple(sums)))
-
-    def _batches(self, rows: np.ndarray) -> Iterator[Batch]:
-        """All of one shape, so that nothing is compiled twice."""
-        count = Tensor(packing.counted(rows), ms.int32)  # to_float would round a float
-        filler = [packing.empty_row(rows.shape[-1])] * (-len(rows) % self.batch)
-        for batch in np.array([*rows, *filler]).reshape(-1, self.batch, *rows.shape[1:]):
-            yield *(Tensor(batch[:, part].copy()) for part in range(3)), count
-
-
-class GraphTrainer(Trainer):
-    """The gradients and the update in one graph, which MindSpore can split over devices. Needs graph mode."""
-
-    def __init__(self, model: nn.Cell, rates: list[float], clip: float, batch: int, passes: int) -> None:
-        super().__init__(model, rates, clip, batch, passes)
-        self.graph = _Pass(self.loss, self.optimizer, passes > 1).set_train()
-
-    def layouts(self) -> dict[str, tuple]:
-        return self.graph.parameter_layout_dict
-
-    def _update(self, batches: list[Batch]) -> tuple[float, float]:
-        results = [self.graph(*batch, Tensor(batch is batches[-1])) for batch in batches]
-        return sum(float(loss) for loss, _ in results), float(results[-1][1])
-
-
-class _Pass(nn.Cell):
-    def __init__(self, loss: Loss, optimizer: nn.Optimizer, accumulates: bool) -> None:
-        super().__init__(auto_prefix=False)
-        self.loss, self.optimizer, self.accumulates = loss, optimizer, accumulates
-        self.differentiate = ms.value_and_grad(loss, None, optimizer.parameters)
-        self.sums = optimizer.parameters.clone("sum", "zeros") if accumulates else ()
-
-    def construct(
-        self, ids: Tensor, labels: Tensor, positions: Tensor, count: Tensor, last: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        loss, gradients = self.differentiate(ids, labels, positions, count)
-        if not self.accumulates:
-            return loss, self.optimizer(gradients)
-        for index, gradient in enumerate(gradients):
-            ops.assign_add(self.sums[index], gradient)
-        norm = ops.zeros((), ms.float32)
-        if last:
-            norm = self.optimizer(self.sums)
-            for total in self.sums:
-                ops.assign(total, ops.zeros_like(total))
-        return loss, norm
+                last = len(gradients) - 1
+                sums[last] = sums[last].astype(ms.float32) + gradients.pop().astype(ms.float32)
+        return loss, sums

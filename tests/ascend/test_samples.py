@@ -1,10 +1,7 @@
 """The samples on an NPU: one device and several workers, against a CPU."""
 
 import io
-import os
 import re
-import socket
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,7 +10,7 @@ import pytest
 
 from tests.llama.models import distance
 from tests.samples.chat_model import TALKS, figures, talk, write
-from tests.samples.conftest import SAMPLES, run, save_base, saved  # noqa: F401  (run is a fixture)
+from tests.samples.conftest import run, save_base, saved, start, two_workers  # noqa: F401  (run is a fixture)
 
 from .stand_in.device import recording
 
@@ -22,22 +19,13 @@ from .stand_in.device import recording
 QWEN3 = {"model_type": "qwen3", "head_dim": 16, "num_attention_heads": 4, "num_key_value_heads": 2}
 COMMAND = "data.jsonl --model=base --length=32 --learning-rate=0.003"
 VALIDATION = "--validation=data.jsonl"
+LORA = "--lora=2 --accumulate=2 --recompute"
 WORKER = Path(__file__).with_name("samples_worker.py")
 
 
 @pytest.fixture(autouse=True)
 def _data(_clean_state):
     write(*TALKS, talk("x", "y"), talk("one", "1"))
-
-
-def start(*command, **environment):
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"  # msrun starts the first `python` there
-    own = {"PYTHONPATH": f"{SAMPLES.parent}:{os.environ['PYTHONPATH']}", "PATH": path, "TMPDIR": os.getcwd()}
-    done = subprocess.run(
-        command, env={**os.environ, **own, **environment}, capture_output=True, text=True, timeout=900
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout + done.stderr
 
 
 def test_twenty_packed_steps_follow_the_cpus(run):
@@ -93,20 +81,18 @@ def test_the_other_samples_run(run):
     [
         ("--accumulate=2", ["--accumulate=2 --interrupt", "--accumulate=2 --resume"]),
         ("", ["--batch=2 --tensor-parallel=2"]),
+        (LORA, [f"{LORA} --interrupt", f"{LORA} --resume"]),
     ],
-    ids=["data-parallel and resumed", "tensor-parallel"],
+    ids=["data-parallel and resumed", "tensor-parallel", "LoRA and resumed"],
 )
 def test_two_workers_give_the_weights_of_one(alone, runs):
     save_base(**QWEN3, intermediate_size=640, tie_word_embeddings=True)  # MindSpore splits only large states
     command = f"{COMMAND} --steps=3 --precision=float32 {VALIDATION}"
     expected = start(sys.executable, WORKER, "--cpu", f"{command} {alone} --batch=2 --output=one")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        cluster = ["--master_addr=127.0.0.1", f"--master_port={free.getsockname()[1]}"]
-    workers = ["--worker_num=2", "--local_worker_num=2", "--join=True"]
-    start("msrun", *workers, *cluster, WORKER, *(f"{command} {flags}" for flags in runs))
-    first, second = (Path(f"worker_{rank}.log").read_text() for rank in range(2))
+    first, second = two_workers(WORKER, *(f"{command} {flags}" for flags in runs))
     assert first.count("resuming after step 2") == len(runs) - 1
-    assert second.count("part: (320, 32)") == 3 and "loss" not in second
+    assert second.count("DistributedTrainer" if alone == LORA else "part: (320, 32)") == 3
+    assert "loss" not in second
     for name in (": loss", "gradient norm"):
         np.testing.assert_allclose(figures(name, first), figures(name, expected), rtol=1e-3)
     last, expected_last = (figures("validation loss", output)[-1] for output in (first, expected))

@@ -13,10 +13,13 @@ TEMPLATE = (
 )
 
 
-def byte_tokenizer(template=TEMPLATE):
+def byte_tokenizer(template=TEMPLATE, merges=()):
+    """`merges` are pairs of characters, spelt as in a vocabulary: "Ċ" is a newline, and "Ġ" a space."""
     tokenizers, transformers = pytest.importorskip("tokenizers"), pytest.importorskip("transformers")
-    words = ["<s>", "</s>", *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())]
-    inner = tokenizers.Tokenizer(tokenizers.models.BPE({word: n for n, word in enumerate(words)}, []))
+    words = ["<s>", "</s>", *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()), *merges]
+    inner = tokenizers.Tokenizer(
+        tokenizers.models.BPE({word: n for n, word in enumerate(words)}, [tuple(x) for x in merges])
+    )
     inner.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     inner.decoder = tokenizers.decoders.ByteLevel()
     return transformers.PreTrainedTokenizerFast(

@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from ms_custom_ops.finetune.data import reading
+from ms_custom_ops.finetune.data.conversations import Plain
+
 from .chat_model import DATA, TALKS, talk, write
 
 GOOD = json.dumps({"messages": TALKS[1]})
@@ -12,9 +15,8 @@ TOOL = {"name": "add", "parameters": {"properties": {"A": {"type": "integer"}}}}
 CALL = {"name": "add", "arguments": {"A": 2}}
 
 
-@pytest.fixture
-def read(sample):
-    return lambda *ignored: list(sample("conversations").read(DATA, ignored=ignored).values())
+def read(*ignored):
+    return [example for batch in reading.read([DATA], ignored=ignored) for _, example in batch]
 
 
 def share_gpt(*turns):
@@ -22,24 +24,28 @@ def share_gpt(*turns):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_lines_as_people_save_them(encoding, sample):
+def test_lines_as_people_save_them(encoding):
     question = {"Role": "User ", "content": [{"type": "text", "text": "a\u2028b"}], "tool_calls": None}
     line = json.dumps(
         {"id": 1, "system": float("nan"), "messages": [question, talk("", "大")[1]]}, ensure_ascii=False
     )
     DATA.write_text(f"\n{line}\n  \n\ufeff{GOOD}", encoding=encoding, newline="\r\n")
-    found = {place: x.messages for place, x in sample("conversations").read(DATA).items()}
+    found = {place.record: x.messages for place, x in next(reading.read([DATA]))}
     assert found == {"line 2": talk("a\u2028b", "大"), "line 4": TALKS[1]}
 
 
 @pytest.mark.parametrize("array", [False, True], ids=["lines", "array"])
-def test_every_form_gives_the_same_conversation(array, read):
+def test_every_form_gives_the_same_conversation(array):
     turns = share_gpt(("human", "a"), ("gpt", "b"), ("human", "c\nd"), ("gpt", "e"))
     records = [
         {"messages": [SYSTEM, *talk("a", "b", "c\nd", "e")], "prompt": "a", "prompt_id": 7},
         {"messages": talk("a", "b", "c\nd", "e"), "system": "be", "tools": ""},
         {"conversations": [*share_gpt(("system", "be")), *turns], "source": "here"},
         {"conversations": turns, "system": "be", "tools": "[]"},
+        {"conversations": json.dumps(turns), "system": "be", "messages": ""},
+        {"conversations": [json.dumps({**x, "weight": ""}) for x in turns], "system": "be"},
+        {"conversations": {key: [x[key] for x in turns] for key in ("from", "value")}, "system": "be"},
+        {"instruction": "c\nd", "output": "e", "system": "be", "history": '[["a", "b"]]'},
         {"instruction": "c", "input": "d", "output": "e", "system": "be", "history": [["a", "b"]]},
         {"instruction": "c\nd", "input": "", "output": "e", "system": "be", "history": [["a", "b"]]},
     ]
@@ -47,7 +53,26 @@ def test_every_form_gives_the_same_conversation(array, read):
     assert read() == [([SYSTEM, *talk("a", "b", "c\nd", "e")], [2, 4], {})] * len(records)
 
 
-def test_every_form_gives_the_same_tool_call(read):
+def test_of_a_prompt_and_its_completion_only_the_completion_is_learnt():
+    said = talk("a", "b", "c", "d")
+    write(
+        {"prompt": said[:3], "completion": said[3:]},
+        {"prompt": said[:3], "completion": "d"},
+        {"prompt": json.dumps(said[:3]), "completion": json.dumps(said[3:])},
+        {"prompt": "a", "completion": said[1:]},
+        {"prompt": "List: ", "completion": '[{"a": 1}]', "id": 3},
+        {"text": "a b", "url": "here"},
+    )
+    plain = [Plain("List: ", '[{"a": 1}]'), Plain(None, "a b")]
+    assert read() == [*[(said, [3], {})] * 3, (said, [1, 3], {}), *plain]
+
+
+def test_a_switch_for_the_template_may_be_text():
+    write(*({"messages": TALKS[1], "enable_thinking": x} for x in ("False", "1", "")))
+    assert [x.options for x in read()] == [{"enable_thinking": False}, {"enable_thinking": True}, {}]
+
+
+def test_every_form_gives_the_same_tool_call():
     tools, result = [{"type": "function", "function": TOOL}], {"role": "tool", "content": "2"}
     quoted = {**CALL, "arguments": json.dumps(CALL["arguments"])}
 
@@ -71,14 +96,14 @@ def test_every_form_gives_the_same_tool_call(read):
 @pytest.mark.parametrize(
     "key", ["weight", "loss", "loss_mask", "train", "trainable", "step_loss_mask", "masked"]
 )
-@pytest.mark.parametrize("kind", [bool, int, float])
-def test_an_answer_can_be_marked_as_not_to_be_learnt(key, kind, read):
+@pytest.mark.parametrize("kind", [bool, int, float, lambda x: str(int(x)), lambda x: str(x).upper()])
+def test_an_answer_can_be_marked_as_not_to_be_learnt(key, kind):
     messages = talk("a", "b", "c", "d")
     write([{**x, key: kind((n == 3) != (key == "masked"))} for n, x in enumerate(messages)])
     assert read() == [(messages, [3], {})]
 
 
-def test_keys_are_dropped_only_when_the_user_says_so(read):
+def test_keys_are_dropped_only_when_the_user_says_so():
     write({"messages": [{**x, "Mood": 1} for x in TALKS[1]], "rejected": "3"})
     assert read("rejected")[0].messages == [{**x, "mood": 1} for x in TALKS[1]]
     assert read("rejected", "Mood")[0].messages == TALKS[1]
@@ -94,6 +119,15 @@ def test_keys_are_dropped_only_when_the_user_says_so(read):
         ('{"messages": ["hi"]}', "message 1 needs to be an object"),
         ('{"instruction": "a", "output": "b", "history": ["c"]}', '"history" needs to be a list of'),
         ('{"instruction": "a", "output": "b", "context": "c"}', 'has "context", which would not be used'),
+        ('{"instruction": "a", "input": "", "text": "a"}', 'has "instruction", but its "output" is missing'),
+        ('{"output": "a"}', 'its "instruction" is missing'),
+        ('{"prompt": "a", "completion": null}', 'its "completion" is missing or null'),
+        ('{"prompt": "a", "completion": " "}', '"completion" is an empty answer'),
+        ('{"prompt": "a", "completion": "b", "label": false, "x": 1}', "--ignore-keys label,x"),
+        (json.dumps({"prompt": TALKS[1], "completion": talk("a")}), "no assistant message in its completion"),
+        ('{"messages": "hi"}', "needs to be a list of messages"),
+        ('{"question": "a", "answer": "b"}', "Its keys with a value are: question, answer"),
+        ('{"text": 3}', '"text" has the content 3'),
         (json.dumps({"messages": talk("hi")}), "has no assistant message"),
         (json.dumps({"messages": TALKS[1][::-1]}), "starts with an assistant message"),
         (json.dumps({"messages": TALKS[1], "weight": 0}), 'has "weight", .* --ignore-keys weight'),
@@ -125,10 +159,13 @@ def test_a_bad_line_is_named_before_a_model_is_looked_for(line, message, run):
     [
         (f"[\n{GOOD},\n{{}}]", "conversation 2: needs"),
         (f"[\n{GOOD}\n{GOOD}]", "at line 3"),
+        (f"\n[{GOOD},\n]", "at line 3"),
+        (f"[{GOOD}]\n[{GOOD}]", r"at line 2 \(Extra data"),
+        (f"[{GOOD},\n{GOOD[:-9]}", "at line 2"),
         ("[]", "is empty"),
     ],
 )
-def test_a_fault_in_an_array_is_placed(text, message, read):
+def test_a_fault_in_an_array_is_placed(text, message):
     DATA.write_text(text)
     with pytest.raises(ValueError, match=message):
         read()

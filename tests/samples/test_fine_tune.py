@@ -1,4 +1,4 @@
-"""What fine_tune.py trains and saves, against PyTorch, and chatting with the result."""
+"""What `fine-tune` trains and saves, against PyTorch, and chatting with the result."""
 
 import io
 import json
@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from mindspore import nn
+from safetensors.numpy import load_file
 
+from ms_custom_ops.finetune import chat, memory
 from ms_custom_ops.llama import LlamaConfig, LlamaForCausalLM
 
 from ..llama.models import distance, their_model
@@ -66,7 +68,7 @@ def test_recomputing_changes_nothing_but_is_asked_of_each_block(fine_tune, monke
     assert len(asked) == 1 and distance(saved(), saved("kept")) < 1e-5
 
 
-def test_lora_on_a_16_bit_base_is_merged_exactly_or_saved_for_peft(fine_tune):
+def test_lora_on_a_16_bit_base_is_merged_exactly_or_saved_for_peft(fine_tune, command):
     LlamaForCausalLM.from_pretrained("base").save_pretrained("base", dtype="bfloat16")
     options = "--lora=2 --lora-alpha=3 --lora-targets=q_proj,down_proj --steps=5 --learning-rate=0.02"
     before, after = figures("validation loss", fine_tune(f"{options} --validation=data.jsonl"))
@@ -84,8 +86,62 @@ def test_lora_on_a_16_bit_base_is_merged_exactly_or_saved_for_peft(fine_tune):
     adapted = pytest.importorskip("peft").PeftModel.from_pretrained(their_model("base"), "adapter")
     assert adapted.peft_config["default"].lora_alpha == 3
     assert after == pytest.approx(their_loss(adapted).item(), abs=1e-4)
-    again = fine_tune("--model=adapter --steps=1 --validation=data.jsonl --output=again")
-    assert figures("validation loss", again)[0] == pytest.approx(after, abs=1e-4)
+    loss, perplexity = figures(
+        "(?:loss|perplexity)", command("evaluate data.jsonl --model=adapter --batch=3")
+    )
+    assert loss == pytest.approx(after, abs=1e-4) and perplexity == pytest.approx(np.exp(after), rel=1e-3)
+    command("merge adapter --output=merged")
+    assert distance(saved("merged"), saved()) < 1e-6
+    with pytest.raises(FileExistsError, match="holds a model"):
+        command("merge adapter --output=base")
+    with pytest.raises(ValueError, match="nothing to merge"):
+        command("merge base --output=other")
+
+
+@pytest.mark.parametrize("flags", ["", "--lora=2 --lora-targets=v_proj,q_proj --save-adapter"])
+def test_pefts_adapter_goes_on_training(flags, fine_tune):
+    peft = pytest.importorskip("peft")
+    torch.manual_seed(0)
+    model = peft.get_peft_model(
+        their_model("base"), peft.LoraConfig(r=2, lora_alpha=5, init_lora_weights=False)
+    )
+    model.save_pretrained("adapter")  # without a tokenizer
+    with pytest.raises(SystemExit, match="--lora is 4, but the adapter in adapter has 2"):
+        fine_tune("--model=adapter --lora=4")
+    fine_tune(f"--model=adapter --batch=3 --steps=1 --clip=0 {flags}")
+    their_loss(model).backward()
+    torch.optim.Adam([x for x in model.parameters() if x.requires_grad], 5e-4).step()
+    expected = {name: x.numpy() for name, x in peft.get_peft_model_state_dict(model).items()}
+    assert distance(load_file("fine-tuned/adapter_model.safetensors"), expected) < 1e-5
+    assert not Path("fine-tuned/model.safetensors").exists()
+    config = peft.PeftConfig.from_pretrained("fine-tuned")
+    assert (config.lora_alpha, config.base_model_name_or_path) == (5, str(Path("base").resolve()))
+
+
+def test_plain_text_has_pytorchs_loss_and_a_run_leaves_its_settings_and_a_plot(command):
+    save_base(eos_token_id=None)
+    (tokenizer := byte_tokenizer(None)).save_pretrained("base")
+    Path("base/chat_template.jinja").unlink()
+    write({"text": "one two"}, {"text": ""}, {"prompt": "2+2=", "completion": "4"})
+    output = command("fine-tune data.jsonl --model=base --steps=1 --learning-rate=0.002")
+    assert "1 of 3 texts are left out, as their text is empty, from line 2" in output
+    model, losses = their_model("base"), []
+    for text, learnt in (("one two</s>", 7), ("2+2=4</s>", 2)):
+        ids = torch.tensor(tokenizer.encode(text))
+        each = torch.nn.functional.cross_entropy(model(ids[None]).logits[0, :-1], ids[1:], reduction="none")
+        losses.append(each[-learnt:])
+    assert figures(": loss", output) == pytest.approx([torch.cat(losses).mean().item()], abs=1e-4)
+    assert LlamaForCausalLM.from_pretrained("fine-tuned").stop_tokens == [1]
+    settings = json.loads(Path("fine-tuned/settings.json").read_text())
+    assert (settings["data"], settings["learning_rate"], settings["length"]) == (["data.jsonl"], 0.002, 64)
+    assert Path("fine-tuned/loss.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("name", ["fine-tune data.jsonl", "evaluate data.jsonl", "chat"])
+def test_a_missing_package_is_named_with_its_install_command(name, command, monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    with pytest.raises(RuntimeError, match="pip install 'transformers>=5' jinja2"):
+        command(name)
 
 
 def test_a_base_model_learns_to_answer_and_to_stop_in_the_chat_and_in_a_pipeline(fine_tune, run, monkeypatch):
@@ -123,8 +179,8 @@ def test_the_chat_reads_only_the_new_turn_and_follows_the_checkpoint(run, monkey
         assert messages[-1]["content"] == answer
 
 
-def test_the_chat_holds_back_half_a_character_and_forgets_what_does_not_fit(sample):
-    chat, tokenizer = sample("chat"), byte_tokenizer()
+def test_the_chat_holds_back_half_a_character_and_forgets_what_does_not_fit():
+    tokenizer = byte_tokenizer()
     assert list(chat.pieces(tokenizer, tokenizer.encode("a大b"))) == ["a", "大", "b"]
     template = chat.ChatTemplate(tokenizer, datetime.now())
     messages = [{"role": "system", "content": "be"}, *talk("old", "x", "new")]
@@ -152,11 +208,12 @@ def test_no_more_than_the_share_is_held_out(count, held, fine_tune):
     assert f"training: {count - held} conv" in output and f"validation: {held} conv" in output
 
 
-def test_the_memory_estimate_counts_the_parameters_and_names_flags_that_fit(sample):
-    memory, config = sample("memory"), LlamaConfig()
+def test_the_memory_estimate_counts_the_parameters_and_names_flags_that_fit():
+    config = LlamaConfig()
     parts = memory.Plan(config, 1024).parts()
     assert parts["weights"] == parts["optimiser"] / 2 == pytest.approx(4 * 6_738_415_616, rel=1e-4)
     assert memory.Plan(config, 1024, lora=8).parts()["gradients"] == 4 * 19_988_480  # as peft counts them
+    assert memory.Plan(config, 1024, data=10**9).total() == sum(parts.values()) + 10**9
     plan = memory.Plan(config, 4096, batch=4, on_npu=True, width=2, workers=8)
     assert "will not fit" not in memory.report(plan, 200 * 10**9)
     assert "With --recompute it needs" in memory.report(plan, 64 * 10**9)

@@ -2,7 +2,12 @@
 
 from datetime import datetime
 
+import numpy as np
 import pytest
+
+from ms_custom_ops.finetune.data import reading
+from ms_custom_ops.finetune.data.chat_template import ChatTemplate
+from ms_custom_ops.finetune.data.labelling import Labeller
 
 from .chat_model import DATA, TEMPLATE, byte_tokenizer, talk, write
 
@@ -26,23 +31,21 @@ TOOLS = template(
 )
 
 
-@pytest.fixture
-def label(sample):
+def documents(record, tokenizer, length=10**6):
+    write(record)
+    return Labeller(tokenizer, datetime.now(), length).label(next(reading.read([DATA])))[0]
+
+
+def label(record, template=TEMPLATE, length=10**6):
     """The documents of one record as text, with what is learnt between asterisks."""
-
-    def label(record, template=TEMPLATE, length=10**6):
-        write(record)
-        (conversation,), tokenizer = sample("conversations").read(DATA).values(), byte_tokenizer(template)
-        template, texts = sample("chat_template").ChatTemplate(tokenizer, datetime.now()), []
-        for ids, labels in sample("labelling").Labeller(template, length).documents(conversation):
-            marked, inside = [], False
-            for token, learnt in zip(ids, labels >= 0, strict=True):
-                marked += [*tokenizer.encode("*" if learnt != inside else ""), token]
-                inside = learnt
-            texts.append(tokenizer.decode(marked) + "*" * int(inside))
-        return texts
-
-    return label
+    tokenizer, texts = byte_tokenizer(template), []
+    for ids, labels in documents(record, tokenizer, length):
+        marked, inside = [], False
+        for token, learnt in zip(ids, labels >= 0, strict=True):
+            marked += [*tokenizer.encode("*" if learnt != inside else ""), token]
+            inside = learnt
+        texts.append(tokenizer.decode(marked) + "*" * int(inside))
+    return texts
 
 
 def answer(content, **keys):
@@ -51,19 +54,19 @@ def answer(content, **keys):
 
 @pytest.mark.parametrize("count", [1, 2, 5])
 @pytest.mark.parametrize("after", ["", "\n", "\n\n"])
-def test_an_answer_is_learnt_up_to_the_token_that_ends_it(count, after, label):
+def test_an_answer_is_learnt_up_to_the_token_that_ends_it(count, after):
     messages = talk(*(f"{kind}{n}" for n in range(count) for kind in "qa"))
     expected = after.join(f"<s>u:q{n}</s>{after}<s>a:*a{n}</s>*" for n in range(count))
     assert label(messages, TEMPLATE.replace("</s>", "</s>{{ %r }}" % after)) == [expected]  # noqa: UP031
 
 
-def test_a_template_without_an_end_token_gets_the_tokenizers(label):
+def test_a_template_without_an_end_token_gets_the_tokenizers():
     texts = label(talk("a", "b", "c", "d"), TEMPLATE.replace("</s>", ";"))
     assert texts == ["<s>u:a;<s>a:*b</s>*", "<s>u:a;<s>a:b;<s>u:c;<s>a:*d</s>*"]
 
 
 @pytest.mark.parametrize("before", [0, 3])
-def test_a_marked_answer_is_read_but_not_learnt(before, label):
+def test_a_marked_answer_is_read_but_not_learnt(before):
     messages = [
         *talk(*"xy" * before, "a"),
         answer("b", loss_mask=0),
@@ -75,7 +78,7 @@ def test_a_marked_answer_is_read_but_not_learnt(before, label):
     ]
 
 
-def test_reasoning_is_learnt_and_each_answer_follows_the_prompt_that_it_is_served(label):
+def test_reasoning_is_learnt_and_each_answer_follows_the_prompt_that_it_is_served():
     messages = [
         x for n in "123" for x in (*talk("q"), answer(n, reasoning_content="why" + n, reasoning="why" + n))
     ]
@@ -86,7 +89,7 @@ def test_reasoning_is_learnt_and_each_answer_follows_the_prompt_that_it_is_serve
     ]
 
 
-def test_a_system_message_that_moves_is_trained_as_it_is_served(label):
+def test_a_system_message_that_moves_is_trained_as_it_is_served():
     assert label([{"role": "system", "content": "be"}, *talk(*"abcdef")], LATE_SYSTEM) == [
         "<s>[be|a]* b</s>*",
         "<s>[a] b</s>[be|c]* d</s>*",
@@ -94,12 +97,59 @@ def test_a_system_message_that_moves_is_trained_as_it_is_served(label):
     ]
 
 
-def test_a_template_that_numbers_the_turns(label):
+@pytest.mark.parametrize("added", [False, True], ids=["merged", "added"])
+@pytest.mark.parametrize("header", ["\n", "\n\n", ": "])
+def test_a_prompt_has_the_tokens_that_it_is_served_with(header, added):
+    tokenizer = byte_tokenizer(TEMPLATE.replace(":", "{{ %r }}" % header), ["Ġy", "ĊĊ"][: 2 - added])  # noqa: UP031
+    tokenizer.add_tokens(["\n\n"] * added)
+    messages = talk("a", "x", "b", "\n\ny", "c", "y", "d", "\nz", "e", "w")
+    found = []
+    for ids, labels in documents(messages, tokenizer):
+        edges = np.flatnonzero(np.diff(labels >= 0, prepend=False, append=False)).reshape(-1, 2)
+        found += [(ids[:start].tolist(), ids[start:end].tolist()) for start, end in edges]
+    for index, (prompt, said) in zip(range(1, 10, 2), found, strict=True):
+        assert (
+            prompt == tokenizer.apply_chat_template(messages[:index], add_generation_prompt=True)["input_ids"]
+        )
+        assert tokenizer.decode(said) == messages[index]["content"] + "</s>"
+
+
+@pytest.mark.parametrize("scheme", ["first", "always"])
+def test_plain_text_gets_the_opening_token_and_a_completion_no_space_of_its_own(scheme):
+    tokenizers, transformers = pytest.importorskip("tokenizers"), pytest.importorskip("transformers")
+    words = ["<s>", "</s>", "\n", "▁", "a", "b", "▁a", "▁b"]
+    inner = tokenizers.Tokenizer(
+        tokenizers.models.BPE({x: n for n, x in enumerate(words)}, [("▁", "a"), ("▁", "b")])
+    )
+    inner.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(prepend_scheme=scheme)
+    inner.decoder = tokenizers.decoders.Metaspace(prepend_scheme=scheme)
+    inner.post_processor = tokenizers.processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=inner, bos_token="<s>", eos_token="</s>"
+    )
+    for record, expected, learnt in (
+        ({"prompt": "a ", "completion": "b"}, "<s> ▁a ▁ b </s>", 2),
+        ({"prompt": "a", "completion": " b</s>"}, "<s> ▁a ▁b </s>", 2),
+        ({"text": "a b"}, "<s> ▁a ▁b </s>", 3),
+        ({"text": "<s> a b"}, "<s> ▁a ▁b </s>", 3),
+    ):
+        ((ids, labels),) = documents(record, tokenizer)
+        assert [words[token] for token in ids] == expected.split()
+        assert labels.tolist() == [-100] * (len(ids) - learnt) + ids[-learnt:].tolist()
+
+
+def test_running_text_goes_on_in_the_next_row_and_needs_no_template():
+    assert label({"text": "abcdefg"}, None, length=4) == ["a*bcd*", "d*efg*", "g*</s>*"]
+    with pytest.raises(ValueError, match=r"^the model has no chat template"):
+        label(talk("a", "b"), None)
+
+
+def test_a_template_that_numbers_the_turns():
     expected = "".join(f"<s>u:{n}q</s><s>a:*{n + 1}a</s>*" for n in (1, 3, 5, 7))
     assert label(talk(*"qa" * 4), template("{{ loop.index }}{{ m.content }}")) == [expected]
 
 
-def test_tools_and_calls_are_rendered_and_results_are_not_learnt(label):
+def test_tools_and_calls_are_rendered_and_results_are_not_learnt():
     call = {"function": {"name": "f", "arguments": '{"X": 1}'}}
     messages = [*talk("q"), answer(None, tool_calls=[call]), {"role": "tool", "content": "r"}, answer("a")]
     assert label({"messages": messages, "tools": [{"name": "f"}]}, TOOLS) == [
@@ -131,7 +181,7 @@ def test_tools_and_calls_are_rendered_and_results_are_not_learnt(label):
     ],
     ids=lambda x: x[:20] if isinstance(x, str) else "",
 )
-def test_what_a_template_would_pass_over_is_named(record, template, message, label):
+def test_what_a_template_would_pass_over_is_named(record, template, message):
     with pytest.raises(ValueError, match=message):
         label(record, template)
 
@@ -139,8 +189,8 @@ def test_what_a_template_would_pass_over_is_named(record, template, message, lab
 @pytest.mark.parametrize(
     ("template", "length"), [(TEMPLATE, 10**6), (REASONING, 200)], ids=["appends", "rewrites"]
 )
-def test_the_work_grows_in_line_with_a_conversation(template, length, label, sample, monkeypatch):
-    kind, rendered = sample("chat_template").ChatTemplate, []
+def test_the_work_grows_in_line_with_a_conversation(template, length, monkeypatch):
+    kind, rendered = ChatTemplate, []
 
     def render(self, messages, *args, render=kind.render, **options):
         rendered[-1] += len(messages)

@@ -1,40 +1,45 @@
 """Nothing trained is lost, and no run is taken for another."""
 
 import fcntl
+import json
 import shutil
 import signal
 import sys
+import time
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
 import safetensors.numpy
 
+from ms_custom_ops.finetune import output_folder
+from ms_custom_ops.finetune.job import Job
+from ms_custom_ops.finetune.trainer import Trainer
 from ms_custom_ops.llama import LlamaForCausalLM
 
 from ..llama.models import distance
-from .chat_model import TALKS, TEMPLATE, byte_tokenizer, write
-from .conftest import save_base, saved
+from .chat_model import TALKS, TEMPLATE, byte_tokenizer, figures, write
+from .conftest import save_base, saved, two_workers
 
 OUTPUT = Path("fine-tuned")
 RUN = "--steps=4 --learning-rate=0.01"
 
 
 @pytest.fixture
-def stopped(fine_tune, sample, monkeypatch):
+def stopped(fine_tune, monkeypatch):
     """Runs until Ctrl-C comes in the second step."""
 
     def stopped(options):
-        trainer, calls = sample("trainer").Trainer, []
+        calls = []
 
-        def step(self, rows, step=trainer.step):
+        def step(self, rows, step=Trainer.step):
             calls.append(rows)
             if len(calls) == 2:
                 signal.raise_signal(signal.SIGINT)
             return step(self, rows)
 
         with monkeypatch.context() as patch, pytest.raises(SystemExit, match="stopped after step 2"):
-            patch.setattr(trainer, "step", step)
+            patch.setattr(Trainer, "step", step)
             fine_tune(options)
 
     return stopped
@@ -42,6 +47,11 @@ def stopped(fine_tune, sample, monkeypatch):
 
 def contents(folder=OUTPUT):
     return {str(x.relative_to(folder)): x.is_file() and x.read_bytes() for x in sorted(folder.rglob("*"))}
+
+
+def logged(key, folder=OUTPUT):
+    entries = map(json.loads, (folder / "log.jsonl").read_text().splitlines())
+    return [(entry["step"], entry[key]) for entry in entries if key in entry]
 
 
 def refused(fine_tune, options, message):
@@ -59,6 +69,54 @@ def test_a_stopped_run_resumes_exactly(options, fine_tune, stopped):
     shutil.move("base", "moved")
     output = fine_tune(f"{options} --resume --model=moved")
     assert "step 2/4" not in output and distance(saved(), saved("whole")) == 0
+    assert logged("loss") == logged("loss", Path("whole"))
+
+
+def test_the_log_goes_on_after_a_crash_with_no_step_twice(fine_tune, monkeypatch):
+    def step(self, rows, step=Trainer.step):
+        if self.done == 3:
+            raise OSError("a crash")
+        return step(self, rows)
+
+    options = f"{RUN} --validation=data.jsonl --save-every=2"
+    output = fine_tune(f"{options} --output=whole")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="a crash"):
+        patch.setattr(Trainer, "step", step)
+        fine_tune(options)
+    with (OUTPUT / "log.jsonl").open("a") as log:
+        log.write('{"step": 4, "lo')
+    for again in ("--resume", ""):
+        fine_tune(f"{options} {again}")
+        for key, name, steps in (
+            ("loss", ": loss", [1, 2, 3, 4]),
+            ("grad_norm", "norm", [1, 2, 3, 4]),
+            ("validation_loss", "validation loss", [0, 2, 4]),
+        ):
+            printed = [pytest.approx(x, abs=1e-3) for x in figures(name, output)]
+            assert logged(key) == list(zip(steps, printed, strict=True))
+    assert [rate for _, rate in logged("learning_rate")] == pytest.approx([0.01, 0.01, 0.0075, 0.0025])
+    assert all(speed > 0 for _, speed in logged("tokens_per_second"))
+    fine_tune("--steps=1 --overwrite")
+    assert len(logged("step")) == 1
+
+
+def test_a_log_that_no_run_wrote_is_kept(fine_tune):
+    OUTPUT.mkdir()
+    (OUTPUT / "settings.json").write_text("mine")
+    refused(fine_tune, RUN, "holds a settings.json of no run")
+
+
+def test_two_workers_stop_and_resume_to_the_weights_of_one(fine_tune):
+    flags = f"{RUN} --lora=2 --accumulate=2 --validation=data.jsonl"
+    write(*TALKS * 2)  # five rows: in some passes a worker has none
+    fine_tune(f"{flags} --batch=2 --output=one")
+    runs = (f"data.jsonl --model=base --length=32 {flags} {more}" for more in ("--interrupt", "--resume"))
+    first, second = two_workers(Path(__file__).parents[1] / "ascend/samples_worker.py", *runs)
+    assert "resuming after step 2" in first and "loss" not in second
+    assert distance(saved(), saved("one")) < 1e-4 < distance(saved(), saved("base"))
+    for key in ("loss", "grad_norm", "validation_loss"):
+        found, expected = dict(logged(key)), dict(logged(key, Path("one")))
+        assert {step: found[step] for step in expected} == pytest.approx(expected, rel=1e-4)
 
 
 def test_another_run_does_not_resume(fine_tune, stopped):
@@ -113,8 +171,8 @@ def test_a_model_that_the_run_did_not_save_is_kept(before, fine_tune, stopped):
     assert distance(saved(), saved("base")) < 0.2
 
 
-def test_a_model_that_arrives_during_the_run_is_kept(fine_tune, sample, monkeypatch):
-    monkeypatch.setattr(sample("job").Job, "_validate", lambda *_: save_base(OUTPUT))
+def test_a_model_that_arrives_during_the_run_is_kept(fine_tune, monkeypatch):
+    monkeypatch.setattr(Job, "_validate", lambda *_: save_base(OUTPUT))
     with pytest.raises(SystemExit, match="another model was put into fine-tuned"):
         fine_tune(RUN)
     assert distance(saved(), saved("base")) == 0
@@ -127,7 +185,7 @@ def test_two_runs_do_not_share_a_folder(fine_tune):
         refused(fine_tune, RUN, "another run is training")
 
 
-def test_a_template_that_prints_the_date_resumes_on_the_next_day(fine_tune, stopped, sample, monkeypatch):
+def test_a_template_that_prints_the_date_resumes_on_the_next_day(fine_tune, stopped, monkeypatch):
     class Tomorrow(datetime):
         @classmethod
         def now(cls):
@@ -137,10 +195,24 @@ def test_a_template_that_prints_the_date_resumes_on_the_next_day(fine_tune, stop
     fine_tune(f"{RUN} --output=whole")
     stopped(RUN)
     monkeypatch.setattr("transformers.utils.chat_template_utils.datetime", Tomorrow)
-    monkeypatch.setattr(sample("output_folder"), "datetime", Tomorrow)
+    monkeypatch.setattr(output_folder, "datetime", Tomorrow)
     fine_tune(f"{RUN} --resume")
     fine_tune(f"{RUN} --output=tomorrow")
     assert distance(saved(), saved("whole")) == 0 < distance(saved("tomorrow"), saved("whole"))
+
+
+def test_a_template_that_prints_the_date_resumes_in_another_time_zone(fine_tune, stopped, monkeypatch):
+    byte_tokenizer("{{ strftime_now('%d') }}" + TEMPLATE).save_pretrained("base")
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", "EAST-14")
+            time.tzset()
+            stopped(RUN)
+            patch.setenv("TZ", "WEST+12")  # always another date
+            time.tzset()
+            assert "resuming after step 2" in fine_tune(f"{RUN} --resume")
+    finally:
+        time.tzset()
 
 
 def folders_that_a_kill_leaves(run, monkeypatch):
@@ -189,6 +261,7 @@ def test_a_run_that_replaces_another_is_killed_at_each_write(fine_tune, monkeypa
             assert "has ended" in str(refusal) and not outcomes and distance(saved(folder), first) == 0
             continue
         assert distance(saved(folder), expected) == 0 and contents(folder).keys() == names
+        assert logged("loss", folder) == logged("loss")
     assert outcomes == sorted(outcomes, reverse=True) and set(outcomes) == {2, 1, 0}
 
 

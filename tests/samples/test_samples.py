@@ -1,21 +1,16 @@
 """The samples, run as a user runs them."""
 
-import importlib
-import os
 import re
-import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from ms_custom_ops.finetune.corpus import read_text
 from ms_custom_ops.llama import LlamaForCausalLM
 
 from ..llama.models import distance, tiny, weights
-from .conftest import SAMPLES
+from .conftest import SAMPLES, two_workers
 
-ROOT = SAMPLES.parent
 TEXT = "Größe, размер, 大小\nsecond line\n"
 
 
@@ -52,14 +47,9 @@ def test_smollm2_is_fine_tuned_and_completes_a_prompt(run):
     assert "a kernel that rotates" in run("generate.py", "--model", "fine-tuned")
 
 
-@pytest.fixture
-def read_text():
-    return importlib.import_module("ms_custom_ops.finetune.corpus").read_text
-
-
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030"])
-def test_text_as_people_save_it(encoding, newline, read_text):
+def test_text_as_people_save_it(encoding, newline):
     Path("text").write_text(TEXT, encoding=encoding, newline=newline)
     assert read_text(Path("text"), "gb18030" if encoding == "gb18030" else "utf-8") == TEXT
 
@@ -82,22 +72,7 @@ def test_unusable_text_is_named(content, message, run):
 
 
 def test_two_workers_match_one_on_the_joint_batch(run):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    launcher = [
-        Path(sys.executable).with_name("msrun"),
-        "--worker_num=2",
-        "--local_worker_num=2",
-        "--join=True",
-    ]
-    cluster = ["--master_addr=127.0.0.1", f"--master_port={port}", "--cluster_time_out=200"]
-    script = [SAMPLES / "train_data_parallel.py", "--steps=5", "--output=two"]
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"  # msrun starts the first `python` there
-    environment = {**os.environ, "PYTHONPATH": str(ROOT), "PATH": path}
-    done = subprocess.run(
-        [*launcher, *cluster, *script], env=environment, capture_output=True, text=True, timeout=600
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+    two_workers(SAMPLES / "train_data_parallel.py", "--steps=5", "--output=two")
     assert "worker 1 of 2, step 1" in Path("worker_1.log").read_text()
     run("train_data_parallel.py", "--steps=5", "--output=one")
     one, two = (weights(LlamaForCausalLM.from_pretrained(Path(folder))) for folder in ("one", "two"))

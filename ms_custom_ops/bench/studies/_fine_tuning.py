@@ -20,9 +20,9 @@ from ..process import Process
 from ..pytorch import FASTEST
 from . import Setup
 
-SAMPLE = Path(__file__).parents[3] / "samples/fine_tune.py"  # a clone has it, and a wheel does not
+COMMAND = [sys.executable, "-m", "ms_custom_ops", "fine-tune"]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-CONVERSATIONS = 20  # of which the sample holds one out
+CONVERSATIONS = 20  # of which the command holds one out
 WORDS = ("the", "keeper", "lights", "a", "lamp", "at", "dusk", "and", "ships", "pass", "by", "night")
 
 
@@ -45,14 +45,12 @@ class Job:
         return bool(self.setup.torch) and all(map(importlib.util.find_spec, ("transformers", "peft")))
 
     def ours(self, steps: int) -> Result:
-        if not SAMPLE.exists():
-            raise RuntimeError("this study runs samples/fine_tune.py, so it needs a clone: use `make bench`")
-        return self._run([str(SAMPLE), "--backend", self.setup.backend], steps, {})
+        return self._run([*COMMAND, "--backend", self.setup.backend], steps, {})
 
     def theirs(self, steps: int, *, fastest: bool) -> Result:
         """PyTorch's fastest setting keeps its pages, so it is not the smallest."""
         assert self.setup.torch
-        program = ["-m", f"{__package__}._torch_fine_tuning", *["--fastest"] * fastest]
+        program = [sys.executable, "-m", f"{__package__}._torch_fine_tuning", *["--fastest"] * fastest]
         return self._run(program, steps, self.setup.torch.variables | (FASTEST if fastest else {}))
 
     def _run(self, program: list[str], steps: int, variables: Mapping[str, str]) -> Result:
@@ -63,7 +61,7 @@ class Job:
             data.write_text("\n".join(_conversation(seed, self.length) for seed in range(CONVERSATIONS)))
             flags = f"--length {self.length} --steps {steps}" + f" --lora {self.lora}" * bool(self.lora)
             paths = [str(data), "--model", MODEL, "--output", f"{folder}/output"]
-            return starter.call(_watch, [sys.executable, *program, *paths, *flags.split()])
+            return starter.call(_watch, [*program, *paths, *flags.split()])
 
 
 def _download() -> None:

@@ -1,4 +1,4 @@
-"""What samples/fine_tune.py does with the benchmark's data, in transformers and peft, without their Trainer."""
+"""What `fine-tune` does with the benchmark's data, in transformers and peft, without their Trainer."""
 
 import argparse
 import json

@@ -1,15 +1,16 @@
-"""samples/fine_tune.py on SmolLM2-135M-Instruct with rows of 1024 tokens, beside transformers and peft.
+"""`ms-custom-ops fine-tune` on SmolLM2-135M-Instruct with rows of 1024 tokens, beside transformers and peft.
 
 wait: seconds from the start of the process to the end of its first step. step: the median seconds of the later ones.
 MB: the process's peak. LoRA has rank 8.
 """
 
+import importlib.util
 from collections.abc import Iterator
 
 from . import Figures, Setup, Verdict, ratios
-from ._fine_tuning import SAMPLE, Job
+from ._fine_tuning import Job
 
-DEFAULT = SAMPLE.exists()
+DEFAULT = bool(importlib.util.find_spec("transformers"))
 LENGTH = 1024
 RANKS = {"full": None, "LoRA": 8}
 
@@ -36,6 +37,6 @@ def targets(figures: Figures) -> Iterator[Verdict]:
     for name, speed, memory in (("full", 1.15, 0.9), ("LoRA", 1.3, 0.6)):
         waits, peaks = (ratios(figures, "ours", "torch", f"{name} {what}") for what in ("wait", "MB"))
         speeds = ratios(figures, "torch", "ours", f"{name} step")
-        yield Verdict(f"The wait over PyTorch's, {name}", 1.5, True, waits)
+        yield Verdict(f"The wait over PyTorch's, {name}", 1.1, True, waits)
         yield Verdict(f"A step's speed over PyTorch's, {name}", speed, False, speeds)
         yield Verdict(f"Peak memory over PyTorch's, {name}", memory, True, peaks)

@@ -1,4 +1,4 @@
-"""Peak memory of samples/fine_tune.py on SmolLM2-135M-Instruct with rows of 4096 tokens, beside transformers."""
+"""Peak memory of `fine-tune` on SmolLM2-135M-Instruct with rows of 4096 tokens, beside transformers."""
 
 from collections.abc import Iterator
 

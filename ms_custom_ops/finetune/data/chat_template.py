@@ -6,7 +6,6 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from . import corpus
 from .messages import Message
 
 MARK = "\ue000\ue001"  # private-use characters, which show where a template puts a text
@@ -17,6 +16,10 @@ class ChatTemplate:
     """`now` is the time for a template that prints the date. `stop` is the token that ends an answer."""
 
     def __init__(self, tokenizer: Any, now: datetime) -> None:
+        if not tokenizer.chat_template:
+            raise ValueError(
+                "the model has no chat template: for conversations, use an instruction-tuned model"
+            )
         self.tokenizer, self.now = tokenizer, now
         exchange = [{"role": "user", "content": "?"}, {"role": "assistant", "content": MARK}]
         closing = self.render(exchange).rpartition(MARK)[2]
@@ -31,13 +34,6 @@ class ChatTemplate:
         else:
             raise ValueError("neither the chat template nor the tokenizer has a token that ends an answer")
 
-    @classmethod
-    def load(cls, model: str, now: datetime) -> "ChatTemplate":
-        tokenizer = corpus.load_tokenizer(model)
-        if not tokenizer.chat_template:
-            raise ValueError(f"'{model}' has no chat template: use an instruction-tuned model")
-        return cls(tokenizer, now)
-
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
@@ -47,7 +43,8 @@ class ChatTemplate:
         """With `prompt`, up to where the next answer starts."""
         options = options or {}
         source = self.tokenizer.get_chat_template(tools=options.get("tools"))
-        source = _CLOCK.sub(lambda call: repr(self.now.strftime(call[2])), source)
+        if "strftime_now" in source:
+            source = _CLOCK.sub(lambda call: repr(self.now.strftime(call[2])), source)
         try:
             return self.tokenizer.apply_chat_template(
                 messages, chat_template=source, tokenize=False, add_generation_prompt=prompt, **options

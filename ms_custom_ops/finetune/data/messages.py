@@ -1,5 +1,6 @@
 """One message of a conversation, from the spellings of several tools to the one that chat templates take."""
 
+import contextlib
 import json
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -42,7 +43,7 @@ def parse(given: Any, name: str, ignored: Collection[str] = ()) -> tuple[Message
         calls = unquoted(message["tool_calls"], list, f'"tool_calls" of {name}')
         message["tool_calls"] = [_tool_call(call, name) for call in calls]
         message.setdefault("content", "")
-    message["content"] = _text(message.get("content"), name)
+    message["content"] = text(message.get("content"), name)
     trained = _take_switches(message, name)
     if trained and not message["content"].strip() and "tool_calls" not in message:
         raise ValueError(f"{name} is an empty answer")
@@ -77,6 +78,29 @@ def unquoted(value: Any, kind: Any, name: str) -> Any:
     return value
 
 
+def listed(value: Any) -> list[Any] | None:
+    """The messages in a value, if it holds any. A table may have them as JSON in strings, or as columns."""
+    if isinstance(value := _if_json(value), dict) and all(isinstance(x, list) for x in value.values()):
+        if len({len(column) for column in value.values()}) != 1:
+            return None
+        return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
+    return [_if_json(item) for item in value] if isinstance(value, list) else None
+
+
+def _if_json(value: Any) -> Any:
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        with contextlib.suppress(json.JSONDecodeError):
+            return json.loads(value, object_pairs_hook=unique)
+    return value
+
+
+def switch(value: Any) -> Any:
+    """An export from a table writes 0 as "0", false as "FALSE", and an empty cell as ""."""
+    with contextlib.suppress(json.JSONDecodeError):
+        return json.loads(value.strip().lower() or "null") if isinstance(value, str) else value
+    return value
+
+
 def as_function(item: Any) -> Any:
     return item if isinstance(item, dict) and "function" in item else {"type": "function", "function": item}
 
@@ -91,7 +115,7 @@ def _tool_call(call: Any, name: str) -> dict[str, Any]:
     return call
 
 
-def _text(content: Any, name: str) -> str:
+def text(content: Any, name: str) -> str:
     if isinstance(content, list) and all(isinstance(part, dict) for part in content):
         parts = [fields(part) for part in content]
         for part in parts:
@@ -100,7 +124,7 @@ def _text(content: Any, name: str) -> str:
                 raise ValueError(f"{name} has a part of the type {kind!r:.40}, but only text can be learnt")
             if extra := sorted(part.keys() - {"text"}):
                 raise ValueError(f'{name} has a part with "{extra[0]}", which would not be used')
-        return "".join(_text(part.get("text"), name) for part in parts)
+        return "".join(text(part.get("text"), name) for part in parts)
     if not isinstance(content, str):
         raise ValueError(f"{name} has the content {content!r:.40}, but needs text in quotes")
     return content
@@ -109,7 +133,9 @@ def _text(content: Any, name: str) -> str:
 def _take_switches(message: Message, name: str) -> bool:
     answer, votes = message["role"] == "assistant", {}
     for key in [key for key in message if key in _SWITCHES]:
-        if (value := message.pop(key)) not in (0, 1):
+        if (value := switch(message.pop(key))) is None:
+            continue
+        if value not in (0, 1):
             raise ValueError(
                 f'{name} has "{key}": {value!r:.40}, but an answer counts fully (1) or not at all (0)'
             )

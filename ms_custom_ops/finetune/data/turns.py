@@ -1,18 +1,14 @@
-"""From a conversation to documents of tokens, in which only the answers count."""
+"""From a conversation to the texts that its chat template makes of it, with the places of the answers."""
 
 import bisect
 import itertools
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from .chat_template import MARK, ChatTemplate
 from .conversations import Conversation
 from .messages import Message
-
-IGNORED = -100
 
 # Keys of a message that a template may use, and that lose nothing to learn if it does not.
 _HARMLESS = ("role", "name", "id", "tool_call_id", "timestamp", "created_at", "metadata", "model")
@@ -20,28 +16,23 @@ _HARMLESS = ("role", "name", "id", "tool_call_id", "timestamp", "created_at", "m
 Spans = list[tuple[int, int]]  # where the answers start and end in a text
 
 
-class Document(NamedTuple):
-    ids: np.ndarray
-    labels: np.ndarray  # the ids of the answers, and IGNORED elsewhere
-
-
-class Labeller:
+class Turns:
     """Each answer follows the very prompt that it would be served. Answers past `length` tokens may be missing."""
 
     def __init__(self, template: ChatTemplate, length: float) -> None:
         self.template, self.length = template, length
         self._printed: set[Any] = set()  # the kinds of input that the template is known to use
 
-    def documents(self, conversation: Conversation) -> list[Document]:
+    def texts(self, conversation: Conversation) -> list[tuple[str, Spans]]:
         if not conversation.trained:
             return []
         self._require_printed(conversation)
-        texts = self._in_one_text(conversation) or self._answer_by_answer(conversation)
-        return [self._labelled(text, spans) for text, spans in texts]
+        return self._in_one_text(conversation) or list(self._answer_by_answer(conversation))
 
     def _answer_by_answer(self, conversation: Conversation) -> Iterator[tuple[str, Spans]]:
         """Where the template rewrites an answer once another follows, as Qwen3's does, a new text starts."""
-        text, spans = "", []
+        text = ""
+        spans: Spans = []
         for index in conversation.trained:
             prompt, answer = self._turn(conversation.messages[: index + 1], conversation.options, index)
             if not prompt.startswith(text):
@@ -106,8 +97,8 @@ class Labeller:
             for key in [key for key, value in message.items() if key not in _HARMLESS and value != ""]:
                 if (kind := (key, message["role"], frozenset(message), index == 0)) in self._printed:
                     continue
-                other = [*messages[:index], _changed(message, key), *messages[index + 1 : end + 1]]
-                if self._text(other, options) == "".join(self.template.turn(messages[: end + 1], options)):
+                changed = [*messages[:index], _changed(message, key), *messages[index + 1 : end + 1]]
+                if self._text(changed, options) == "".join(self.template.turn(messages[: end + 1], options)):
                     raise ValueError(_unused(f'"{key}" of message {index + 1} ({message["role"]})', key))
                 self._printed.add(kind)
 
@@ -116,21 +107,6 @@ class Labeller:
             return "".join(self.template.turn(messages, options))
         except ValueError:
             return None
-
-    def _labelled(self, text: str, spans: Spans) -> Document:
-        tokens = self.template.tokenizer(
-            text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
-        )
-        ids, (starts, ends) = (
-            np.array(tokens["input_ids"], np.int32),
-            zip(*tokens["offset_mapping"], strict=True),
-        )
-        labels = np.full_like(ids, IGNORED)
-        for start, end in spans:
-            answer = slice(bisect.bisect_right(ends, start), bisect.bisect_left(starts, end))
-            labels[answer] = ids[answer]
-        labels[0] = IGNORED  # in a packed row, the token before it is another document's
-        return Document(ids, labels)
 
 
 def _changed(message: Message, key: str) -> Message:

@@ -25,7 +25,12 @@ _MOST_TENSORS = 10  # MindSpore sorts CANN's table by name, which puts input10 b
 _MOST_FLOATS, _MOST_OTHERS = 8, 30  # arguments that op_impl/common/aot/aclnn_call.cpp can pass
 
 
-def faults(schema: "Schema") -> Iterator[str]:
+def require(schema: "Schema") -> None:
+    if "ascend" in schema.backends and (faults := "; ".join(_faults(schema))):
+        raise RuntimeError(f"the schema of {schema.name} cannot work on an NPU: {faults}")
+
+
+def _faults(schema: "Schema") -> Iterator[str]:
     yield from _name_faults(schema)
     yield from _count_faults(schema)
     if schema.lists:

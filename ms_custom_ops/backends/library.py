@@ -34,10 +34,6 @@ class Schema:
     lists: list[str]  # the inputs that are `count` tensors each, which a call lays end to end
     backends: list[str]  # those of "cpu", "emulator" and "ascend" that have a kernel
 
-    def __post_init__(self) -> None:
-        if "ascend" in self.backends and (faults := list(cann_rules.faults(self))):
-            raise RuntimeError(f"the schema of {self.name} cannot work on an NPU: {'; '.join(faults)}")
-
     @property
     def lists_outputs(self) -> bool:
         """Whether an NPU takes all outputs as one list. No plain tensor may follow a list there."""
@@ -143,4 +139,10 @@ class Library:
 @functools.cache
 def load(backend: str) -> Library:
     """The library of "cpu" or "emulator"."""
-    return Library(NATIVE_DIR / f"libmco_{backend}.so")
+    native = Library(NATIVE_DIR / f"libmco_{backend}.so")
+    if (
+        backend == "cpu"
+    ):  # it has every operator's schema; the emulator adds studies, which never reach an NPU
+        for schema in native.schemas.values():
+            cann_rules.require(schema)
+    return native

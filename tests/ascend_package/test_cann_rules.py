@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from ms_custom_ops.backends import library
+from ms_custom_ops.backends import cann_rules, library
 
 SCHEMAS = library.load("cpu").schemas
 STEP = SCHEMAS["apply_adam_w"]
@@ -37,5 +37,12 @@ FAULTS = [
 @pytest.mark.parametrize(("name", "changes", "message"), FAULTS)
 def test_a_faulty_schema_is_refused(name, changes, message):
     with pytest.raises(RuntimeError, match=f"cannot work on an NPU: .*{message}"):
-        dataclasses.replace(SCHEMAS[name], **changes)
-    dataclasses.replace(SCHEMAS[name], **changes, backends=["cpu"])
+        cann_rules.require(dataclasses.replace(SCHEMAS[name], **changes))
+    cann_rules.require(dataclasses.replace(SCHEMAS[name], **changes, backends=["cpu"]))
+
+
+def test_the_rules_hold_when_the_library_loads(monkeypatch):
+    monkeypatch.setattr(cann_rules, "_MOST_TENSORS", 2)
+    with pytest.raises(RuntimeError, match="cannot work on an NPU"):
+        library.load.__wrapped__("cpu")
+    assert "swiglu" in library.load.__wrapped__("emulator").schemas

@@ -2,6 +2,8 @@
 PYTHON ?= $(firstword $(foreach name,python3 python3.12 python3.11 python3.10,$(shell \
   $(name) -c 'import sys; sys.exit(not (3, 10) <= sys.version_info[:2] <= (3, 12))' 2>/dev/null && echo $(name))))
 VENV ?= .venv
+# The release that is tested. pyproject.toml also admits newer ones.
+PINS ?= mindspore==2.10.0
 BIN := $(VENV)/bin
 NATIVE_SOURCES = $(shell find op_impl tiling tests samples ms_custom_ops/runtime -name '*.h' -o -name '*.cpp')
 
@@ -48,10 +50,13 @@ endef
 
 # A graph refuses bad input before it has a backend, and the main suite tries the reference.
 ON_STAND_IN := not reference and not (test_errors.py and test_bad_input and graph)
+ON_OLDEST_STAND_IN := $(patsubst %,tests/%.py,ascend/test_launch ascend/test_views ascend/test_attention ops/test_adam_w) \
+  -k 'test_launch.py or test_views.py or (two_clipped and ascend) or (values_and_gradients and close) \
+  or (positions_become and 7-3) or (cache_is_written and None)'
 
 test-ascend: $(VENV)/.dev .venv-oldest/.ready build
 	$(call on_stand_in,$(VENV),-n $(WORKERS) --dist loadgroup tests/ascend tests/ops -k '$(ON_STAND_IN)' $(ARGS))
-	$(call on_stand_in,.venv-oldest,tests/ascend/test_launch.py tests/ascend/test_views.py)
+	$(call on_stand_in,.venv-oldest,$(ON_OLDEST_STAND_IN))
 
 # The tests of how MindSpore calls us, on the oldest one that pyproject.toml admits.
 FACING := tests/ops tests/test_import.py tests/test_storage.py tests/test_backends.py tests/layers/test_gates.py \

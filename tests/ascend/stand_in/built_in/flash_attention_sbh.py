@@ -10,13 +10,19 @@ def as_bsnd(arguments, place):
     """`place` is that of inputLayout, which follows headNum. Only q, k, v and their like have three axes."""
     if arguments[place] != "SBH":
         return arguments
-    width = arguments[0].shape[2] // arguments[place - 1]
+    heads = arguments[place - 1]
+    kv_heads = heads * arguments[1].shape[2] // arguments[0].shape[2]
+    # Values may have narrower heads, so each tensor's place says how many it has: k and v, then dk and dv.
+    is_gradient = place > 15
+    of_keys = (1, 2, len(arguments) - 3, len(arguments) - 2) if is_gradient else (1, 2)
 
-    def convert(x):
-        packed = isinstance(x, np.ndarray) and x.ndim == 3
-        return x.reshape(*x.shape[:2], x.shape[2] // width, width).swapaxes(0, 1) if packed else x
+    def convert(index, x):
+        if not (isinstance(x, np.ndarray) and x.ndim == 3):
+            return "BSND" if index == place else x
+        count = kv_heads if index in of_keys else heads
+        return x.reshape(*x.shape[:2], count, x.shape[2] // count).swapaxes(0, 1)
 
-    return [*map(convert, arguments[:place]), "BSND", *map(convert, arguments[place + 1 :])]
+    return [convert(*each) for each in enumerate(arguments)]
 
 
 class AlsoSBH(Builtin):

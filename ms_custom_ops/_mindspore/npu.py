@@ -69,13 +69,17 @@ def around_graphs(before: Callable[[Any], Any], after: Callable[[Any], None]) ->
         executor.__call__ = preceded(executor.__call__)
 
 
-def traces_bytecode() -> bool:
-    """Whether the graph that is compiling comes from `capture_mode="bytecode"`.
+def end_bytecode_capture() -> bool:
+    """If `capture_mode="bytecode"` is tracing this call, turn that mode off for all later calls.
 
-    MindSpore has no query for it. Its `api` module starts all other graphs, even from within that mode.
+    MindSpore has no query for that mode. Its `api` module starts all other graphs, even from within it.
     """
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
-    entries = (
-        name for name in modules if name.startswith("mindspore.") and name.endswith((".api", "pijit_context"))
-    )
-    return next(entries, "").endswith("pijit_context")
+    for frame, _ in traceback.walk_stack(None):
+        module = frame.f_globals.get("__name__", "")
+        if module.startswith("mindspore.") and module.endswith(".api"):
+            return False
+        if module.startswith("mindspore.") and module.endswith("pijit_context"):
+            find("bytecode capture on an NPU", f"{module}:jit_mode_pi_enable")
+            frame.f_globals["jit_mode_pi_enable"] = lambda: None
+            return True
+    return False

@@ -12,7 +12,7 @@ import mindspore as ms
 from .. import _mindspore
 from .._mindspore import npu
 from . import ascend_package as package
-from . import library, views
+from . import library
 from .primitive import Bprop, Primitive
 
 _BUILD = "Run `ms-custom-ops build-ascend`, or pass backend='reference'."
@@ -104,5 +104,4 @@ def make_primitive(
 
     `bprop` gets the tensors, the attributes, out and dout.
     """
-    views.guard_against_views()
     return AscendPrimitive(library.load("cpu").path, schema.symbol, schema, attrs, out_dtypes, bprop)

@@ -10,10 +10,11 @@ Until that guard is installed, our kernels refuse views (op_impl/common/aot/ungu
 import functools
 import operator
 import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import mindspore as ms
-from mindspore import Parameter, Tensor
+from mindspore import Parameter, Tensor, nn
 
 from .. import _mindspore
 from .._mindspore import npu
@@ -38,14 +39,22 @@ def guard_against_views() -> None:
 
 
 def refuse_bytecode_capture() -> None:
-    """That mode starts its graphs past the guard. When tracing a call fails, it runs the call eagerly."""
-    if ms.get_context("device_target") == "Ascend" and npu.traces_bytecode():
+    """That mode starts its graphs past the guard. It catches the error, and runs our code eagerly."""
+    if ms.get_context("device_target") == "Ascend" and npu.end_bytecode_capture():
         reason = (
-            'on an NPU, ms_custom_ops runs eagerly under capture_mode="bytecode", whose graphs misread '
-            'a tensor that follows a view. capture_mode="ast" compiles it.'
+            'ms_custom_ops: on an NPU, the graphs of capture_mode="bytecode" misread a tensor that follows a '
+            'view, so from now on such functions run eagerly. capture_mode="ast" compiles them.'
         )
         warnings.warn(reason, stacklevel=1)
+        _mindspore.keep_from_bytecode_capture(str(library.NATIVE_DIR.parent), *_our_constructs(nn.Cell))
         raise RuntimeError(reason)
+
+
+def _our_constructs(kind: type) -> Iterator[Callable[..., Any]]:
+    if kind.__module__.startswith("ms_custom_ops.") and "construct" in vars(kind):
+        yield vars(kind)["construct"]
+    for subclass in kind.__subclasses__():
+        yield from _our_constructs(subclass)
 
 
 @functools.cache

@@ -59,6 +59,29 @@ def test_arguments(compiler):
             assert_close(result, expected)
 
 
+class Captured(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.gate = mco.SwiGLU()
+
+    def construct(self, x, up, labels):
+        product = ops.matmul(x, up)
+        return self.gate(x, up), mco.linear_cross_entropy(x, up, labels, reduction="none"), product
+
+
+def test_bytecode_capture_runs_eagerly():
+    cell, up, labels = Captured(), ms.Tensor(UP), ms.Tensor([0, 1, 2, 3])
+    with pytest.warns(UserWarning, match="such functions run eagerly"):
+        for x, values in list(in_turn())[1:]:
+            net = ms.jit(cell, capture_mode="bytecode")  # each finds the graphs of the one before
+            gated, losses, product = net(x, up, labels)
+            assert_close(product, values @ UP)
+            assert_close(gated, swiglu(values, UP))
+            assert_close(losses, np.log(np.exp(values @ UP.T).sum(1)) - np.diag(values @ UP.T))
+            gradient = ms.grad(net, 1, has_aux=True)(x, up, labels)[0]
+            assert_close(gradient, swiglu(values, 1))
+
+
 LOADING = """
 import mindspore as ms, numpy as np, pytest
 import ms_custom_ops as mco

@@ -158,6 +158,7 @@ define(
     "attention",
     built_in.unfused,
     _make_bprop,
+    differentiable=1,
     fallbacks={"emulator": _ON_HOST, "ascend": Fallback(_FLASH, lambda _backend: npu.on_npu)},
 )
 define(

@@ -14,9 +14,9 @@ from ms_custom_ops.verify import selftest
 from .test_process import python
 
 
-def run(text):
+def run(text, *arguments):
     Path("script.py").write_text(text)
-    done = python("script.py")
+    done = python("script.py", *arguments)
     assert done.returncode == 0, done.stderr
     return done
 
@@ -93,8 +93,7 @@ from ms_custom_ops._mindspore import npu
 
 x = ms.Tensor([1.0])
 assert abs(float(ms.grad(mco.SwiGLU())(x, x + 0)) - 0.9276705) < 1e-6
-with pytest.raises(RuntimeError, match="mixed precision needs .*PyNativeExecutor_"):
-    mco.SwiGLU().to_float(ms.float16)(x, x)
+assert abs(float(mco.SwiGLU().to_float(ms.float16)(x, x)) - 0.7310586) < 1e-3
 with pytest.raises(RuntimeError, match="mixed precision needs .*MixedPrecisionType"):
     mco.RotaryEmbedding(2).to_float(ms.float16)
 assert npu.ascend_soc_version() is None

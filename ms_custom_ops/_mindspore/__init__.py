@@ -36,6 +36,16 @@ class AtCompileTime(ops.PrimitiveWithInfer):
         return self.eager(*args)
 
 
+@functools.cache
+def _optional(path: str) -> Any:
+    """A name that only saves time or memory, or None."""
+    try:
+        return find("running at full speed", path)
+    except MissingNameError as error:
+        warnings.warn(str(error), stacklevel=3)
+        return None
+
+
 def requires_grad(x: Tensor) -> bool:
     """In an eager bprop, whether anyone wants this input's gradient. Where MindSpore cannot tell, they do."""
     wanted = getattr(x, "gradient_is_wanted", None)  # the eager module knows, and says so
@@ -43,13 +53,14 @@ def requires_grad(x: Tensor) -> bool:
 
 
 def records_gradients() -> bool:
-    """Whether PyNative mode is recording operators for a gradient."""
-    return find("gradients", "mindspore.ops.primitive:_pynative_executor.requires_grad")()
+    """Whether PyNative mode is recording operators for a gradient. Where MindSpore cannot tell, it is."""
+    ask = _optional("mindspore.ops.primitive:_pynative_executor.requires_grad")
+    return ask is None or ask()
 
 
 def no_gradients() -> Any:
-    """A context in which PyNative mode records nothing."""
-    return find("gradients", "mindspore:_no_grad")()
+    """A context in which PyNative mode records nothing. Without the name it does, which costs memory."""
+    return (_optional("mindspore:_no_grad") or contextlib.nullcontext)()
 
 
 def declare_writes(primitive: ops.Primitive, written: Sequence[bool]) -> None:
@@ -78,14 +89,10 @@ def cast_switch() -> Callable[[bool], None]:
     return functools.partial(find("mixed precision", "set_mixed_precision_type", executor), _no_casts())
 
 
-@functools.cache
-def _amp_strategy_getter() -> Callable[[], Any]:
-    return find("mixed precision", "mindspore._c_expression:amp.get_curr_amp_strategy")
-
-
 def amp_strategy() -> Any:
-    """What AMP level "auto" has put in force for this eager call, or None."""
-    return _amp_strategy_getter()()
+    """What AMP level "auto" has put in force for this eager call, or None. If MindSpore cannot tell, it may have."""
+    ask = _optional("mindspore._c_expression:amp.get_curr_amp_strategy")
+    return True if ask is None else ask()
 
 
 def stop_casts_in(cell: nn.Cell) -> None:

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import pytest
 
-FIRST, SECOND = RELEASES = ("5c8ec8f", "0b5d553")
-THIRD = "30d4b68"
+FIRST, SECOND, THIRD = RELEASES = ("5c8ec8f", "0b5d553", "30d4b68")
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 

@@ -5,12 +5,13 @@ import re
 import numpy as np
 import pytest
 
-from .releases import FIRST, RELEASES, SECOND, upgrade
+from .releases import FIRST, RELEASES, SECOND, THIRD, upgrade
 
 pytestmark = pytest.mark.release
 
-PROGRAMS = {FIRST: "stored_first.py", SECOND: "stored_second.py"}
-# What each added. McoCachedAttention is only in graphs that `generate` keeps to itself.
+PROGRAMS = {FIRST: "stored_first.py", SECOND: "stored_second.py", THIRD: "stored_third.py"}
+# What each added. McoCachedAttention is only in graphs that `generate` keeps to itself, and McoSoftmax* in
+# those of several devices.
 SYMBOLS = {
     FIRST: {
         "McoSwiglu", "McoSwigluGrad", "McoSwigluPacked", "McoSwigluPackedGrad", "McoSwigluQuant", "McoLinearSwiglu",
@@ -21,6 +22,10 @@ SYMBOLS = {
         "McoGeglu", "McoGegluGrad", "McoRmsNormOffset", "McoRmsNormOffsetGrad", "McoAddRmsNormOffset",
         "McoAddRmsNormOffsetGrad", "McoAttention", "McoAttentionGrad", "McoCrossEntropy", "McoCrossEntropyGrad",
         "McoLinearCrossEntropy", "McoLinearCrossEntropyGrad", "McoLinearCrossEntropySum", "McoMatmul",
+    },
+    THIRD: {
+        "McoLogProbs", "McoLogProbsGrad", "McoRmsNormRopeQk", "McoRmsNormRopeQkGrad", "McoLinearSwigluMixed",
+        "McoLinear", "McoLookup", "McoResidualAdd", "McoSumOfSquares", "McoAdamW",
     },
 }  # fmt: skip
 

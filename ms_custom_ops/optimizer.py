@@ -1,20 +1,22 @@
 """`mco.AdamW`: the gradients' norm, clipping and the update, in a few launches for all tensors."""
 
 import math
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import mindspore as ms
-from mindspore import ParameterTuple, Tensor, nn
+import numpy as np
+from mindspore import Parameter, ParameterTuple, Tensor, communication, nn, ops
 from mindspore.common.initializer import initializer
 
-from ._mindspore import AtCompileTime
+from ._mindspore import AtCompileTime, cells, splits_graphs
+from ._mindspore.training import trainable
 from .backends import choice
 from .layers.settings import Settings
 from .ops.adam_w import adam_w
+from .optimizer_plan import Planner
 from .parallel.gradient_norm import global_squares
-from .runtime.lists import batches, describe_eagerly, describe_in_graph, pick
+from .runtime.lists import pick
 from .runtime.staging import widen
 
 
@@ -22,6 +24,8 @@ class AdamW(nn.Optimizer):
     """PyTorch's AdamW, after its `clip_grad_norm_`. `optimizer(gradients)` returns the norm before clipping.
 
     If that is not finite nothing changes. Parameter groups and schedules are those of MindSpore's optimisers.
+    A 16-bit weight is updated through a float32 copy, and a frozen one is left alone. With `group`, each of
+    its ranks holds other tensors, and the norm is that of them all.
     """
 
     def __init__(
@@ -33,6 +37,7 @@ class AdamW(nn.Optimizer):
         weight_decay: Any = 0.01,
         *,
         max_grad_norm: float | None = None,
+        group: str | None = None,
         backend: str | None = None,
     ) -> None:
         super().__init__(learning_rate, params, weight_decay)
@@ -40,41 +45,75 @@ class AdamW(nn.Optimizer):
             choice.check_name(backend, "AdamW: backend")
         if self.is_group and any(self.grad_centralization_flags):
             raise ValueError("AdamW: a group asks for grad_centralization, which is not supported")
-        _check_weights(self.parameters)
         self.backend, self._options = backend, _options(betas, eps, max_grad_norm)
-        self.moment1, self.moment2 = (
-            _moments(self.parameters, "moment1"),
-            _moments(self.parameters, "moment2"),
-        )
-        self._launches = batches(
-            (x.dtype, id(self.group_lr[i]), self.group_weight_decay[i]) if self.is_group else x.dtype
-            for i, x in enumerate(self.parameters)
-        )
-        self._names = tuple(x.name for x in self.parameters)
-        self._whole_sizes = tuple(None if x.sliced else x.size for x in self.parameters)
+        self._add_up = _sum_over(group)
+
+        weights = self.parameters
+        rates = self.group_lr if self.is_group else [None] * len(weights)
+        decays = self.group_weight_decay if self.is_group else rates
+        self._planner = Planner(weights, zip(map(id, rates), decays, strict=True), backend, group is not None)
+        self.moment1, self.moment2 = _zeros(weights, "moment1"), _zeros(weights, "moment2")
+        self.master = _zeros((x for x in weights if x.dtype != ms.float32), "master")
+        self._whole_sizes = tuple(None if x.sliced else x.size for x in weights)
+
+        # The number of axes of each weight's rate: 0 for a number, 1 for a list, and None for a schedule.
+        held = self.get_lr_parameter(list(weights))
+        self._rate_axes = tuple(x.ndim if isinstance(x, Tensor) else None for x in held)
+        self._listed_rates = next((x.size for x in held if isinstance(x, Tensor) and x.ndim), None)
+        self._compiled_for: tuple[bool, ...] = ()
 
     def construct(self, gradients: Sequence[Tensor]) -> Tensor:
         gradients = tuple(gradients)
-        _check(self._names, self.parameters, gradients)
-        squares = global_squares(gradients, self._whole_sizes, self.backend)
+        moving, lists, updates = _plan(self, self.parameters, gradients)
+        steps_taken = None
+        if self._listed_rates is not None:
+            steps_taken = _within_list(self.global_step, self._listed_rates)
+        settings = ()
+        for indices, _ in updates:
+            settings += ((self._rate(indices[0]), self._decay(indices[0])),)  # type: ignore[assignment]
+
+        squares = global_squares(gradients, moving, lists, self._whole_sizes, self.backend)
+        if steps_taken is not None:
+            squares = ops.depend(squares, steps_taken)
+        if self._add_up is not None:
+            squares = self._add_up(squares.reshape(1))
+        if not updates:
+            return self._step_with_the_others(ops.sqrt(squares.reshape(())))
+
         norm = None
-        for indices in self._launches:
+        for index, (indices, masters) in enumerate(updates):
             norm = adam_w(
-                (squares, self.global_step, self._rate(indices[0]), self._decay(indices[0])),
+                (squares, self.global_step) + settings[index],
                 pick(self.parameters, indices),
                 pick(gradients, indices),
                 pick(self.moment1, indices),
                 pick(self.moment2, indices),
+                pick(self.master, masters) if masters else (),
                 self._options,
-                indices[0] == self._launches[-1][0],
+                index == len(updates) - 1,
                 self.backend,
             )
         return norm
 
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Graph mode calls this before each step. A graph leaves out the weights that were frozen."""
+        if (flags := trainable(self.parameters)) != self._compiled_for:
+            cells.forget_graphs(self)
+            self._compiled_for = flags
+        super().compile(*args, **kwargs)
+
+    def _step_with_the_others(self, norm: Tensor) -> Tensor:
+        """For a rank with nothing to update."""
+        if self._add_up is not None:
+            ops.assign(self.global_step, self.global_step + ops.cast(norm < math.inf, ms.int32))
+        return norm
+
     def _rate(self, index: int) -> Tensor:
-        """`get_lr` would evaluate a group's schedule again for each of its parameters."""
+        """`get_lr` evaluates a group's schedule for each parameter, and beside one rounds a number by adding 1."""
         rate = self.learning_rate[index] if self.is_group_lr else self.learning_rate
-        return widen(rate(self.global_step)) if self.dynamic_lr else rate
+        if self._rate_axes[index] == 0:
+            return rate.learning_rate if self.dynamic_lr and self.is_group_lr else rate
+        return widen(rate(self.global_step))
 
     def _decay(self, index: int) -> Tensor:
         decay = self.weight_decay[index] if self.is_group else self.weight_decay
@@ -82,22 +121,29 @@ class AdamW(nn.Optimizer):
         return widen(decay(self.global_step)) if scheduled else decay
 
 
-def retire(parameter: ms.Parameter, cause: str) -> None:
-    """Mark a parameter that has left its model, so that an `AdamW` which holds it refuses its next step."""
-    parameter.requires_grad, parameter.retired_by = False, cause
+_plan = AtCompileTime(
+    "plan_step",
+    lambda optimizer, _weights, gradients: optimizer._planner.eagerly(gradients),
+    lambda optimizer, weights, gradients: optimizer["value"]._planner.in_graph(weights, gradients),
+)
 
 
-def _check_weights(weights: ParameterTuple) -> None:
-    narrow = [(x.name, str(x.dtype).lower()) for x in weights if x.dtype != ms.float32]
-    for name, dtype in narrow:
-        if dtype not in ("float16", "bfloat16"):
-            raise TypeError(f"AdamW: {name} has dtype {dtype}, but needs float32, float16 or bfloat16")
-    if narrow:
-        warnings.warn(
-            f"AdamW: {narrow[0][0]} is {narrow[0][1]}, so a step below half of its last place is lost. "
-            "For the usual rates keep the weights in float32, and compute in 16 bits with to_float or AMP.",
-            stacklevel=3,
+def _within_list(steps_taken: Tensor, rates: int) -> Tensor:
+    if steps_taken >= rates:
+        raise ValueError(f"AdamW: the list of learning rates has run out, after {rates} steps")
+    return steps_taken + 0
+
+
+def _sum_over(group: Any) -> Any:
+    if group is None:
+        return None
+    if not isinstance(group, str):
+        raise TypeError(f"AdamW: group is {group!r}, but needs to be the name of a communication group")
+    if splits_graphs():
+        raise ValueError(
+            "AdamW: under semi_auto_parallel the norm is the whole model's already, so pass no group"
         )
+    return ops.AllReduce(group=group) if communication.get_group_size(group) > 1 else None
 
 
 def _options(betas: Any, eps: Any, max_grad_norm: Any) -> tuple[float, ...]:
@@ -109,35 +155,18 @@ def _options(betas: Any, eps: Any, max_grad_norm: Any) -> tuple[float, ...]:
     return 1.0 - betas[0], 1.0 - betas[1], given.number("eps", or_zero=True), limit
 
 
-def _moments(weights: ParameterTuple, prefix: str) -> ParameterTuple:
-    """Clones, which MindSpore splits over devices as it does their weights."""
-    if ms.get_context("device_target") == "CPU":  # splits none, and `clone` first copies each weight, slowly
-        zeros = ((initializer("zeros", x.shape, ms.float32), f"{prefix}.{x.name}") for x in weights)
-        return ParameterTuple([ms.Parameter(*each) for each in zeros])
-    moments = weights.clone(prefix, "zeros")
-    for moment in moments:
-        if moment.dtype != ms.float32:
-            moment.set_dtype(ms.float32)
-    return moments
+def _zeros(weights: Iterable[Parameter], prefix: str) -> ParameterTuple:
+    return ParameterTuple([_zeros_like(x, f"{prefix}.{x.name}") for x in weights])
 
 
-def _check_gradients(names: Sequence[str], weights: Sequence[Any], gradients: Sequence[Any]) -> bool:
-    """All of them, before the first launch writes anything. Each tensor is given as its shape and dtype."""
-    if len(gradients) != len(weights):
-        raise ValueError(f"AdamW: got {len(gradients)} gradients, but has {len(weights)} parameters")
-    for name, (shape, dtype), (given_shape, given_dtype) in zip(names, weights, gradients, strict=True):
-        if given_dtype not in (dtype, ms.float32):
-            found = "is no dense tensor" if given_dtype is None else f"has dtype {str(given_dtype).lower()}"
-            raise TypeError(f"AdamW: the gradient of {name} {found}, but needs its dtype or float32")
-        if given_shape != shape and min(given_shape, default=0) >= 0:
-            raise ValueError(
-                f"AdamW: the gradient of {name} has shape {list(given_shape)}, but needs {list(shape)}"
-            )
-    return True
-
-
-_check = AtCompileTime(
-    "check_gradients",
-    lambda names, *lists: _check_gradients(names, *map(describe_eagerly, lists)),
-    lambda names, *lists: _check_gradients(names["value"], *map(describe_in_graph, lists)),
-)
+def _zeros_like(weight: Parameter, name: str) -> Parameter:
+    """In float32. It is a clone, which MindSpore splits over devices as it does the weight."""
+    if not weight.size:  # which `initializer` refuses
+        return Parameter(Tensor(np.zeros(weight.shape, np.float32)), name)
+    if ms.get_context("device_target") == "CPU":  # splits none, and `clone` first copies the weight, slowly
+        return Parameter(initializer("zeros", weight.shape, ms.float32), name)
+    zeros = weight.clone("zeros")
+    zeros.name = name
+    if zeros.dtype != ms.float32:
+        zeros.set_dtype(ms.float32)
+    return zeros

@@ -50,9 +50,12 @@ inline Plan<ListTiling> PlanSumOfSquares(const Shapes& in, const DTypes& dtypes,
 inline Plan<AdamWTiling> PlanAdamW(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
                                    const Platform& platform) {
   const int64_t count = attrs.Int("count"), wide = sizeof(float);
+  const int64_t masters = HasMasters(in.size(), count);
   const int64_t bytes = 2 * ElementBytes(dtypes[IndexOf(kWeights, count)]) +
-                        ElementBytes(dtypes[IndexOf(kGradients, count)]) + 4 * wide;
-  const row_plan::Needs needs = {4, wide, 3, wide, kAdamWPlanes, 0, 0, 0, 0};
+                        ElementBytes(dtypes[IndexOf(kGradients, count)]) + (4 + 2 * masters) * wide;
+  const int64_t kSelectFloats = 2048;  // of UB, which Select borrows
+  const int64_t other_floats = masters * (kAdamWMaskFloats + kSelectFloats);
+  const row_plan::Needs needs = {4 + masters, wide, 3 + masters, wide, kAdamWPlanes, 0, 0, 0, other_floats};
   Plan<AdamWTiling> plan;
   AdamWTiling& t = plan.tiling;
   adam_w_plan::Cut(plan, t.cut, in, IndexOf(kWeights, count), count, bytes, needs, platform);

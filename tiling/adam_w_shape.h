@@ -20,13 +20,15 @@ struct AdamWOptions {
   float max_norm;  // or 0, for no clipping
 };
 
-// The inputs of apply_adam_w: four of one element each, and then four lists.
+// The inputs of apply_adam_w: four of one element each, and then four lists. apply_mixed_adam_w has a fifth.
 enum AdamWScalar { kSquares, kStepsTaken, kRate, kDecay, kAdamWScalars };
-enum AdamWList { kWeights, kGradients, kMoment1, kMoment2 };
+enum AdamWList { kWeights, kGradients, kMoment1, kMoment2, kMasters };
 
 inline size_t IndexOf(AdamWList list, int64_t count, int64_t member = 0) {
   return static_cast<size_t>(kAdamWScalars + list * count + member);
 }
+
+inline bool HasMasters(size_t inputs, int64_t count) { return inputs > IndexOf(kMasters, count); }
 
 namespace adam_w_rule {
 
@@ -34,6 +36,20 @@ inline int64_t Count(const Attrs& attrs) {
   const int64_t count = attrs.Int("count");
   if (count <= kLongestList) return count;
   throw ShapeError("a list has " + Text(count) + " tensors, but one launch takes " + Text(kLongestList));
+}
+
+inline Shapes StepShapes(const Schema& schema, const Shapes& in, const Attrs& attrs) {
+  const int64_t count = Count(attrs);
+  const std::vector<Argument> arguments = ArgumentsOf(schema, attrs);
+  for (size_t i = 0; i < in.size(); ++i) {
+    const std::string name = arguments[i].Name();
+    if (arguments[i].input->is_list) {
+      RequireShape(name.c_str(), in[i], in[IndexOf(kWeights, count, arguments[i].member)], "like its weight");
+    } else if (!in[i].empty()) {
+      RequireShape(name.c_str(), in[i], Shape(1, 1), "or no axes");
+    }
+  }
+  return Shapes(1);
 }
 
 }  // namespace adam_w_rule
@@ -70,21 +86,21 @@ inline Schema ApplyAdamWSchema() {
            {"advance", AttrType::kBool}},
           {{"norm", Only("float32")}},
           [](const Shapes& in, const Attrs& attrs) {
-            const int64_t count = adam_w_rule::Count(attrs);
-            const Schema schema = ApplyAdamWSchema();
-            const std::vector<Argument> arguments = ArgumentsOf(schema, attrs);
-            for (size_t i = 0; i < in.size(); ++i) {
-              const std::string name = arguments[i].Name();
-              if (arguments[i].input->is_list) {
-                const Shape& weight = in[IndexOf(kWeights, count, arguments[i].member)];
-                RequireShape(name.c_str(), in[i], weight, "like its weight");
-              } else if (!in[i].empty()) {
-                RequireShape(name.c_str(), in[i], Shape(1, 1), "or no axes");
-              }
-            }
-            return Shapes(1);
+            return adam_w_rule::StepShapes(ApplyAdamWSchema(), in, attrs);
           },
           Kernels::kCpuAndAscendC};
+}
+
+// For 16-bit weights. Each element steps from its float32 master if the weight is the rounding of that, and
+// otherwise from the weight, which someone has set. The result goes to both.
+inline Schema ApplyMixedAdamWSchema() {
+  Schema schema = ApplyAdamWSchema();
+  schema.name = "apply_mixed_adam_w";
+  schema.inputs.push_back(ListOf("masters", Only("float32"), Use::kWritten));
+  schema.output_shapes = [](const Shapes& in, const Attrs& attrs) {
+    return adam_w_rule::StepShapes(ApplyMixedAdamWSchema(), in, attrs);
+  };
+  return schema;
 }
 
 }  // namespace mco

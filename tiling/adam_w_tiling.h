@@ -28,6 +28,7 @@ struct AdamWTiling {
 };
 
 constexpr uint32_t kAdamWPlanes = 4;
+constexpr uint32_t kAdamWMaskFloats = 512;  // hold a bit for each element of the largest tile
 
 // Added to the norm before the limit is divided by it, as in PyTorch.
 constexpr float kClipEps = 1e-6f;

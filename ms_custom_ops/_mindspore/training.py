@@ -1,29 +1,34 @@
-"""The private state that a training step depends on: frozen parameters, compiled graphs and random numbers."""
+"""The private state that a training step depends on: frozen parameters and random numbers."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
-from mindspore import Parameter
+from mindspore import Parameter, Tensor
 
 from .names import find
 
 _is_trainable = operator.attrgetter("_param_info.requires_grad")
 
 
-def trainable(parameters: Iterable[Parameter]) -> tuple[bool, ...]:
+def trainable(parameters: Sequence[Parameter]) -> tuple[bool, ...]:
     """Each one's `requires_grad`. That property waits for the queued operators."""
-    return tuple(map(_is_trainable, parameters))
-
-
-def forget_all_graphs() -> None:
-    """Have every graph compile again, as a new hook does. A model does not know the graphs that call it."""
-    find("changing a compiled model", "mindspore.common.hook_handle:_update_hook_version")()
+    try:
+        return tuple(map(_is_trainable, parameters))
+    except AttributeError:
+        return tuple(x.requires_grad for x in parameters)
 
 
 def default_generator() -> Any:
-    """What `ms.manual_seed` seeds. Its `_step(count)` gives the seed and the offset, and moves the offset on."""
-    return find("dropout", "mindspore.common.generator:default_generator")
+    """What `ms.manual_seed` seeds."""
+    generator = find("dropout", "mindspore.common.generator:default_generator")
+    find("dropout", "_step", generator)
+    return generator
+
+
+def advance(generator: Any, count: Tensor) -> tuple[Tensor, Tensor]:
+    """Moves the generator on, and gives its seed and offset."""
+    return generator._step(count)
 
 
 def default_generator_in_graph() -> Any:

@@ -1,4 +1,4 @@
-"""The two kernels of `mco.AdamW`. The tensors of a list have one dtype."""
+"""The kernels of `mco.AdamW`. The tensors of a list have one dtype."""
 
 from typing import Any
 
@@ -21,6 +21,7 @@ def adam_w(
     gradients: Tensors,
     moment1: Tensors,
     moment2: Tensors,
+    masters: Tensors,
     options: tuple[float, ...],
     advance: bool,
     backend: str | None,
@@ -28,10 +29,12 @@ def adam_w(
     """Updates in place, and returns the norm. A step's last call has `advance`, and adds one to the count.
 
     `scalars` are the sum of squares, the step count, the rate and the decay. `options` are 1 - beta1,
-    1 - beta2, eps, and the largest norm or 0.
+    1 - beta2, eps, and the largest norm or 0. `masters` is empty, or has a float32 copy of each weight, which
+    counts wherever the weight is its rounding.
     """
-    tensors = scalars + weights + gradients + moment1 + moment2
-    return launch("apply_adam_w", backend, (len(weights), *options, advance), *tensors)
+    tensors = scalars + weights + gradients + moment1 + moment2 + masters
+    name = "apply_mixed_adam_w" if len(masters) else "apply_adam_w"
+    return launch(name, backend, (len(weights), *options, advance), *tensors)
 
 
 def _unfused_squares(arguments: tuple[Any, ...]) -> Tensor:
@@ -50,6 +53,7 @@ def _bias_correction(gain: float, step: Tensor) -> Tensor:
 def _unfused(arguments: tuple[Any, ...]) -> Tensor:
     squares, steps_taken, rate, decay = arguments[:4]
     count, gain1, gain2, eps, max_norm, advance = arguments[-6:]
+    has_masters = len(arguments) > 4 + 4 * count + 6
     norm, rate, decay = ops.sqrt(squares.reshape(())), rate.reshape(()), decay.reshape(())
     finite = ops.isfinite(norm)
     step = steps_taken + ops.cast(finite, ms.int32)
@@ -59,9 +63,13 @@ def _unfused(arguments: tuple[Any, ...]) -> Tensor:
         weight, gradient, moment1, moment2 = arguments[index : 4 + 4 * count : count]
         if not is_empty(weight):
             w, g = widen(weight), widen(gradient) * clip
+            master = arguments[index + 4 * count] if has_masters else None
+            start = ops.select(widen(narrow(master, weight.dtype)) == w, master, w) if has_masters else w
             m, v = moment1 - gain1 * moment1 + gain1 * g, moment2 - gain2 * moment2 + gain2 * g * g
-            moved = w - (rate * decay * w + stride * m / (ops.sqrt(v) / root + eps))
+            moved = start - (rate * decay * start + stride * m / (ops.sqrt(v) / root + eps))
             ops.assign(weight, narrow(ops.select(finite, moved, w), weight.dtype))
+            if has_masters:
+                ops.assign(master, ops.select(finite, moved, master))
             ops.assign(moment1, ops.select(finite, m, moment1))
             ops.assign(moment2, ops.select(finite, v, moment2))
     if advance:
@@ -71,3 +79,4 @@ def _unfused(arguments: tuple[Any, ...]) -> Tensor:
 
 define("sum_of_squares", _unfused_squares)
 define("apply_adam_w", _unfused)
+define("apply_mixed_adam_w", _unfused)

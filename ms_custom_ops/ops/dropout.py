@@ -12,7 +12,7 @@ import numpy as np
 from mindspore import Tensor, mint, ops
 
 from .._mindspore import AtCompileTime
-from .._mindspore.training import default_generator, default_generator_in_graph
+from .._mindspore.training import advance, default_generator, default_generator_in_graph
 from ..runtime.staging import narrow
 
 _ONE = Tensor(1, ms.int64)
@@ -23,7 +23,7 @@ def dropout(x: Tensor, p: float) -> Tensor:
     generator = _generator()  # for `mint` too, which a recomputed graph would have step it twice
     if not _on_cpu():
         return mint.nn.functional.dropout(x, p)
-    seed, offset = generator._step(_ONE)
+    seed, offset = advance(generator, _ONE)
     factors = _drawer(p)(ops.stop_gradient(x), seed, offset)
     return x * narrow(ops.stop_gradient(factors), x.dtype)
 

@@ -16,15 +16,25 @@ from ..runtime.spelled_out import spell_out
 Sizes = tuple[int | None, ...]
 
 
-def global_squares(gradients: Tensors, whole_sizes: Sizes, backend: str | None) -> Tensor:
-    """`whole_sizes` has each weight's elements before it was split over devices, or None if that is unknown."""
-    over_devices = _over_devices(whole_sizes, backend)
-    if over_devices is None:
-        return _local_squares(gradients, None, backend)
-    return over_devices(*gradients)
+def global_squares(
+    gradients: Tensors, counted: Indices, lists: tuple[Indices, ...], whole_sizes: Sizes, backend: str | None
+) -> Tensor:
+    """Of the gradients at `counted`. `lists` divides those among launches, for a device that has whole ones.
+
+    `whole_sizes` has each weight's elements before it was split over devices, or None if that is unknown.
+    """
+    if not counted:
+        return ops.zeros((), ms.float32)
+    over_devices = _over_devices(whole_sizes, counted, backend)
+    if over_devices is not None:
+        return over_devices(*pick(gradients, counted))
+    total = sum_of_squares(pick(gradients, lists[0]), backend)
+    for indices in lists[1:]:
+        total = total + sum_of_squares(pick(gradients, indices), backend)
+    return total
 
 
-def _local_squares(gradients: Tensors, whole_sizes: Sizes | None, backend: str | None) -> Tensor:
+def _own_share(gradients: Tensors, whole_sizes: Sizes, backend: str | None) -> Tensor:
     total = None
     for indices, copies in _plan(gradients, whole_sizes):
         part = sum_of_squares(pick(gradients, indices), backend)
@@ -35,11 +45,8 @@ def _local_squares(gradients: Tensors, whole_sizes: Sizes | None, backend: str |
 
 def _launches(gradients: Sequence[Description], whole_sizes: Any) -> tuple[tuple[Indices, int], ...]:
     """The gradients of each launch, and how many devices hold the same slices of them."""
-    copies = [1] * len(gradients)
-    if whole_sizes is not None:
-        devices = get_group_size()
-        sizes = zip(gradients, whole_sizes, strict=True)
-        copies = [devices * math.prod(shape) // whole if whole else 1 for (shape, _), whole in sizes]
+    devices, sizes = get_group_size(), zip(gradients, whole_sizes, strict=True)
+    copies = [devices * math.prod(shape) // whole for (shape, _), whole in sizes]
     keys = zip([dtype for _, dtype in gradients], copies, strict=True)
     return tuple((indices, copies[indices[0]]) for indices in batches(keys))
 
@@ -51,7 +58,7 @@ _plan = AtCompileTime(
 )
 
 
-def _summation(whole_sizes: Sizes, backend: str | None, in_graph: bool) -> Any:
+def _summation(whole_sizes: Sizes, backend: str | None) -> Any:
     """A function of the gradients that sums over all devices, or None if MindSpore splits no weight."""
     if not splits_graphs():
         return None
@@ -65,7 +72,7 @@ def _summation(whole_sizes: Sizes, backend: str | None, in_graph: bool) -> Any:
     all_reduce = ops.AllReduce()
 
     def summed(gradients: Tensors) -> Tensor:
-        return all_reduce(_local_squares(gradients, whole_sizes, backend).reshape(1))
+        return all_reduce(_own_share(gradients, whole_sizes, backend).reshape(1))
 
     def shape(*_: Any) -> Any:
         return [1]
@@ -73,13 +80,22 @@ def _summation(whole_sizes: Sizes, backend: str | None, in_graph: bool) -> Any:
     def dtype(*_: Any) -> Any:
         return ms.dtype.TensorType(ms.float32)
 
-    function = spell_out(summed, len(whole_sizes))
     # A Morph is expanded after the graph is split, so its function sees the shapes of the slices.
-    return ops.Morph(function, shape, dtype) if in_graph else function
+    return ops.Morph(spell_out(summed, len(whole_sizes)), shape, dtype)
+
+
+def _refuse_eager_splits(*_: Any) -> None:
+    if splits_graphs():
+        raise RuntimeError(
+            "AdamW: under semi_auto_parallel a step must be part of a graph, or the devices' weights would drift "
+            "apart. For an eager job, reset the parallel mode, and reduce the gradients or pass group."
+        )
 
 
 _over_devices = AtCompileTime(
     "sum_over_devices",
-    lambda sizes, backend: _summation(sizes, backend, False),
-    lambda sizes, backend: _summation(sizes["value"], backend["value"], True),
+    _refuse_eager_splits,
+    lambda sizes, counted, backend: _summation(
+        tuple(sizes["value"][i] for i in counted["value"]), backend["value"]
+    ),
 )

@@ -6,6 +6,8 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, ops
 
+from .staging import in_graph
+
 LONGEST_LIST = 192  # as in tiling/adam_w_tiling.h
 
 Tensors = tuple[Tensor, ...]
@@ -29,7 +31,9 @@ def pick(tensors: Tensors, indices: Indices) -> Tensors:
     """A comprehension would take a graph a minute to compile for a few hundred tensors."""
     if indices[-1] - indices[0] < len(indices):
         return tensors[indices[0] : indices[-1] + 1]
-    return _map(ops.partial(_item, tensors), indices)
+    if in_graph():
+        return _map(ops.partial(_item, tensors), indices)
+    return tuple([tensors[index] for index in indices])
 
 
 _map = ops.HyperMap()

@@ -14,6 +14,10 @@
 #define mco_apply_adam_w MCO_BUILD(mco_apply_adam_w)
 #include "op_impl/emulator/each_dtype.inc"
 
+#define MCO_KERNEL_FILE "op_impl/adam_w/op_kernel/mco_apply_mixed_adam_w.cpp"
+#define mco_apply_mixed_adam_w MCO_BUILD(mco_apply_mixed_adam_w)
+#include "op_impl/emulator/each_dtype.inc"
+
 namespace {
 
 const std::string& DTypeOf(const mco::Launch& launch, mco::AdamWList list) {
@@ -25,4 +29,8 @@ const std::string& DTypeOf(const mco::Launch& launch, mco::AdamWList list) {
 MCO_EMULATED(SumOfSquares, 1, MCO_ENTRY(mco_sum_of_squares, launch.dtypes[0]), mco::PlanSumOfSquares)
 MCO_EMULATED(ApplyAdamW, 1,
              MCO_ENTRY(mco_apply_adam_w, DTypeOf(launch, mco::kWeights), DTypeOf(launch, mco::kGradients)),
+             mco::PlanAdamW)
+MCO_EMULATED(ApplyMixedAdamW, 1,
+             MCO_ENTRY(mco_apply_mixed_adam_w, DTypeOf(launch, mco::kWeights),
+                       DTypeOf(launch, mco::kGradients)),
              mco::PlanAdamW)

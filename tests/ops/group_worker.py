@@ -9,6 +9,7 @@ from mindspore import communication
 
 import ms_custom_ops as mco
 from ms_custom_ops.ops.losses import pieces as linear_cross_entropy_pieces
+from ms_custom_ops.specs import normal
 from ms_custom_ops.specs.cross_entropy import CrossEntropy, cross_entropy_call
 from ms_custom_ops.specs.linear_cross_entropy import linear_cross_entropy_call
 from ms_custom_ops.verify.calls import Backward, Forward, as_arrays, as_dout
@@ -47,6 +48,21 @@ def refusal(group, rank):
         return str(error)
 
 
+def adam_w_steps(own, group=None):
+    """On the tensors at `own`, of four. Two steps overflow in the last, and the first two end frozen."""
+    dtypes = ("float32", "bfloat16", "float32", "float16")
+    weights = [ms.Parameter(ms.Tensor(normal([5], dtypes[i], i)), f"w{i}") for i in own]
+    optimizer, norms = mco.AdamW(weights, 0.1, eps=0.5, max_grad_norm=1.0, group=group), []
+    for step in range(5):
+        gradients = normal([4, 5], "float32", 10 + step)
+        if step in (1, 4):
+            gradients[3, 0] = np.inf
+        for index, weight in zip(own, weights, strict=True):
+            weight.requires_grad = step < 3 or index > 1
+        norms.append(optimizer(tuple(ms.Tensor(gradients[i]) for i in own)).item())
+    return norms, optimizer.global_step.item(), [x.float().asnumpy() for x in weights]
+
+
 if __name__ == "__main__":
     communication.init("mccl" if ms.get_context("device_target") == "CPU" else "hccl")
     world, own_rank = communication.GlobalComm.WORLD_COMM_GROUP, communication.get_rank()
@@ -57,4 +73,5 @@ if __name__ == "__main__":
         for backend in backends()
     }
     results["unequal"] = refusal(world, own_rank)
+    results["AdamW"] = adam_w_steps([2 * own_rank, 2 * own_rank + 1], world)
     Path(f"rank_{own_rank}.pickle").write_bytes(pickle.dumps(results))

@@ -51,7 +51,7 @@ class Torch:
 
     def step(self, gradients):
         for weight, gradient in zip(self.weights, gradients, strict=True):
-            weight.grad = self.torch.tensor(gradient.astype(np.float64))
+            weight.grad = None if gradient is None else self.torch.tensor(gradient.astype(np.float64))
         norm = self.torch.nn.utils.clip_grad_norm_(self.weights, self.limit)
         self.optimizer.step()
         return float(norm)
@@ -110,15 +110,121 @@ def test_many_tensors_take_a_few_launches(device):
     assert optimizer.global_step.tolist() == [1]
 
 
-def test_16_bit_weights_keep_float32_moments(device, mode):
-    weights = [*parameters([1.0], dtype="bfloat16"), ms.Parameter(tensor([-2.0]), "wide")]
-    with pytest.warns(UserWarning, match="w0 is bfloat16, so a step below half of its last place is lost"):
-        optimizer = mco.AdamW(weights, 0.1, max_grad_norm=1, backend=device)
-    assert_close(optimizer((tensor([3.0], "bfloat16"), tensor([4.0]))), 5)
-    assert_close(weights[0], [0.8984375])  # the nearest to 0.899
-    assert_close(weights[1], [-2.098])
-    assert_close(optimizer.moment1[0], [0.06])
-    assert {x.dtype for x in optimizer.moment1 + optimizer.moment2} == {ms.float32}
+def test_mixed_dtypes_keep_float32_state(device, mode):
+    weights = [
+        ms.Parameter(tensor(x, dtype), f"w{i}")
+        for i, (x, dtype) in enumerate(
+            [([1.0], "float16"), ([-2.0], "float32"), ([1.0], "float16"), ([], "float32")]
+        )
+    ]
+    optimizer = mco.AdamW(weights, 0.1, max_grad_norm=1, backend=device)
+    assert_close(optimizer((tensor([3.0], "float16"), tensor([12.0]), tensor([-4.0]), tensor([]))), 13)
+    assert [x.tolist() for x in weights[::2]] == [[np.float16(0.899)], [np.float16(1.099)]]
+    assert [x.name for x in optimizer.master] == ["master.w0", "master.w2"]
+    assert_close(ms.ops.concat((*optimizer.master, weights[1])), [0.899, 1.099, -2.098])
+    assert_close(optimizer.moment1[0], [0.3 / 13])
+    assert {x.dtype for x in optimizer.moment1 + optimizer.moment2 + optimizer.master} == {ms.float32}
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_steps_below_a_weights_last_place_add_up(backend, dtype):
+    (weight,) = parameters([0.75], dtype=dtype)
+    optimizer, gradients = (
+        mco.AdamW([weight], 1e-4, weight_decay=0.0, backend=backend),
+        (tensor([1.0], dtype),),
+    )
+    if (backend, dtype, ms.get_context("device_target")) == ("reference", "bfloat16", "CPU"):
+        with pytest.raises(TypeError, match="w0 is bfloat16, which MindSpore's own operators cannot write"):
+            optimizer(gradients)
+        return
+    for _ in range(100):
+        optimizer(gradients)
+    assert weight.float().tolist() == [0.73828125 if dtype == "bfloat16" else np.float16(0.74)]
+    assert optimizer.master[0].item() == pytest.approx(0.74, abs=3e-6)
+
+
+def test_a_weight_that_is_set_wins_over_its_master(fused):
+    (weight,) = parameters([0.75, 0.75], dtype="bfloat16")
+    optimizer, gradients = mco.AdamW([weight], 1e-3, weight_decay=0.0, backend=fused), (tensor([1.0, 1.0]),)
+    optimizer(gradients)
+    weight.set_data(tensor([0.75, 0.75 - 2**-8], "bfloat16"))  # the second is the next number down
+    optimizer(gradients)
+    assert_close(optimizer.master[0], [0.748, 0.749 - 2**-8])
+
+
+def test_16_bit_weights_resume_bit_for_bit(device):
+    def run(steps, checkpoint=None):
+        optimizer = mco.AdamW(parameters(normal([70], "float32", 0), dtype="bfloat16"), 1e-3, backend=device)
+        if checkpoint:
+            assert ms.load_param_into_net(optimizer, ms.load_checkpoint(checkpoint)) == ([], [])
+        for step in steps:
+            optimizer((ms.Tensor(normal([70], "float32", step)),))
+        return optimizer
+
+    ms.save_checkpoint(run(range(3)), "step.ckpt")
+    resumed, unbroken = run(range(3, 6), "step.ckpt"), run(range(6))
+    assert [x.tobytes() for x in state(resumed)] == [x.tobytes() for x in state(unbroken)]
+
+
+def test_a_frozen_weight_stays_and_does_not_count(device, mode):
+    weights = parameters([1.0], [-2.0], [3.0])
+    optimizer = mco.AdamW(weights, 0.1, max_grad_norm=1.0, backend=device)
+    expected = Torch(weights, [{"params": [0, 1, 2]}], 1.0, lr=0.1)
+    for gradients in ([3.0, 4.0, 1.0], [-1.0, 7.0, 2.0]):
+        norm = optimizer(tuple(tensor([x]) for x in gradients))
+        assert_close(
+            norm,
+            expected.step(
+                [np.array([x]) if w.requires_grad else None for x, w in zip(gradients, weights, strict=True)]
+            ),
+        )
+        weights[1].requires_grad = False
+    expected.assert_equals(weights)
+
+    before = state(optimizer)
+    weights[0].requires_grad = weights[2].requires_grad = False
+    with pytest.warns(UserWarning, match="all of its parameters are frozen"):
+        assert optimizer((tensor([1.0]),) * 3).item() == 0
+    np.testing.assert_equal(state(optimizer), before)
+
+
+def test_the_rate_follows_ones_own_schedule(device, mode):
+    single, grouped = parameters([1.0]), parameters([1.0], [1.0], [1.0])
+    groups = [{"params": [x], "lr": rate} for x, rate in zip(grouped, (0.0, 0.0, Falling()), strict=True)]
+    plain, by_group = (mco.AdamW(each, weight_decay=0.0, backend=device) for each in (single, groups))
+    for rate in (0.25, 0.125):
+        ms.ops.assign(plain.learning_rate, rate)
+        by_group.get_lr_parameter(grouped[0]).set_data(rate)
+        plain((tensor([1.0]),))
+        by_group((tensor([1.0]),) * 3)
+    assert_close(ms.ops.concat((*single, *grouped)), [0.625, 0.625, 1, 0.25])
+
+
+def test_nothing_moves_when_the_rates_run_out(device, mode):
+    first, second = parameters([1.0], [2.0])
+    optimizer = mco.AdamW([{"params": [first]}, {"params": [second], "lr": [0.1, 0.2]}], backend=device)
+    for _ in range(2):
+        optimizer((tensor([1.0]),) * 2)
+    before = state(optimizer)
+    with pytest.raises(ValueError, match="list of learning rates has run out, after 2 steps"):
+        optimizer((tensor([1.0]),) * 2).asnumpy()
+    np.testing.assert_equal(state(optimizer), before)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda x: x.set_dtype(ms.float16), "w1 has changed its dtype to float16"),
+        (lambda x: x.set_data(tensor([1.0, 2.0, 3.0])), r"w1 has changed its shape to \[3\]"),
+    ],
+)
+def test_nothing_moves_when_a_weight_has_changed(change, message):
+    first, other = parameters([1.0], [2.0])
+    optimizer = mco.AdamW([{"params": [first]}, {"params": [other], "lr": 0.1}])
+    change(other)
+    with pytest.raises((TypeError, ValueError), match=message):
+        optimizer((tensor([1.0]),) * 2)
+    assert first.tolist() == [1]
 
 
 X, Y = normal([4, 3], "float32", 0), normal([4, 2], "float32", 1)
@@ -199,6 +305,7 @@ def test_bad_gradients_change_nothing(second, error, message, mode):
         ({"eps": -1.0}, "eps is -1.0"),
         ({"max_grad_norm": 0}, "max_grad_norm is 0, but needs to be a positive number"),
         ({"backend": "npu"}, "backend is 'npu'"),
+        ({"params": parameters([1.0]) * 2}, "w0 is listed twice"),
         (
             {"params": [{"params": parameters([1.0]), "grad_centralization": True}]},
             "a group asks for grad_cen",

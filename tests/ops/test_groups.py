@@ -1,14 +1,15 @@
-"""`group=`: two eager workers, each with half of the vocabulary, give the unsplit float64 values."""
+"""`group=`: two eager workers, each with half of a vocabulary or of the weights, give the unsplit values."""
 
 import dataclasses
 
+import numpy as np
 import pytest
 
 import ms_custom_ops as mco
 
 from ..workers import run_workers
 from .checks import assert_within, tensor
-from .group_worker import CALLS, backends, share
+from .group_worker import CALLS, adam_w_steps, backends, share
 
 pytestmark = pytest.mark.xdist_group("groups")  # they share the workers' results
 
@@ -43,3 +44,12 @@ def test_unequal_shares_are_refused(two):
 def test_a_group_is_given_by_its_name():
     with pytest.raises(TypeError, match="cross_entropy: group is 2, but needs to be the name of"):
         mco.cross_entropy(tensor([[0, 0]]), tensor([0], "int32"), group=2)
+
+
+def test_adam_w_takes_the_steps_of_one_worker(two):
+    norms, steps, weights = adam_w_steps(range(4))
+    assert steps == 3 and np.isinf(norms).tolist() == [False, True, False, False, True]
+    for rank, results in enumerate(two):
+        own_norms, own_steps, own_weights = results["AdamW"]
+        assert own_norms == pytest.approx(norms, rel=1e-6) and own_steps == steps
+        np.testing.assert_allclose(own_weights, weights[2 * rank : 2 * rank + 2], rtol=1e-6)

@@ -15,10 +15,9 @@ import numpy as np
 from mindspore import Tensor, nn
 
 from ..._mindspore import cells, recompute
-from ..._mindspore.training import forget_all_graphs
 from ...layers.lora import LoRA
 from ...layers.settings import Settings, read_json
-from ...optimizer import retire
+from ...optimizer_plan import forget_compiled_steps, retire, set_adapted
 from . import checkpoint
 from . import folder as folders
 from .source import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Source
@@ -72,6 +71,7 @@ def _projections(model: Any, targets: Targets) -> dict[str, nn.Cell]:
 
 def _install(model: Any, adapters: Mapping[str, LoRA]) -> None:
     """In place of those that the model has. With any, all else is frozen; with none, all is trainable."""
+    forget_compiled_steps(model.get_parameters())
     owners, earlier = dict(model.cells_and_names()), layers(model)
     if _shapes(earlier) == _shapes(adapters):  # an optimiser may hold these parameters
         for path, layer in adapters.items():
@@ -88,16 +88,16 @@ def _install(model: Any, adapters: Mapping[str, LoRA]) -> None:
         setattr(owners[owner], name, cell)
         recompute.recompute_with(owners[owner], cell)
     for parameter in model.get_parameters():
-        parameter.requires_grad = not adapters
+        set_adapted(parameter, bool(adapters))
     for layer in adapters.values():
         layer.backend = model.backend
-        layer.down.requires_grad = layer.up.requires_grad = True
+        set_adapted(layer.down, False)
+        set_adapted(layer.up, False)
         layer.add_flags(**layer.base.get_flags())  # training mode, and the precision that `to_float` set
     model.update_parameters_name()
     for cell in owners.values():
         recompute.follow_parameters(cell)
     cells.forget_graphs(model)
-    forget_all_graphs()
 
 
 def _shapes(adapters: Mapping[str, LoRA]) -> dict[str, Any]:

@@ -84,11 +84,13 @@ void Step(const Launch& launch) {
   args.root_correction = 1 / std::sqrt(BiasCorrection(options.gain2, step));
   args.eps = options.eps;
 
+  const bool masters = HasMasters(launch.shapes.size(), count);
   const Pieces pieces(&launch.shapes[IndexOf(kWeights, count)], count);
   pieces.Visit(7 * sizeof(float), [&](auto isa, const Pieces::Piece& piece) {
     const auto of = [&](AdamWList list) { return launch.inputs[IndexOf(list, count, piece.member)]; };
     const AdamWTensors tensors{of(kWeights), of(kGradients), static_cast<float*>(of(kMoment1)),
-                               static_cast<float*>(of(kMoment2))};
+                               static_cast<float*>(of(kMoment2)),
+                               masters ? static_cast<float*>(of(kMasters)) : nullptr};
     AdamWRange<isa>(args, tensors, piece.begin, piece.end);
   });
 }
@@ -98,3 +100,4 @@ void Step(const Launch& launch) {
 
 MCO_OPERATOR(SumOfSquares, 1, mco::SumSquares)
 MCO_OPERATOR(ApplyAdamW, 1, mco::Step)
+MCO_OPERATOR(ApplyMixedAdamW, 1, mco::Step)

@@ -19,6 +19,7 @@ struct AdamWTensors {
   void* weight;
   const void* gradient;
   float *moment1, *moment2;
+  float* master;  // or null; see ApplyMixedAdamWSchema
 };
 
 template <Isa>

@@ -9,4 +9,7 @@ OP_ADD(McoSumOfSquares);
 using McoApplyAdamW = MCO_DEFINITION(mco::ApplyAdamWSchema, mco::PlanAdamW);
 OP_ADD(McoApplyAdamW);
 
+using McoApplyMixedAdamW = MCO_DEFINITION(mco::ApplyMixedAdamWSchema, mco::PlanAdamW);
+OP_ADD(McoApplyMixedAdamW);
+
 }  // namespace ops

@@ -1,6 +1,7 @@
 // With g = clip * gradient, and c1 and c2 the bias corrections 1 - beta^step:
 //   m = m - gain1 m + gain1 g      v = v - gain2 v + gain2 g^2
 //   w = w - (rate decay w + rate / c1 * m / (sqrt(v) / sqrt(c2) + eps))
+// With kMasters, w is a float32 master copy wherever the weight is still its rounding, and both are written.
 #pragma once
 
 #include "list_tiles.h"
@@ -16,10 +17,11 @@ struct AdamWAddresses {
   GM_ADDR gradients;
   GM_ADDR moment1;
   GM_ADDR moment2;
+  GM_ADDR masters;
   GM_ADDR norm;
 };
 
-template <class T, class G>
+template <class T, class G, bool kMasters>
 class AdamWKernel {
  public:
   __aicore__ inline AdamWKernel(AscendC::TPipe& pipe, const AdamWAddresses& at, const AdamWTiling& t)
@@ -33,7 +35,11 @@ class AdamWKernel {
         weights_(ListAt(at.weights)),
         gradients_(ListAt(at.gradients)),
         moment1_(ListAt(at.moment1)),
-        moment2_(ListAt(at.moment2)) {}
+        moment2_(ListAt(at.moment2)),
+        masters_(ListAt(kMasters ? at.masters : at.weights)) {
+    if constexpr (kMasters)
+      unchanged_ = ReserveFloats(pipe, kAdamWMaskFloats).template ReinterpretCast<uint8_t>();
+  }
 
   __aicore__ inline void Process() {
     constexpr float kLargest = 0x1.fffffep127f;
@@ -90,10 +96,35 @@ class AdamWKernel {
     AscendC::Muls(work_, work_, stride_, tile.count);
 
     const GlobalTensor<T> weight = tiles.Of<T>(weights_);
+    if constexpr (kMasters) {
+      const GlobalTensor<float> master = tiles.Of<float>(masters_);
+      Choose(v_, weight, master, tile);
+      Move(v_, weight, tile);
+      queues_.Write(master, v_, tile);
+    } else {
+      queues_.Read(g_, weight, tile);
+      Move(g_, weight, tile);
+    }
+  }
+
+  // Leaves in `to` the master where the weight is its rounding, and else the weight. It overwrites g_ and m_.
+  __aicore__ inline void Choose(const LocalTensor<float>& to, const GlobalTensor<T>& weight,
+                                const GlobalTensor<float>& master, const RowTile& tile) {
+    const LocalTensor<T> rounded = g_.template ReinterpretCast<T>();
+    queues_.Read(m_, master, tile);
+    Narrow(rounded, m_, tile.count);
+    Widen(to, rounded, tile.count);
     queues_.Read(g_, weight, tile);
-    AscendC::Axpy(work_, g_, shrink_, tile.count);
-    AscendC::Sub(g_, g_, work_, tile.count);
-    queues_.Write(weight, g_, tile);
+    AscendC::Compare(unchanged_, g_, to, AscendC::CMPMODE::EQ, tile.count);
+    AscendC::Select(to, unchanged_, m_, g_, AscendC::SELMODE::VSEL_TENSOR_TENSOR_MODE, tile.count);
+  }
+
+  // Takes the decay and the step in work_ from `plane`, and writes that to the weight.
+  __aicore__ inline void Move(const LocalTensor<float>& plane, const GlobalTensor<T>& weight,
+                              const RowTile& tile) {
+    AscendC::Axpy(work_, plane, shrink_, tile.count);
+    AscendC::Sub(plane, plane, work_, tile.count);
+    queues_.Write(weight, plane, tile);
   }
 
   // Moves a moment towards g_, and leaves it in `plane` too.
@@ -112,11 +143,13 @@ class AdamWKernel {
   LocalTensor<float> work_;
   LocalTensor<float> m_;
   LocalTensor<float> v_;
+  LocalTensor<uint8_t> unchanged_;  // a bit for each element
   RowQueues queues_;
   AscendC::ListTensorDesc weights_;
   AscendC::ListTensorDesc gradients_;
   AscendC::ListTensorDesc moment1_;
   AscendC::ListTensorDesc moment2_;
+  AscendC::ListTensorDesc masters_;
   float clip_;
   float shrink_;
   float stride_;

@@ -8,7 +8,7 @@ extern "C" __global__ __aicore__ void mco_apply_adam_w(GM_ADDR squares, GM_ADDR 
   REGISTER_TILING_DEFAULT(mco::AdamWTiling);
   GET_TILING_DATA(plan, tiling);
   AscendC::TPipe pipe;
-  const mco::AdamWAddresses at{
-      squares, step, rate, decay, weights, gradients, moment1, moment2, mco::FirstOf(outputs)};
-  mco::AdamWKernel<DTYPE_WEIGHTS, DTYPE_GRADIENTS>(pipe, at, plan).Process();
+  const mco::AdamWAddresses at{squares,   step,    rate,    decay,   weights,
+                               gradients, moment1, moment2, nullptr, mco::FirstOf(outputs)};
+  mco::AdamWKernel<DTYPE_WEIGHTS, DTYPE_GRADIENTS, false>(pipe, at, plan).Process();
 }

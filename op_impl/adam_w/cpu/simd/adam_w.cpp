@@ -18,18 +18,35 @@ MCO_INLINE Vec Sqrt(Vec v) {
 #endif
 }
 
-template <class T, class G>
-void Update(const AdamWArgs a, T* weight, const G* gradient, float* moment1, float* moment2, int64_t count) {
+template <class T>
+MCO_INLINE Vec RoundedTo(Vec v) {
+  T narrow[kLanes];
+  Store(narrow, v, Whole{});
+  return Load(narrow, Whole{});
+}
+
+template <bool kMaster, class T, class G>
+void Update(const AdamWArgs a, const AdamWTensors at, int64_t begin, int64_t end) {
+  T* const weight = static_cast<T*>(at.weight) + begin;
+  const G* const gradient = static_cast<const G*>(at.gradient) + begin;
+  float *const moment1 = at.moment1 + begin, *const moment2 = at.moment2 + begin;
   const auto blend = [](Vec old, Vec fresh, float gain)
                          MCO_LAMBDA { return Fma(fresh, Splat(gain), Fma(old, Splat(-gain), old)); };
-  ForLanes(count, [&](int64_t i, auto lanes) MCO_LAMBDA {
-    const Vec g = LoadNext(gradient + i, lanes) * a.clip, w = LoadNext(weight + i, lanes);
+  ForLanes(end - begin, [&](int64_t i, auto lanes) MCO_LAMBDA {
+    const Vec g = LoadNext(gradient + i, lanes) * a.clip;
+    Vec w = LoadNext(weight + i, lanes);
+    if constexpr (kMaster) {
+      const Vec master = LoadNext(at.master + begin + i, lanes);
+      w = RoundedTo<T>(master) == w ? master : w;
+    }
     const Vec m = blend(LoadNext(moment1 + i, lanes), g, a.gain1);
     const Vec v = blend(LoadNext(moment2 + i, lanes), g * g, a.gain2);
     const Vec direction = m / Fma(Sqrt(v), Splat(a.root_correction), Splat(a.eps));
     Store(moment1 + i, m, lanes);
     Store(moment2 + i, v, lanes);
-    Store(weight + i, w - Fma(direction, Splat(a.stride), w * a.shrink), lanes);
+    w -= Fma(direction, Splat(a.stride), w * a.shrink);
+    Store(weight + i, w, lanes);
+    if constexpr (kMaster) Store(at.master + begin + i, w, lanes);
   });
 }
 
@@ -38,9 +55,9 @@ void Update(const AdamWArgs a, T* weight, const G* gradient, float* moment1, flo
 template <>
 void AdamWRange<kIsa>(const AdamWArgs& args, const AdamWTensors& at, int64_t begin, int64_t end) {
   WithElements(args.element, args.gradient_element, [&](auto t, auto g) {
-    Update(args, static_cast<decltype(t)*>(at.weight) + begin,
-           static_cast<const decltype(g)*>(at.gradient) + begin, at.moment1 + begin, at.moment2 + begin,
-           end - begin);
+    using T = decltype(t);
+    using G = decltype(g);
+    (at.master ? Update<true, T, G> : Update<false, T, G>)(args, at, begin, end);
   });
 }
 

@@ -16,10 +16,11 @@ from . import device_code, diagnostics, headers, source
 HEADERS = NATIVE_DIR / "include"
 MACHINE = NATIVE_DIR / "machine.o"
 
-# The first row has to agree with setup.py, which compiled the machine.
+# The first row has to agree with setup.py, which compiled the machine. CANN's compiler finds `ReduceSum<float>(x)`
+# through its arguments' namespace, which g++ does from C++20 on.
 FLAGS = [
-    "-std=c++17", "-fPIC", "-pthread", "-fvisibility=hidden", "-ffp-contract=off", "-D_GLIBCXX_USE_CXX11_ABI=0",
-    "-O1", "-g1", "-fno-strict-aliasing", "-ffunction-sections", "-Werror=return-type",
+    "-fPIC", "-pthread", "-fvisibility=hidden", "-ffp-contract=off", "-D_GLIBCXX_USE_CXX11_ABI=0",
+    "-std=c++2a", "-O1", "-g1", "-fno-strict-aliasing", "-ffunction-sections", "-Werror=return-type",
 ]  # fmt: skip
 HOST_FLAGS = ["-std=c++17", "-w", "-fPIC"]
 

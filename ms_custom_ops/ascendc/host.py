@@ -16,6 +16,8 @@ from .definition import Definition
 
 # Such a file is the operator's C interface, which neither inference nor tiling needs.
 _ACLNN = re.compile(r'#\s*include\s*["<][^">]*\b(opdev/|aclnn)')
+# The folders in which CANN's operator libraries keep the tiling for the emulated chips.
+_OF_ATLAS_A2 = ("arch22", "arch32")
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,10 @@ def family_of(soc: Soc) -> str:
 class Host:
     def __init__(self, project: Path, defines: Mapping[str, Any], include_dirs: Sequence[Path]) -> None:
         folder = project / "op_host"
-        files = sorted(file for file in folder.iterdir() if file.suffix in (".cpp", ".cc"))
+        places = [folder, *(folder / name for name in _OF_ATLAS_A2)]
+        files = [
+            file for place in places for file in sorted(place.glob("*")) if file.suffix in (".cpp", ".cc")
+        ]
         files = [file for file in files if not _ACLNN.search(file.read_text(errors="replace"))]
         self._program = compiler.build_host(
             project, files, defines, [folder, project / "op_kernel", *include_dirs]

@@ -38,9 +38,9 @@ std::ostream& operator<<(std::ostream& out, Site site) {
 }
 
 std::set<Rule> WaivedRules() {
-  constexpr std::array kWaivable{Rule::kArrayDType, Rule::kBarrier,  Rule::kLeak,       Rule::kOverlap,
-                                 Rule::kQueue,      Rule::kTail,     Rule::kUbOverflow, Rule::kUninitialised,
-                                 Rule::kUnwritten,  Rule::kWriteRace};
+  constexpr std::array kWaivable{Rule::kArrayDType,    Rule::kBarrier,   Rule::kEventId,  Rule::kLeak,
+                                 Rule::kOverlap,       Rule::kQueue,     Rule::kTail,     Rule::kUbOverflow,
+                                 Rule::kUninitialised, Rule::kUnwritten, Rule::kWriteRace};
   std::set<Rule> rules;
   const char* list = std::getenv("MS_CUSTOM_OPS_WAIVE");
   if (!list) return rules;

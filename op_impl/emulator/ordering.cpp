@@ -44,8 +44,12 @@ void Ordering::BarrierAll() { clocks_.fill(issued_); }
 void Ordering::Raise(Route route, int id, Site site, bool of_queue) {
   std::optional<Flag>& flag = IdsOf(route)[id].flag;
   if (flag && (flag->of_queue || of_queue)) {
-    Fail(site, Rule::kEventId, "a queue and the kernel both use flag ", NameOf(route), " ", id,
-         ", here and at ", flag->site, "; get the ID from FetchEventID, or from AllocEventID to keep it");
+    Alarm(site, Rule::kEventId, "a queue and the kernel both use flag ", NameOf(route), " ", id,
+          ", here and at ", flag->site, "; get the ID from FetchEventID, or from AllocEventID to keep it");
+    // Waived: the queue's wait takes place at once, which leaves the ID to the other.
+    if (!flag->of_queue) return Await(route.to, Signal(route.from));
+    Await(route.to, flag->signal);
+    flag.reset();
   }
   if (flag) Fail(site, Rule::kFlag, "flag ", NameOf(route), " ", id, " is still set from ", flag->site);
   flag = {Signal(route.from), site, of_queue};
@@ -86,11 +90,11 @@ int Ordering::LowestFree(Route route) {
 int Ordering::FetchEvent(Route route, Site site) {
   const int id = LowestFree(route);
   if (id > kLastEventId) {
-    Fail(site, Rule::kEventId, "event IDs 0 to 5 of ", NameOf(route),
-         " are taken, and 6 and 7 are reserved; ",
-         "each freed or enqueued queue buffer holds one, as does each AllocEventID");
+    Alarm(site, Rule::kEventId, "event IDs 0 to 5 of ", NameOf(route),
+          " are taken, and 6 and 7 are reserved; ",
+          "each freed or enqueued queue buffer holds one, as does each AllocEventID");
   }
-  return id;
+  return std::min<int>(id, kLastEventId);
 }
 
 int Ordering::HoldEvent(Route route, Site site) {
@@ -103,15 +107,16 @@ void Ordering::ReleaseEvent(Route route, int id, Site site) {
   RequireRange(site, "the event ID", id, 0, kLastEventId);
   EventId& event = IdsOf(route)[id];
   if (!event.held || (event.flag && event.flag->of_queue)) {
-    Fail(site, Rule::kEventId, "ID ", id, " of ", NameOf(route), " is not from AllocEventID");
+    return Alarm(site, Rule::kEventId, "ID ", id, " of ", NameOf(route), " is not from AllocEventID");
   }
   event.held = false;
 }
 
 int Ordering::Send(Route route, Site site) {
-  const size_t id = LowestFree(route);
+  size_t id = LowestFree(route);
   if (id == IdsOf(route).size()) {
-    Fail(site, Rule::kEventId, "the queue needs an event ID of ", NameOf(route), ", and all 8 are taken");
+    --id;
+    Alarm(site, Rule::kEventId, "the queue needs an event ID of ", NameOf(route), ", and all 8 are taken");
   }
   Raise(route, id, site, true);
   IdsOf(route)[id].held = true;
@@ -120,8 +125,10 @@ int Ordering::Send(Route route, Site site) {
 
 void Ordering::Receive(Route route, int id) {
   EventId& event = IdsOf(route)[id];
-  if (event.flag) Await(route.to, event.flag->signal);
-  event = {};
+  event.held = false;
+  if (!event.flag || !event.flag->of_queue) return;
+  Await(route.to, event.flag->signal);
+  event.flag.reset();
 }
 
 void Ordering::ResetEvents() {

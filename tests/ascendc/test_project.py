@@ -1,6 +1,7 @@
 """Whole projects: their own definitions, shape inference and tiling decide each launch."""
 
 import json
+import shutil
 
 import ml_dtypes
 import numpy as np
@@ -11,6 +12,24 @@ from ms_custom_ops import ascendc, cli
 from .conftest import HERE
 
 X = np.arange(32).reshape(2, 16).astype(ml_dtypes.bfloat16)
+AS_IN_THE_LIBRARIES = """
+#include "log/log.h"
+static_assert(OP == 63);
+#include "base/alog_pub.h"
+#include "graph/operator_reg.h"
+#include "log/error_code.h"
+#include "platform/platform_info.h"
+
+REG_OP(ShiftCustom).INPUT(x, TensorType({DT_BF16, DT_FLOAT})).ATTR(blocks, Int, 1).OP_END_FACTORY_REG(ShiftCustom)
+
+static const bool kLogged = [] {
+  fe::PlatformInfo chip;
+  fe::OptionalInfo more;
+  fe::PlatformInfoManager::Instance().GetPlatformInfoWithOutSocVersion(chip, more);
+  if (chip.str_info.short_soc_version != "Ascend910B") std::abort();
+  return AlogRecord(OP, DLOG_TYPE_DEBUG, DLOG_INFO, "%d", Ops::Base::VECTOR_INNER_ERROR);
+}();
+"""
 
 
 @pytest.fixture(scope="module")
@@ -87,3 +106,19 @@ def test_the_command_profiles_a_folder(project, capsys):
     line = ["profile", str(HERE / "project"), "--args", "bfloat16:2,16", "--attr", "shifts=[1,2]", "--json"]
     assert cli.main(line) == 0
     assert json.loads(capsys.readouterr().out)["time_us"] == project.profile(X, shifts=[1, 2]).time_us
+
+
+def test_a_project_in_the_style_of_canns_libraries(tmp_path):
+    """Its tiling is in a folder for the chip, it has a prototype and a log, and it names a template bare."""
+    shutil.copytree(HERE / "project", tmp_path, dirs_exist_ok=True)
+    host, kernel = tmp_path / "op_host", tmp_path / "op_kernel/shift_custom.cpp"
+    (host / "arch32").mkdir()
+    (host / "arch32/tiling.cpp").write_text(AS_IN_THE_LIBRARIES + (host / "shift_custom.cpp").read_text())
+    (host / "shift_custom.cpp").unlink()
+    kernel.write_text(
+        '#include "kernel_operator.h"\n'
+        "__aicore__ inline void Sum(AscendC::LocalTensor<float> x) { ReduceSum<float>(x, x, x, 8); }\n"
+        + kernel.read_text()
+    )
+    y, _ = ascendc.load_project(tmp_path).run(X, shifts=[0.5, 7])
+    np.testing.assert_array_equal(y, np.arange(32) + 0.5)

@@ -64,6 +64,12 @@ def test_a_waived_rule_warns_once_and_the_others_still_hold(compiled, monkeypatc
     assert b"[overlap]" in compiled.run_kernel(b"GatherInPlace")
 
 
+def test_a_kernel_runs_on_with_an_event_id_that_a_queue_holds(compiled, monkeypatch, capfd):
+    monkeypatch.setenv("MS_CUSTOM_OPS_WAIVE", "event-id")
+    assert b"[flag] this flag is never waited for" in compiled.run_kernel(b"PickedIdIsTheQueues")
+    assert "[event-id] a queue and the kernel both use" in capfd.readouterr().err
+
+
 def test_a_rule_that_guards_memory_cannot_be_waived(monkeypatch):
     monkeypatch.setenv("MS_CUSTOM_OPS_WAIVE", "bounds")
     with pytest.raises(RuntimeError, match="MS_CUSTOM_OPS_WAIVE has 'bounds', but takes only array-dtype"):

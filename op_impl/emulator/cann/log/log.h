@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "exe_graph/runtime/tiling_context.h"
+#include "toolchain/slog.h"
 
 namespace Ops {
 namespace Base {

@@ -87,6 +87,8 @@ class Kernel:
         report = json.loads(self._run(cores, arguments, chip, tiling_key, Model().on(chip)))
         result = Profile(subject=self.entry)
         result.append(Call(self.entry, []), report, chip)
+        if arguments.placeholders:
+            result.blind = any(i < 0 or arguments.tensors[i].array is None for i in report["scalar_sources"])
         # Bytes that are moved more than once count once.
         read, written = (
             sum(min(moved, m.bytes) for moved, m in zip(report[key], arguments.tensors, strict=False))

@@ -1,4 +1,4 @@
-"""The modelled tables of docs/pipelines.md: python -m ms_custom_ops.timing.figures [--sweeps]"""
+"""The modelled tables of docs/pipelines.md: python -m ms_custom_ops.timing.figures [--sweeps] [OP...]"""
 
 import argparse
 from collections.abc import Callable, Iterable
@@ -8,6 +8,7 @@ from ms_custom_ops import specs
 from ms_custom_ops.timing.model import Soc
 from ms_custom_ops.timing.native import Tuning, find_soc
 from ms_custom_ops.timing.profiler import profile, sweep, sweep_grid
+from ms_custom_ops.timing.report import Profile
 from ms_custom_ops.timing.workloads import Workload
 
 SOCS = ("Ascend910B1", "Ascend910B4")
@@ -41,9 +42,27 @@ def excess_over_sweep(workload: Workload, soc: Soc) -> float:
     return profile(workload, soc).time_us / min(other.time_us for other in swept if other) - 1
 
 
-def _efficiency(label: str, model: str, soc: Soc) -> str:
-    result = profile(workload_of(cases(model)[label], "bfloat16"), soc)  # never quicker than float16
-    return f"{result.time_us:.1f} µs, {result.efficiency:.0%}"
+def share_profile(label: str, model: str, soc: Soc) -> Profile:
+    """What a cell of the table of shares stands for."""
+    return profile(workload_of(cases(model)[label], "bfloat16"), soc)  # never quicker than float16
+
+
+def target_of(label: str) -> str:
+    """One figure, or a range if the models or the chips have their own."""
+    shares = [
+        case.share_on.get(soc, case.share) for soc in SOCS for case in (cases(m)[label] for m in MODELS)
+    ]
+    return " to ".join(dict.fromkeys(f"{share:.0%}" for share in (min(shares), max(shares)) if share))
+
+
+def _print_shares(labels: Iterable[str]) -> None:
+    print(
+        "| Modelled | Target | µs | 7B, 910B1 | 3-8B, 910B1 | 7B, 910B4 | 3-8B, 910B4 |\n|---|" + "--:|" * 6
+    )
+    for label in labels:
+        results = [share_profile(label, model, find_soc(soc)) for soc in SOCS for model in MODELS]
+        cells = [target_of(label), f"{results[0].time_us:.0f}", *(f"{x.efficiency:.0%}" for x in results)]
+        print(f"| `{label}` | {' | '.join(cells)} |", flush=True)
 
 
 def _fusion(tokens: int, model: str, soc: Soc) -> str:
@@ -71,10 +90,20 @@ def main() -> None:
     parser.add_argument(
         "--sweeps", action="store_true", help="compare default plans with sweeps instead (minutes)"
     )
-    if parser.parse_args().sweeps:
-        _print_table("Modelled", ((label, partial(_worst_excess, label)) for label in SWEPT))
-    else:
-        _print_table("Modelled", ((label, partial(_efficiency, label)) for label in cases("LLaMA-7B")))
+    parser.add_argument("operators", nargs="*", metavar="OP", help="only the rows of these")
+    args = parser.parse_args()
+    chosen = {
+        label: case
+        for label, case in cases("LLaMA-7B").items()
+        if case.operator in args.operators or not args.operators
+    }
+    if args.sweeps:
+        _print_table(
+            "Modelled", ((label, partial(_worst_excess, label)) for label in SWEPT if label in chosen)
+        )
+        return
+    _print_shares(label for label, case in chosen.items() if case.share or args.operators)
+    if not args.operators:
         _print_table("Modelled", ((f"{n} tokens", partial(_fusion, n)) for n in (128, 2048)))
 
 

@@ -1,7 +1,8 @@
 """The timing model's constants. Change one only on the vendor's evidence.
 
 "Add", "copy" and "Matmul" are the measurements in validation.py, made on an Atlas A2 with 48 vector cores at 1850 MHz.
-"SwiGlu" is the vendor's operator, as cann-bench measured it on a 910B2; docs/figures/timing-cases.csv has the cases.
+"Fitted" constants are rounded from a least-squares fit to the operators that docs/figures/timing-cases.csv marks so.
+Its times are cann-bench's, from a 910B2. After any change to the model, that table has to be made again.
 The .ini files are CANN's data/platform_config.
 """
 
@@ -28,14 +29,11 @@ class Model:
     launch_per_core: float = 81  # Add with L2 bypass: by 2.53 us on 48 cores; so each starts this much later
     issue: float = 6.5  # Add on one core: 26 scalar cycles for a tile's four instructions
     scalar_access: float = 11.3  # scalar Add: 34 cycles for two reads and a write
-    queue_call: float = (
-        22  # a guess: AllocTensor and its like read and write the queue, as two scalar accesses
-    )
-    # SwiGlu loses 0.2 us for each core that it starts. It cannot tell these two causes apart, so each gets half.
-    first_fetch: float = (
-        6.5  # times the cores: for a call that is reached for the first time, or a line of tiling
-    )
-    tiling_read: float = 100  # times the cores: for GET_TILING_DATA
+    scalar_miss: float = 400  # fitted: for a line that the scalar unit's data cache lacks
+    scalar_wait: float = 115  # fitted: each time that the scalar unit takes a result from the vector pipe
+    queue_call: float = 22  # a guess: AllocTensor and its like use the queue as two scalar accesses would
+    first_fetch: float = 3.8  # fitted, times the cores: for a call that is reached for the first time
+    tiling_read: float = 125  # fitted, times the cores: for GET_TILING_DATA
     vector_start: float = 22  # Add on one core: 86 cycles for 32 repeats, each slowed to two by a conflict
     shortest_copy: float = 20.6  # copy in single rows of 128 bytes: MTE2 time for each
     read_latency: float = 189  # Add on one core: 701 MTE2 cycles for 16 KiB, less 512 at core_memory_rate

@@ -11,6 +11,10 @@ from ms_custom_ops.timing.native import PIPES, Call
 from ms_custom_ops.timing.timeline import Instruction, write_plot, write_trace
 
 NOTICE = "Modelled from the kernel's instruction trace, not measured on an NPU."
+BLIND = (
+    "the kernel reads values. Beside a placeholder all of UB reads as 0, even what came from a real array. "
+    "If values steer the kernel, give arrays for all tensors"
+)
 CHANNELS = ("memory bandwidth", "read and write bandwidth", "L2 bandwidth")
 
 
@@ -32,6 +36,7 @@ class Profile:
     plans: list[dict[str, Any]] = field(default_factory=list)  # one for each launch
     timeline: list[Instruction] = field(default_factory=list)
     guessed: list[str] = field(default_factory=list)  # calls whose cost the vendor does not publish
+    blind: bool = False  # the kernel read values, which placeholders had turned into zeros
     subject: str = ""
     soc: str = ""
     ub_capacity: int = 0
@@ -54,9 +59,12 @@ class Profile:
 
     @property
     def likely_us(self) -> tuple[float, float] | None:
-        """The times that measured operators of this size suggest. None if there is none like this launch."""
-        band = None if self.pipe_us["cube"] else trust.band_of(self.time_us)
+        """The times that measured launches like this one suggest. None if there are too few of them."""
+        band = None if self.blind or self.pipe_us["cube"] else self._band()
         return (band.least * self.time_us, band.most * self.time_us) if band else None
+
+    def _band(self) -> trust.Band | None:
+        return trust.band_of(self.time_us, self.plans[0]["cores"]) if len(self.plans) == 1 else None
 
     @property
     def bottleneck(self) -> str:
@@ -92,10 +100,8 @@ class Profile:
         self.plans.append({"kernel": call.operator, "cores": len(cores), **report["plan"]})
 
     def figures(self) -> dict[str, Any]:
-        names = (
-            "time_us likely_us bound_us fetch_us utilisation bandwidth_gb_s ub_bytes plans bottleneck guessed"
-        )
-        return {name: getattr(self, name) for name in names.split()}
+        names = "time_us likely_us bound_us fetch_us utilisation bandwidth_gb_s ub_bytes plans bottleneck"
+        return {name: getattr(self, name) for name in [*names.split(), "guessed", "blind"]}
 
     def plot(self, path: str | os.PathLike[str]) -> None:
         """Draw the first core's timeline, as .png, .svg or .pdf."""
@@ -108,9 +114,11 @@ class Profile:
     def _trust(self) -> str:
         if self.likely_us:
             return "{:.1f} to {:.1f} us, going by operators of this size on a 910B2".format(*self.likely_us)
+        if self.blind:
+            return "unknown: placeholders may have changed the time"
         if self.pipe_us["cube"]:
             return "unknown: the cube is checked only against one large Matmul"
-        return f"unknown: no measured operator takes under {trust.BANDS[0].from_us} us"
+        return "unknown: too few measured launches have this length and these cores"
 
     def __str__(self) -> str:
         shares = self.utilisation.items()
@@ -132,4 +140,6 @@ class Profile:
             rows.append(
                 ("guessed", f"the cost of {', '.join(self.guessed)}, which the vendor does not publish")
             )
+        if self.blind:
+            rows.append(("blind", BLIND))
         return "\n".join([self.title, NOTICE, "", *(f"{name:<12}{value}" for name, value in rows)])

@@ -1,18 +1,27 @@
-"""How far a modelled time can be trusted, from the held-out cases in docs/figures/timing-cases.csv."""
+"""How far a modelled time can be trusted, from the measured launches in docs/figures/timing-cases.csv."""
 
 from typing import NamedTuple
 
 
 class Band(NamedTuple):
-    """The extremes of measured over modelled time, for modelled times from `from_us` up to the next band."""
+    """The extremes of measured over modelled time, among ten or more launches of two or more operators."""
 
-    from_us: int
+    cores: range
+    from_us: float  # modelled
+    to_us: float
     least: float
     most: float
 
 
-BANDS = (Band(6, 0.78, 1.29), Band(25, 0.90, 1.36), Band(100, 0.85, 1.32))
+BANDS = (
+    Band(range(4, 17), 2.4, 18, 0.89, 1.32),
+    Band(range(32, 49), 9.5, 25, 0.82, 1.37),
+    Band(range(32, 49), 25, 100, 0.90, 1.24),
+    Band(range(32, 49), 100, 800, 0.79, 1.36),
+)
 
 
-def band_of(time_us: float) -> Band | None:
-    return next((band for band in reversed(BANDS) if band.from_us <= time_us), None)
+def band_of(time_us: float, cores: int) -> Band | None:
+    return next(
+        (band for band in BANDS if cores in band.cores and band.from_us <= time_us < band.to_us), None
+    )

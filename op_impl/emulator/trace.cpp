@@ -83,10 +83,10 @@ bool CoreTrace::Reach(Site site, uintptr_t call) {
 
 void CoreTrace::Record(Chore chore, Site site, int64_t bytes) {
   overhead_.queue_calls += chore == Chore::kQueue;
-  if (Reach(site, static_cast<uintptr_t>(chore)) && chore == Chore::kTiling) {
-    ++overhead_.tiling_reads;
-    overhead_.fetches += (bytes - 1) / kScalarCacheLineBytes;  // beyond the one that Reach has counted
-  }
+  if (!Reach(site, static_cast<uintptr_t>(chore)) || chore != Chore::kTiling) return;
+  overhead_.tiling_reads = (bytes - 1) / kScalarCacheLineBytes + 1;
+  // An event of no accesses, so that each read of the tiling is charged by itself.
+  events.push_back({"GET_TILING_DATA", site, kScalar, false, 0, 0, {}, 0, 0, std::exchange(overhead_, {})});
 }
 
 void CoreTrace::Record(const Instruction& instruction, const Clock& after) {
@@ -98,9 +98,11 @@ void CoreTrace::Record(const Instruction& instruction, const Clock& after) {
   if (is_ub_access(instruction.pipe, instruction.global.size(), instruction.name) && !events.empty() &&
       before.queue_calls + before.fetches == 0) {
     Event& last = events.back();
-    if (is_ub_access(last.pipe, last.transfer_count, last.name) &&
+    if (last.count > 0 && is_ub_access(last.pipe, last.transfer_count, last.name) &&
         std::equal(after.begin() + kVector, after.end(), last.after.begin() + kVector)) {
       ++last.count;
+      if (!instruction.local.empty() && instruction.local[0].access == kRead)
+        last.name = instruction.name;  // so that a read shows
       return;
     }
   }

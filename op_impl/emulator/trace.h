@@ -22,8 +22,8 @@ void NoteChore(Chore chore, Site site, int64_t bytes = 0);
 // What the scalar unit does between one event and the next.
 struct Overhead {
   uint32_t queue_calls = 0;
-  uint16_t fetches = 0;  // calls that the core reaches for the first time, and cache lines of tiling
-  uint16_t tiling_reads = 0;
+  uint16_t fetches = 0;       // calls that the core reaches for the first time
+  uint16_t tiling_reads = 0;  // in lines of the data cache
 };
 
 struct Event {

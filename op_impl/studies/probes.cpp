@@ -1,5 +1,6 @@
-// Kernels that repeat the vendor's experiments on copies and on bank conflicts. They have no result, and
-// ignore the rules on what they leave in UB, so they are only good for a trace.
+// Kernels that repeat the vendor's experiments on copies and on bank conflicts, and one that tries the
+// scalar unit. They have no result, and ignore the rules on what they leave in UB, so they are only good for
+// a trace.
 #include "common.h"
 #include "op_impl/studies/study.h"
 
@@ -57,6 +58,22 @@ const Operator kBanks(
                        {1, attrs.Int("src0_block_stride"), 1, 8, attrs.Int("src0_repeat_stride"), 8});
       });
     });
+
+// The scalar unit reads the first element of each row, `passes` times over. With `waits`, it then reads a
+// result of the vector pipe.
+const Operator kScalarReads(ProbeSchema("scalar_probe", {"x"}, {"passes", "waits"}),
+                            [](const Launch& launch) {
+                              Probe(launch, kScalarReads.schema(),
+                                    [&](const Attrs& attrs, GlobalTensor<half> x, Scratch& ub) {
+                                      const int64_t rows = launch.shapes[0][0], width = launch.shapes[0][1];
+                                      for (int64_t read = 0; read < attrs.Int("passes") * rows; ++read) {
+                                        x.GetValue(read % rows * width);
+                                        if (!attrs.Int("waits")) continue;
+                                        AscendC::Duplicate(ub.Get<float>(), 0.0f, 1);
+                                        ub.Get<float>().GetValue(0);
+                                      }
+                                    });
+                            });
 
 }  // namespace
 }  // namespace mco::studies

@@ -41,6 +41,14 @@ def test_placeholders_give_the_same_time(scale):
     assert scale.profile(8, ROWS, ROWS, 2, 0, Options()) == scale.profile(8, x, y, 2, 0, Options())
 
 
+def test_the_report_says_when_placeholders_may_have_changed_the_time(scale):
+    x, steered = np.full((8, 64), 5, np.float32), Options(kernels.REPEATS_BY_DATA)
+    real, blind = (scale.profile(8, x, y, 1, 0, steered) for y in (x.copy(), ROWS))
+    assert blind.time_us < real.time_us
+    assert (real.blind, blind.blind, blind.likely_us) == (False, True, None)
+    assert "placeholders may have changed the time" in str(blind)
+
+
 def test_the_report_names_guessed_costs(scale):
     assert "guessed" not in str(scale.profile(8, ROWS, ROWS, 2, 0, Options()))
     assert "guessed     the cost of ReduceSum," in str(

@@ -57,11 +57,12 @@ def test_the_report(run):
 
 
 def test_the_report_says_how_far_to_trust_it(run):
-    report = run("swiglu --shape 512,11008 --json")
+    report = run("swiglu --shape 512,11008 --cores 48 --json")
     least, most = report["likely_us"]
     assert least < report["time_us"] < most
-    assert f"likely      {least:.1f} to {most:.1f} us" in run("swiglu --shape 512,11008")
-    assert "likely      unknown: no measured operator takes under 6 us" in run("swiglu --shape 1,11008")
+    assert f"likely      {least:.1f} to {most:.1f} us" in run("swiglu --shape 512,11008 --cores 48")
+    for unlike in ("--shape 1,1024", "--shape 512,11008 --cores 2", "--shape 65536,11008"):
+        assert "likely      unknown: too few measured launches" in run(f"swiglu {unlike}")
     assert "likely      unknown: the cube" in run("linear_swiglu --shape 16,4096 --features 1024")
 
 

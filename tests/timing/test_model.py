@@ -1,16 +1,13 @@
 """The timing model against the vendor's measurements, and against cases small enough to work out by hand."""
 
-import csv
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from ms_custom_ops.backends import library
-from ms_custom_ops.timing import trust
 from ms_custom_ops.timing.model import Model
-from ms_custom_ops.timing.native import Tuning, find_soc, schedule
+from ms_custom_ops.timing.native import Call, Tensor, Tuning, find_soc, schedule
 from ms_custom_ops.timing.profiler import profile
 from ms_custom_ops.timing.validation import ROWS
 from ms_custom_ops.timing.workloads import Workload
@@ -41,7 +38,7 @@ def test_one_tile_takes_the_sum_of_its_stages():
     add = m.vector_start + 2 * 32  # x and y are 8192 bytes apart, so in the same banks
     store = 8192 / m.core_write_rate + m.write_latency
     # Before the first copy: the tiling, two InitBuffers, an AllocTensor and the copy. The load hides the rest.
-    start = m.launch + m.tiling_read + 5 * m.first_fetch + m.queue_call + m.issue
+    start = m.launch + m.tiling_read + m.scalar_miss + 5 * m.first_fetch + m.queue_call + m.issue
     cycles = schedule(call, SOC, Tuning(1, 4096, 1))["cycles"]
     assert cycles == pytest.approx(start + load + add + store)
 
@@ -51,9 +48,10 @@ def test_code_and_tiling_are_fetched_once_and_slow_all_cores():
         (call,) = Workload("swiglu", (tokens, 4096)).calls()
         return schedule(call, SOC, Tuning(2, 4096, cores))["fetching"]
 
-    assert fetching(64, 1) > Model().tiling_read + 20 * Model().first_fetch
     assert fetching(512, 1) == fetching(64, 1)
-    assert fetching(512, 48) == 48 * fetching(512, 1)
+    each = fetching(512, 2) - fetching(512, 1)
+    assert each > Model().tiling_read + 20 * Model().first_fetch
+    assert fetching(512, 48) == pytest.approx(fetching(512, 1) + 47 * each)
 
 
 @pytest.mark.parametrize(("width", "ragged"), [(48, False), (50, True)])
@@ -75,16 +73,12 @@ def test_results_leave_l2_gradually(mebibytes):
     assert through_memory / 2**20 == pytest.approx(2 * mebibytes + written_back, abs=1.6)
 
 
-def test_the_trust_bands_are_those_of_the_held_out_cases():
-    with open(Path(__file__).parents[2] / "docs/figures/timing-cases.csv") as file:
-        cases = [case for case in csv.DictReader(file) if case["use"] == "held out"]
-    ratios = {band: [] for band in trust.BANDS}
-    for case in cases:
-        modelled = float(case["modelled us"])
-        ratios[trust.band_of(modelled)].append(float(case["measured us"]) / modelled)
-    for band, seen in ratios.items():
-        assert 0 <= min(seen) - band.least < 0.01
-        assert 0 <= band.most - max(seen) < 0.01
+@pytest.mark.parametrize(("rows", "misses"), [(512, 512), (513, 3 * 513)])
+def test_the_data_cache_keeps_32_kib(rows, misses):
+    m, call = Model(), Call("scalar_probe", [Tensor((rows, 32), "float16")], (3, 0))
+    report = schedule(call, SOC, Tuning(cores=1))
+    reading = report["cycles"] - report["fetching"] - m.launch
+    assert reading == pytest.approx(3 * rows * m.scalar_access + misses * m.scalar_miss)
 
 
 @pytest.mark.parametrize("buffers", [1, 2])

@@ -1,5 +1,9 @@
 """The kernels and plans stay as good, in the model, as docs/pipelines.md says."""
 
+import itertools
+import re
+from pathlib import Path
+
 import pytest
 
 from ms_custom_ops.timing.figures import (
@@ -10,6 +14,8 @@ from ms_custom_ops.timing.figures import (
     cases,
     excess_over_sweep,
     fused_share,
+    share_profile,
+    target_of,
     workload_of,
 )
 from ms_custom_ops.timing.native import Tuning, find_soc, schedule
@@ -17,9 +23,14 @@ from ms_custom_ops.timing.profiler import profile
 from ms_custom_ops.timing.workloads import Workload
 
 TUNED = [label for label, case in cases("LLaMA-7B").items() if case.share]
-MEET_THEIR_TARGET = ("swiglu", "swiglu_packed", "swiglu_clamped_grad", "cross_entropy_grad")
-# What is reached where fetching does not explain all of a miss: late write-backs, and calls on queues.
-REACHED = {"swiglu_packed_grad": 0.87, "log_probs": 0.55}
+PAGE = (Path(__file__).parents[2] / "docs/pipelines.md").read_text()
+# By label: the target, and the shares that are reached.
+TABLE = {
+    label: (target, [int(share) / 100 for share in re.findall(r"\d+", shares)])
+    for label, target, shares in re.findall(
+        r"^\| `(.+)` \| (.*) \| \d+((?: \| \d+%){4}) \|$", PAGE, re.MULTILINE
+    )
+}
 
 
 @pytest.fixture(params=SOCS)
@@ -27,20 +38,13 @@ def soc(request):
     return find_soc(request.param)
 
 
-@pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("label", TUNED)
-def test_share_of_the_bound(label, model, soc):
-    case = cases(model)[label]
-    target = case.share_on.get(soc.name, case.share)
-    result = profile(workload_of(case, "bfloat16"), soc)  # never quicker than float16
-    assert result.efficiency <= 1
-    if result.efficiency >= target:
-        return
-    # docs/pipelines.md records these misses. None may be larger than its known reason explains.
-    assert label not in MEET_THEIR_TARGET
-    without_fetching = result.bound_us / (result.time_us - result.fetch_us)
-    assert without_fetching >= target or result.efficiency >= REACHED.get(label, 1)
-    pytest.xfail(f"{result.efficiency:.1%} of the bound, where the target is {target:.1%}")
+@pytest.mark.parametrize("label", dict.fromkeys([*TUNED, *TABLE]))
+def test_a_kernel_keeps_the_share_of_its_bound_that_the_manual_gives(label):
+    assert label in TABLE, "add the row that `python -m ms_custom_ops.timing.figures OP` prints"
+    target, reached = TABLE[label]
+    assert target == target_of(label)
+    for share, (soc, model) in zip(reached, itertools.product(SOCS, MODELS), strict=True):
+        assert share - 0.005 <= share_profile(label, model, find_soc(soc)).efficiency <= 1
 
 
 @pytest.mark.parametrize("tokens", [128, 2048])
@@ -54,8 +58,6 @@ def test_fusing_nearly_halves_the_time(tokens, soc):
 )
 def test_the_default_plan_is_near_the_best(label, tokens, soc):
     excess = excess_over_sweep(workload_of(cases("LLaMA-3-8B", tokens)[label]), soc)
-    if (label, tokens) == ("swiglu", 64) and 0.05 < excess < 0.051:
-        pytest.xfail("the plan passes over a cut that gives each core exactly five tiles")
     assert excess <= 0.05
 
 

@@ -9,6 +9,8 @@ struct Model {
   double launch_per_core;
   double issue;
   double scalar_access;
+  double scalar_miss;
+  double scalar_wait;
   double queue_call;
   double first_fetch;
   double tiling_read;

@@ -1,6 +1,7 @@
 #include "op_impl/emulator/timing/report.h"
 
 #include <set>
+#include <string_view>
 
 #include "op_impl/emulator/global_memory.h"
 #include "op_impl/emulator/timing/scheduler.h"
@@ -50,6 +51,22 @@ std::vector<std::string> GuessedCalls(const Trace& trace) {
   return {names.begin(), names.end()};
 }
 
+// What the scalar unit reads, and so what can steer the kernel: the tensors, and -1 for UB or a register.
+std::vector<int64_t> ScalarSources(const Trace& trace) {
+  std::set<int64_t> sources;
+  for (const CoreTrace& core : trace.cores) {
+    for (const Event& event : core.events) {
+      const std::string_view name = event.name;
+      if (event.pipe == kScalar ? event.count == 0 || name == "SetValue" || name == kSyncAllName
+                                : name != "GatherMask")
+        continue;
+      const GlobalOperand* transfer = event.transfer_count ? &core.transfers[event.first_transfer] : nullptr;
+      sources.insert(transfer ? static_cast<int64_t>(GlobalMemory::TensorAt(transfer->start.byte)) : -1);
+    }
+  }
+  return {sources.begin(), sources.end()};
+}
+
 void WriteCore(std::ostream& json, const CoreTrace& core, const Schedule& schedule, size_t index,
                bool events) {
   json << "{\"results\":" << core.results
@@ -88,6 +105,9 @@ std::string Report(const Trace& trace, const Model& model, int64_t l2_bytes, uin
   const std::vector<std::string> guessed = GuessedCalls(trace);
   json << ",\"guessed\":";
   WriteList(json, guessed.size(), [&](size_t i) { json << '"' << guessed[i] << '"'; });
+  const std::vector<int64_t> sources = ScalarSources(trace);
+  json << ",\"scalar_sources\":";
+  WriteList(json, sources.size(), [&](size_t i) { json << sources[i]; });
   json << ",\"plan\":";
   WriteList(
       json, trace.plan.size(),

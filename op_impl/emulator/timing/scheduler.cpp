@@ -4,6 +4,8 @@
 #include <queue>
 #include <tuple>
 
+#include "op_impl/emulator/timing/data_cache.h"
+
 namespace mco::timing {
 namespace {
 
@@ -57,7 +59,8 @@ class Scheduler {
 
   struct CoreState {
     uint32_t next = 0;  // event to issue
-    uint64_t scalar_line = 0;
+    DataCache data_cache;
+    uint32_t awaited = 0;  // vector instructions that the scalar unit has waited for
     bool at_barrier = false;
     std::array<PipeState, kPipeCount> pipes;
   };
@@ -80,21 +83,22 @@ class Scheduler {
     state.free_at = free_at;
   }
 
-  // A scalar read of global memory waits for a line of the data cache, unless it has just used that line.
+  // A scalar access to global memory waits for its line, unless the core's data cache holds it.
   double ScalarCycles(uint32_t core, const Event& event) {
     double cycles = event.count * model_.scalar_access;
     if (event.transfer_count > 0) {
-      const uint64_t line =
-          trace_.cores[core].transfers[event.first_transfer].start.byte / kScalarCacheLineBytes;
-      if (std::exchange(cores_[core].scalar_line, line) != line) cycles += model_.read_latency;
+      const uint64_t address = trace_.cores[core].transfers[event.first_transfer].start.byte;
+      if (!cores_[core].data_cache.Touch(address)) cycles += model_.scalar_miss;
     }
     return cycles;
   }
 
   // All cores want the same code and tiling at the same time, and memory serves one address to one at a time.
+  // The tiling then comes through the data cache, line by line.
   double FetchCycles(const Overhead& overhead) const {
-    return (overhead.fetches * model_.first_fetch + overhead.tiling_reads * model_.tiling_read) *
-           cores_.size();
+    const double each =
+        overhead.fetches * model_.first_fetch + (overhead.tiling_reads ? model_.tiling_read : 0);
+    return each * cores_.size() + overhead.tiling_reads * model_.scalar_miss;
   }
 
   bool StepScalar(uint32_t core) {
@@ -104,6 +108,10 @@ class Scheduler {
     const double queueing = event.before.queue_calls * model_.queue_call;
     double start = state.pipes[kScalar].free_at + FetchCycles(event.before) + queueing;
     if (event.pipe == kScalar && !Ready(core, event, start)) return false;
+    if (event.pipe == kScalar && event.after[kVector] > state.awaited) {
+      state.awaited = event.after[kVector];
+      start += model_.scalar_wait;
+    }
     result_.busy[core][kScalar] += queueing;
     if (core == 0) result_.fetching += FetchCycles(event.before);
 

@@ -1,11 +1,17 @@
 """The private state of a cell."""
 
+import contextvars
+import functools
 import time
+from collections.abc import Callable
 from typing import Any
 
+import mindspore as ms
 from mindspore import nn
 
 from .names import find
+
+_HOOKS = ("_forward_pre_hook", "_forward_hook", "_backward_pre_hook", "_backward_hook")
 
 
 def forget_graphs(model: nn.Cell) -> None:
@@ -18,5 +24,52 @@ def forget_graphs(model: nn.Cell) -> None:
 
 def hooks(cell: nn.Cell) -> list[Any]:
     """The forward and backward hooks on a cell."""
-    kinds = ("_forward_pre_hook", "_forward_hook", "_backward_pre_hook", "_backward_hook")
-    return [hook for kind in kinds for hook in find("fusing through a Dense", kind, cell).values()]
+    return [hook for kind in _HOOKS for hook in find("fusing through a Dense", kind, cell).values()]
+
+
+def descendants(model: nn.Cell) -> dict[str, nn.Cell]:
+    """The cells in a model by their paths, without itself and without the helpers that `recompute()` adds."""
+    return {path: cell for path, cell in model.cells_and_names() if path and "_recompute_cell" not in path}
+
+
+def registries(cell: nn.Cell) -> list[dict[Any, Any]]:
+    """The dicts that hold a cell's children, parameters, buffers and hooks."""
+    return [find("a KVCache", name, cell) for name in ("_cells", "_params", "_buffers", *_HOOKS)]
+
+
+@functools.cache
+def bookkeeping() -> frozenset[str]:
+    """The attributes of every cell that have no bearing on what it computes."""
+    return frozenset(vars(nn.Cell())) - {"training", "mixed_precision_type", "_cells"}
+
+
+_eager = contextvars.ContextVar("eager", default=False)
+
+
+def eagerly(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Call it, and compile none of the cells that it calls, in graph mode either. Other threads notice nothing."""
+    if _eager.get() or find("a KVCache", "mindspore.context:_get_mode")() == ms.PYNATIVE_MODE:
+        return function(*args, **kwargs)
+    _let_cells_ask_the_context()
+    context = contextvars.copy_context()
+    context.run(_eager.set, True)
+    return context.run(function, *args, **kwargs)
+
+
+@functools.cache
+def _let_cells_ask_the_context() -> None:
+    """A cell compiles if `_get_mode` says so, and MindSpore has only one mode for the whole process."""
+    process_mode = ms.context._get_mode
+    ms.context._get_mode = lambda: ms.PYNATIVE_MODE if _eager.get() else process_mode()
+
+
+def without_gradients(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Call it, and record nothing. An interrupt in `_no_grad.__exit__` would leave recording off for good."""
+    executor = find("gradients", "mindspore._c_expression:PyNativeExecutor_.get_instance")()
+    if not executor.requires_grad():
+        return function(*args, **kwargs)
+    try:
+        executor.set_enable_grad(False)
+        return function(*args, **kwargs)
+    finally:
+        executor.set_enable_grad(True)

@@ -27,11 +27,13 @@ class HostDense(nn.Dense):
         uncast = _is_uncast(self)
         if uncast and not amp_casts_products():
             _refuse_narrow_training(self, x.dtype)
-            return linear(x, self.weight, self.bias, backend=self.backend)
-        y = self.matmul(x.reshape(-1, x.shape[-1]), self.weight)
-        if self.has_bias:
-            y = self.bias_add(y, self.bias)
-        return y.reshape(x.shape[:-1] + self.weight.shape[:1])
+            y = linear(x, self.weight, self.bias, backend=self.backend)
+        else:
+            y = self.matmul(x.reshape(-1, x.shape[-1]), self.weight)
+            if self.has_bias:
+                y = self.bias_add(y, self.bias)
+            y = y.reshape(x.shape[:-1] + self.weight.shape[:1])
+        return self.activation(y) if self.activation_flag else y
 
 
 @at_compile_time

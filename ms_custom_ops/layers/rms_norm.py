@@ -42,7 +42,10 @@ class RMSNorm(Leaf):
         self.weight = Parameter(start, name="weight")
 
     def construct(self, x: Tensor, residual: Tensor | None = None) -> Any:
+        return self.normalize(x, residual, self.weight, self.backend)
+
+    def normalize(self, x: Tensor, residual: Tensor | None, weight: Tensor, backend: str | None) -> Any:
         if residual is None:
-            return rms_norm(x, self.weight, self.eps, offset=self.offset, backend=self.backend)
+            return rms_norm(x, weight, self.eps, offset=self.offset, backend=backend)
         x = narrow(x, residual.dtype)  # AMP may run a branch in 16 bits beside a float32 residual stream
-        return add_rms_norm(x, residual, self.weight, self.eps, offset=self.offset, backend=self.backend)
+        return add_rms_norm(x, residual, weight, self.eps, offset=self.offset, backend=backend)

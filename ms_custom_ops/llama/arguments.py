@@ -17,7 +17,7 @@ class _Described(NamedTuple):
     dtype: Any
 
 
-def _check(ids: Any, labels: Any, positions: Any, attention_mask: Any, count: Any) -> bool:
+def _check(ids: Any, labels: Any, positions: Any, attention_mask: Any, count: Any, keep: Any) -> bool:
     _require_integers("input_ids", ids)
     if not _fits(ids.shape, [-1, -1]) or 0 in ids.shape:
         raise _wrong_shape("input_ids", ids, "[B, S], not empty")
@@ -35,6 +35,10 @@ def _check(ids: Any, labels: Any, positions: Any, attention_mask: Any, count: An
             raise _wrong_shape("positions", positions, f"{shape}, like input_ids, or one row for all")
     if count is not None:
         _check_count(count, labels)
+    if not isinstance(keep, int) or keep < 0 or (keep and labels is not None):
+        raise ValueError(
+            f"LlamaForCausalLM: logits_to_keep is {keep!r:.80}, but needs to be a count, and 0 with labels"
+        )
     return True
 
 
@@ -78,12 +82,17 @@ def _of_description(given: dict[str, Any]) -> Any:
     return given["value"]
 
 
-# check_arguments(input_ids, labels, positions, attention_mask, num_items_in_batch)
+# check_arguments(input_ids, labels, positions, attention_mask, num_items_in_batch, logits_to_keep)
 check_arguments = AtCompileTime(
     "check_llama_arguments",
     lambda *args: _check(*map(_of_value, args)),
     lambda *args: _check(*map(_of_description, args)),
 )
+
+
+def require_float_dtype(dtype: Any) -> None:
+    if dtype not in (ms.float32, ms.float16, ms.bfloat16):
+        raise TypeError(f"LlamaForCausalLM: dtype is {dtype!r}, but needs ms.float32, float16 or bfloat16")
 
 
 def require_known_ids(caller: str, ids: np.ndarray, count: int) -> None:
@@ -96,3 +105,25 @@ check_ids_if_eager = AtCompileTime(
     lambda ids, count: require_known_ids("LlamaForCausalLM", ids.asnumpy(), count),
     lambda *_: True,
 )
+
+
+def checked_prompt(caller: str, input_ids: Any, mask: Any, vocab_size: int) -> tuple[np.ndarray, ...]:
+    """The ids; the same with 0 where padding holds no id of the vocabulary; and which are no padding."""
+    prompt = _as_array(input_ids)
+    if prompt.ndim != 2 or prompt.size == 0:
+        raise ValueError(f"{caller}: input_ids has shape {list(prompt.shape)}, but needs [B, S], not empty")
+    if prompt.dtype not in (np.int32, np.int64):
+        raise TypeError(f"{caller}: input_ids has dtype {prompt.dtype}, but needs int32 or int64")
+    mask = np.ones(prompt.shape, bool) if mask is None else _as_array(mask)
+    if mask.shape != prompt.shape:
+        raise ValueError(f"{caller}: attention_mask needs shape {list(prompt.shape)}")
+    if len(np.unique(mask[mask != 0])) > 1:
+        raise ValueError(
+            f"{caller}: attention_mask numbers several documents, but here it needs only 0 and 1"
+        )
+    require_known_ids(caller, prompt[mask != 0], vocab_size)
+    return prompt, prompt * ((prompt >= 0) & (prompt < vocab_size)), mask != 0
+
+
+def _as_array(values: Any) -> np.ndarray:
+    return np.array(values.asnumpy() if isinstance(values, Tensor) else values)

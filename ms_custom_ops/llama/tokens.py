@@ -8,21 +8,17 @@ from mindspore.common.initializer import Normal, initializer
 
 from ..layers.base import OwnPrecision
 from ..layers.rope import count_up
-from ..ops.attention.npu import left_neighbours
+from ..ops.attention.documents import document_ids, left_neighbours
 from ..ops.lookup import lookup
 from ..ops.losses.cross_entropy import cross_entropy
 from ..ops.losses.linear_cross_entropy import linear_cross_entropy, training_loss
 from ..ops.losses.log_probs import head_log_probs
 from ..runtime.staging import at_compile_time, narrow, needs_grad, widen
 from .arguments import check_ids_if_eager
+from .cells import activation_dtype
 from .config import LlamaConfig
 
 IGNORED_LABEL = -100
-
-
-def activation_dtype(dtype: Any) -> Any:
-    """On a CPU, bfloat16 is only how the matrices are held."""
-    return ms.float32 if dtype == ms.bfloat16 and ms.get_context("device_target") == "CPU" else dtype
 
 
 class Embedding(OwnPrecision):
@@ -38,12 +34,14 @@ class Embedding(OwnPrecision):
         self.dtype = activation_dtype(dtype)
         pad = config.pad_token_id  # as in transformers, -1 is the last row
         self.padding_idx = pad + shape[0] * (pad < 0) if isinstance(pad, int) else None
-        self.rows = embedding_rows  # `shard` replaces it
 
     def construct(self, ids: Tensor) -> Tensor:
         check_ids_if_eager(ids, self.weight.shape[0])
         frozen = _is_frozen(self)
-        return narrow(self.rows(self.weight, ids, self.padding_idx, frozen, backend=self.backend), self.dtype)
+        return narrow(self.rows(ids, frozen), self.dtype)
+
+    def rows(self, ids: Tensor, frozen: bool) -> Tensor:
+        return embedding_rows(self.weight, ids, self.padding_idx, frozen, self.backend)
 
 
 @at_compile_time
@@ -66,19 +64,13 @@ class Documents(OwnPrecision):
     Padding neither starts a document nor ends one. A mask that counts up, as in [1, 1, 2, 2], marks documents.
     """
 
-    def __init__(self, backend: str | None) -> None:
-        super().__init__(backend)
-        self.on_cpu = ms.get_context("device_target") == "CPU"
-
     def construct(
         self, ids: Tensor, positions: Tensor | None, mask: Tensor | None, needs_segments: bool = False
     ) -> tuple[Any, Any]:
         if mask is None:
-            # An NPU's attention takes fewer launches with positions than with segments.
-            if positions is None or not (needs_segments or self.on_cpu):
+            if positions is None or not needs_segments:
                 return positions, None
-            rows = positions.reshape(-1, positions.shape[-1])
-            return positions, _count(rows <= left_neighbours(rows)) + ops.zeros((ids.shape[0], 1), ms.int32)
+            return positions, document_ids(positions) + ops.zeros((ids.shape[0], 1), ms.int32)
         real = ops.cast(ops.cast(mask, ms.bool_), ms.int32)
         marks = ops.abs(ops.cast(mask, ms.int32))
         if positions is None:
@@ -110,25 +102,34 @@ class NextTokenLoss(OwnPrecision):
     `frozen` says that its gradient is unlikely to be asked for.
     """
 
-    def __init__(self, backend: str | None) -> None:
-        super().__init__(backend)
-        self.next_labels, self.log_probs = next_labels, head_log_probs  # `shard` replaces these four
-        self.of_logits, self.of_hidden = cross_entropy, linear_cross_entropy
-
     def construct(
         self, x: Tensor, labels: Tensor, count: Any = None, weight: Tensor | None = None, frozen: bool = False
     ) -> Tensor:
         targets = self.next_labels(labels)
         if weight is None:
-            total = self.of_logits(x, targets, reduction="sum", backend=self.backend)
+            total = self.of_logits(x, targets, "sum")
         elif self.training:  # this also computes the head's gradients
             total = self.of_training(x, weight, targets, frozen, count is None)
             if count is None:
                 return total
         else:
-            total = self.of_hidden(x, weight, targets, reduction="none", backend=self.backend).sum()
+            total = self.of_hidden(x, weight, targets, "none").sum()
         count = widen(targets >= 0).sum() if count is None else ops.cast(count, ms.float32)
         return (total / ops.where(count == 0, 1.0, count)).reshape(())
+
+    def next_labels(self, labels: Tensor) -> Tensor:
+        return next_labels(labels)
+
+    def of_logits(self, logits: Tensor, targets: Tensor, reduction: str) -> Tensor:
+        return cross_entropy(logits, targets, reduction=reduction, backend=self.backend)
+
+    def of_hidden(self, x: Tensor, weight: Tensor, targets: Tensor, reduction: str) -> Tensor:
+        return linear_cross_entropy(x, weight, targets, reduction=reduction, backend=self.backend)
+
+    def log_probs(self, x: Tensor, weight: Tensor, targets: Tensor, temperature: float, frozen: bool) -> Any:
+        return head_log_probs(
+            x, weight, targets, temperature=temperature, frozen=frozen, backend=self.backend
+        )
 
     def of_training(self, x: Tensor, weight: Tensor, targets: Tensor, frozen: bool, mean: bool) -> Tensor:
         return training_loss(x, weight, targets, frozen=frozen, mean=mean, backend=self.backend)
@@ -149,12 +150,10 @@ class NextTokenLoss(OwnPrecision):
             targets = ops.masked_fill(targets, apart, IGNORED_LABEL)
         if weight is None:
             scaled = widen(x) / temperature
-            chosen = -self.of_logits(scaled, targets, reduction="none", backend=self.backend)
+            chosen = -self.of_logits(scaled, targets, "none")
             logs = scaled - ops.logsumexp(scaled, -1, True)
             terms = ops.exp(logs) * ops.masked_fill(logs, ops.isinf(logs), 0.0)
             entropy = ops.masked_fill(-terms.sum(-1), targets < 0, 0.0)
         else:
-            chosen, entropy = self.log_probs(
-                x, weight, targets, temperature=temperature, frozen=frozen, backend=self.backend
-            )
+            chosen, entropy = self.log_probs(x, weight, targets, temperature, frozen)
         return chosen[:, :-1], entropy[:, :-1]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from mindspore import nn
 from mindspore.parallel import Layout
 
 from tests.llama.models import their_results, their_twin, tiny
@@ -64,6 +65,9 @@ def test_what_cannot_be_split_is_named():
         model.shard(mesh, tensor="t")
     with pytest.raises(ValueError, match="data is 'dp', but needs its own axis"):
         model.shard(mesh, data="dp")
+    model.model.layers[1].mlp.up_proj = nn.Dense(32, 44, activation="relu")
+    with pytest.raises(ValueError, match=r"layers\.1\.mlp\.up_proj has an activation"):
+        model.shard(mesh, data="t")
     model.model.layers[1].mlp.register_forward_hook(lambda *_: None)
     with pytest.raises(ValueError, match=r"model\.layers\.1\.mlp has a hook"):
         model.shard(mesh, data="t")

@@ -1,11 +1,12 @@
 """A KVCache that the caller holds."""
 
+import copy
+
 import mindspore as ms
 import numpy as np
 import pytest
 
-from ms_custom_ops.llama import KVCache, LlamaBlock, LlamaConfig
-from ms_custom_ops.llama.decoder import Decoder
+from ms_custom_ops.llama import KVCache, LlamaBlock, LlamaConfig, decoding
 
 from .models import FAMILIES, SIZES, seeded, their_results, their_tokens, their_twin, tiny, token_ids, train
 
@@ -24,18 +25,13 @@ def appended(model, cache, parts, **tensors):
 
 @pytest.fixture
 def read(monkeypatch):
-    """How many tokens each pass has put into the cache that is `read.cache`."""
+    """How many tokens each pass has read. `read.cache` is a cache to use."""
 
     class Counts(list):
         cache = KVCache()
 
-    counts, original = Counts(), Decoder._read
-
-    def counted(decoder, forward, cache, tokens, wanted):
-        counts.extend([tokens.shape[2]] * (cache is counts.cache))
-        return original(decoder, forward, cache, tokens, wanted)
-
-    monkeypatch.setattr(Decoder, "_read", counted)
+    counts, original = Counts(), decoding._read
+    monkeypatch.setattr(decoding, "_read", lambda *args: counts.append(args[3]) or original(*args))
     return counts
 
 
@@ -76,11 +72,12 @@ def test_a_conversation_reads_only_its_new_tokens(read):
 def change_one_element(parameter, index):
     values = parameter.asnumpy().copy()
     values[index] += 0.5
-    parameter.set_data(ms.Tensor(values))
+    ms.ops.assign(parameter, ms.Tensor(values))  # in place, as an optimiser does
 
 
 CHANGES = {
     "another model": lambda model: tiny(seed=3, num_hidden_layers=3, num_key_value_heads=4),
+    "the same weights in another model": lambda model: tiny(),
     "a step": lambda model: train(model, [IDS], ms.nn.SGD(model.trainable_params(), 0.1)),
     "one weight": lambda model: change_one_element(model.model.layers[0].self_attn.q_proj.weight, (9, 9)),
     "one embedding": lambda model: change_one_element(model.model.embed_tokens.weight, (IDS[0, 1], 2)),
@@ -88,18 +85,43 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_cache_of_other_weights_is_filled_again(change):
-    model, caches = tiny(), [KVCache(), KVCache()]
-    for cache in caches:
-        appended(model, cache, PARTS[:1])
+def test_generate_reads_a_cache_of_other_weights_again(change, read):
+    model = tiny()
+    appended(model, read.cache, PARTS[:1])
     changed = CHANGES[change](model)
     model = changed if isinstance(changed, ms.nn.Cell) else model
-    twin = their_twin(model)
-    expected = their_results(twin, IDS)[0][:, 4:]
-    np.testing.assert_allclose(appended(model, caches[0], PARTS[1:]), expected, atol=2e-5)
-    np.testing.assert_array_equal(
-        model.generate(IDS, 4, cache=caches[1]).asnumpy(), their_tokens(twin, IDS, 4)
-    )
+    output = model.generate(IDS, 2, cache=read.cache).asnumpy()
+    np.testing.assert_array_equal(output, their_tokens(their_twin(model), IDS, 2))
+    assert read == [4, 9, 1]
+
+
+def test_generate_goes_on_from_a_call_of_the_model(read):
+    model = tiny()
+    appended(model, read.cache, PARTS[:1])
+    output = model.generate(IDS, 2, cache=read.cache).asnumpy()
+    np.testing.assert_array_equal(output, their_tokens(their_twin(model), IDS, 2))
+    assert read == [4, 5, 1]
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_loop_reads_the_cache_of_another_model_again(seed, read):
+    appended(tiny(), read.cache, PARTS[:1])
+    model = tiny(seed=seed)
+    expected = their_results(their_twin(model), IDS)[0][:, 4:]
+    np.testing.assert_allclose(appended(model, read.cache, PARTS[1:]), expected, atol=2e-5)
+    assert read == [4, 5, 1, 3]
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_is_independent(duplicate, read):
+    model, other = tiny(), np.hstack((IDS[:, :5], IDS[::-1, 5:]))
+    appended(model, read.cache, PARTS[:2])
+    caches, twin = (read.cache, duplicate(read.cache)), their_twin(model)
+    for end in (6, 7):
+        for ids, cache in zip((IDS, other), caches, strict=True):
+            logits = model(ms.Tensor(ids[:, end - 1 : end].copy()), cache=cache).asnumpy()
+            np.testing.assert_allclose(logits, their_results(twin, ids[:, :end])[0][:, -1:], atol=2e-5)
+    assert read == [4, 1, 1, 1, 1, 1]
 
 
 def test_two_models_may_take_turns_with_one_cache():
@@ -166,12 +188,12 @@ def test_misuse_is_named():
     block(HIDDEN, cache=cache)
     with pytest.raises(ValueError, match="blocks filled this cache"):
         model(ids, cache=cache)
-    with pytest.raises(ValueError, match="other layers or other weights filled it"):
-        seeded(block, 5)(HIDDEN, cache=cache)
-    with pytest.raises(ValueError, match="other layers or other weights filled it"):
-        other(HIDDEN, cache=cache)
+    with pytest.raises(ValueError, match="other layers filled it"):
+        other(HIDDEN[:, :1], cache=cache)
     cache.clear()
     model(ids, cache=cache)
+    with pytest.raises(ValueError, match="other layers filled it"):
+        model.model.layers[0](HIDDEN, cache=cache)
     with pytest.raises(ValueError, match="it holds 2 rows, but the batch has 1"):
         model(ids[:1], cache=cache)
     with pytest.raises(ValueError, match="69 tokens do not fit the model's 64 positions"):

@@ -9,11 +9,22 @@ import numpy as np
 import pytest
 
 import ms_custom_ops as mco
-from ms_custom_ops.llama import LlamaConfig, LlamaForCausalLM, cache
+from ms_custom_ops.llama import KVCache, LlamaConfig, LlamaForCausalLM, cache
 from ms_custom_ops.llama.sampling import Sampler
-from ms_custom_ops.runtime.direct import Direct
+from ms_custom_ops.runtime.recorder import Recorder
 
-from .models import FAMILIES, SIZES, seeded, their_model, their_tokens, their_twin, tiny, token_ids, train
+from .models import (
+    FAMILIES,
+    SIZES,
+    seeded,
+    their_model,
+    their_results,
+    their_tokens,
+    their_twin,
+    tiny,
+    token_ids,
+    train,
+)
 
 PROMPTS = token_ids(3, 6)
 LENGTHS = np.array([[6], [1], [4]])
@@ -36,8 +47,8 @@ def test_rows_at_different_positions_equal_transformers(mode):
 @pytest.fixture
 def launches(monkeypatch):
     """The operators that the cells have launched in decoding. A replayed step launches none."""
-    names, kernel = [], Direct._kernel
-    monkeypatch.setattr(Direct, "_kernel", lambda *args: names.append(args[1]) or kernel(*args))
+    names, kernel = [], Recorder._kernel
+    monkeypatch.setattr(Recorder, "_kernel", lambda *args: names.append(args[1]) or kernel(*args))
     return names
 
 
@@ -54,6 +65,15 @@ def test_later_tokens_replay_the_first_step_and_equal_transformers(changes, laun
     np.testing.assert_array_equal(model.generate(PROMPTS, 9, attention_mask=LEFT).asnumpy(), theirs(model, 9))
     assert launches.count("lookup") == 2
     assert ("rms_norm_rope_qk" in launches) == model.config.qk_norm != ("rope_qk" in launches)
+
+
+def test_a_loop_of_the_callers_replays_too(launches):
+    model, held, logits = tiny(), KVCache(), []
+    for part in np.s_[:2, 2:3, 3:4, 4:5, 5:]:
+        logits.append(model(ms.Tensor(PROMPTS[:, part].copy()), cache=held))
+    expected = their_results(their_twin(model), PROMPTS)[0]
+    np.testing.assert_allclose(np.hstack([x.asnumpy() for x in logits]), expected, atol=2e-5)
+    assert launches.count("lookup") == 2
 
 
 def test_a_cache_that_grows_keeps_its_tokens(launches, monkeypatch):
@@ -103,14 +123,6 @@ def test_a_subclass_with_its_own_construct_is_used_or_named():
             kind.from_pretrained("model").generate(PROMPTS, 5)
 
 
-def test_a_stream_follows_weights_that_are_replaced_under_it():
-    model = tiny()
-    tokens = model.stream(PROMPTS, 6)
-    start = np.column_stack((PROMPTS, *(next(tokens).asnumpy() for _ in range(3))))
-    expected = their_tokens(their_twin(seeded(model, 1)), start, 3)
-    np.testing.assert_array_equal(np.column_stack([ids.asnumpy() for ids in tokens]), expected[:, -3:])
-
-
 def test_generating_follows_training(mode):
     model = tiny(num_hidden_layers=1)
     before = model.generate(PROMPTS, 4, attention_mask=LEFT).asnumpy()
@@ -137,9 +149,12 @@ def test_other_backends_equal_transformers(backend):
 
 def test_a_16_bit_cell_keeps_its_cache(mode):
     model = tiny(num_hidden_layers=1)
-    expected = theirs(model, 4)
-    output = model.to_float(ms.float16).generate(PROMPTS, 4, attention_mask=LEFT)
+    expected, held, lengths = theirs(model, 4), KVCache(), []
+    model.to_float(ms.float16).model.register_forward_pre_hook(lambda _, x: lengths.append(x[0].shape[1]))
+    output = model.generate(PROMPTS, 4, attention_mask=LEFT, cache=held)
     np.testing.assert_array_equal(output.asnumpy(), expected)
+    assert lengths == [6, 1, 1, 1] and held.length == 9
+    assert [x.dtype for x in held.buffers()] == [ms.float16] * 2
 
 
 def test_longrope_past_its_original_length_equals_the_forward_pass():
@@ -161,7 +176,7 @@ def test_longrope_past_its_original_length_equals_the_forward_pass():
 def test_where_decoding_fuses_the_projections(backend, switch, fused, launches):
     model = tiny(backend, num_hidden_layers=1)
     model.model.layers[0].mlp.fuse_projections = switch
-    model.generate(PROMPTS, 1)
+    model.generate(PROMPTS, 2)
     assert ("linear_swiglu" in launches) == fused
 
 

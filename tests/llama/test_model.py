@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from mindspore import nn
 
-from ms_custom_ops.layers import rope, shared_graph
+from ms_custom_ops.layers import rope
 from ms_custom_ops.layers import swiglu as gates
 from ms_custom_ops.llama import LlamaBlock, LlamaConfig, LlamaForCausalLM
 
@@ -107,31 +107,12 @@ def test_q_and_k_keep_learning_in_a_block_on_its_own(fused, graph_mode):
     assert distance(grads(fused), expected) < 5e-5
 
 
-@pytest.fixture
-def graphs(monkeypatch):
-    """The compiled function that each block has run through."""
-    used, graph = [], shared_graph._graph
-    monkeypatch.setattr(shared_graph, "_graph", lambda *key: used.append(graph(*key)) or used[-1])
-    return used
-
-
-def test_in_eager_training_blocks_share_one_graph_at_any_length(graphs):
-    model = tiny(num_hidden_layers=4)
-    model.model.layers[1].recompute()
-    model.model.layers[2].mlp.register_forward_hook(lambda *_: None)  # so this block runs eagerly
-    twin = their_twin(model.set_train())
-    for length in (7, 5):
-        ids = token_ids(2, length)
-        assert distance(loss_and_grads(model, ids)[1], their_results(twin, ids)[2]) < 1e-4
-    assert len(graphs) == 2 * (3 + 1) and len(set(graphs)) == 1
-
-
-def test_blocks_that_differ_get_graphs_of_their_own(graphs):
-    model, ids = tiny(), token_ids(2, 7)
-    twin = their_twin(model)
-    model.model.layers[1].input_layernorm.eps = twin.model.layers[1].input_layernorm.variance_epsilon = 0.5
-    assert distance(loss_and_grads(model, ids)[1], their_results(twin, ids)[2]) < 1e-4
-    assert len(set(graphs)) == 2
+def test_logits_to_keep(mode):
+    model, ids = tiny(num_hidden_layers=1), ms.Tensor(token_ids(2, 7))
+    expected = their_results(their_twin(model), ids.asnumpy())[0][:, -2:]
+    np.testing.assert_allclose(model(ids, logits_to_keep=2).asnumpy(), expected, atol=5e-5)
+    with pytest.raises(ValueError, match="logits_to_keep is 2, but needs to be a count, and 0 with labels"):
+        model(ids, ids, logits_to_keep=2)
 
 
 def test_a_model_holds_one_table():

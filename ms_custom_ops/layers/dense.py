@@ -1,10 +1,11 @@
-"""A Dense cell on our matrix product, and when an operator may read a Dense's weights instead of calling it."""
+"""The model's Dense cells for a CPU and an NPU, and when an operator may read a Dense's weights instead of calling it."""
 
 from typing import Any
 
 import mindspore as ms
-from mindspore import Tensor, nn
+from mindspore import Tensor, mint, nn
 
+from .._mindspore import AtCompileTime
 from ..ops.matmul import amp_casts_products, linear
 from ..runtime.staging import at_compile_time
 from .base import is_as_built
@@ -36,6 +37,29 @@ class HostDense(nn.Dense):
         return self.activation(y) if self.activation_flag else y
 
 
+class NpuDense(nn.Dense):
+    """An eager call is one operator, where `nn.Dense` has six, and it avoids BiasAdd's slow aclop route."""
+
+    def construct(self, x: Tensor) -> Tensor:
+        direct = _is_eager_and_not_rewritten(self)
+        if direct:
+            y = mint.nn.functional.linear(x, self.weight, self.bias)
+        else:
+            y = self.matmul(x.reshape(-1, x.shape[-1]), self.weight)
+            if self.has_bias:
+                y = y + self.bias
+            y = y.reshape(x.shape[:-1] + self.weight.shape[:1])
+        return self.activation(y) if self.activation_flag else y
+
+
+DENSE = (HostDense, NpuDense, nn.Dense, nn.Linear)
+
+# AMP level O1 makes a subclass, and casts only around `self.matmul`.
+_is_eager_and_not_rewritten = AtCompileTime(
+    "is_eager", lambda dense: type(dense) is NpuDense, lambda _: False
+)
+
+
 @at_compile_time
 def _is_uncast(dense: HostDense) -> bool:
     """AMP level O1 makes a subclass; O2, O3 and `to_float` set a flag."""
@@ -61,7 +85,6 @@ def plain_dense(owner: nn.Cell, *names: str) -> bool:
     An adapter, a subclass, a hook, an activation or a precision of its own makes it false.
     """
     return all(
-        is_as_built(cell, nn.Dense, nn.Linear, HostDense, beside=owner)
-        and getattr(cell, "activation", None) is None
+        is_as_built(cell, *DENSE, beside=owner) and getattr(cell, "activation", None) is None
         for cell in (getattr(owner, name) for name in names)
     )

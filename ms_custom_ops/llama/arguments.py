@@ -7,7 +7,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor
 
-from ..runtime.staging import AtCompileTime
+from .._mindspore import AtCompileTime, records_gradients
 
 
 class _Described(NamedTuple):
@@ -100,11 +100,13 @@ def require_known_ids(caller: str, ids: np.ndarray, count: int) -> None:
         raise ValueError(f"{caller}: input_ids holds {outside[0]}, but needs ids from 0 to {count - 1}")
 
 
-check_ids_if_eager = AtCompileTime(
-    "check_token_values",
-    lambda ids, count: require_known_ids("LlamaForCausalLM", ids.asnumpy(), count),
-    lambda *_: True,
-)
+def _check_ids(ids: Tensor, count: int) -> None:
+    """In a training step the host must not wait for an NPU. Ids that are there already become NaN instead."""
+    if ids.device == "CPU" or not records_gradients():
+        require_known_ids("LlamaForCausalLM", ids.asnumpy(), count)
+
+
+check_ids_if_eager = AtCompileTime("check_token_values", _check_ids, lambda *_: True)
 
 
 def checked_prompt(caller: str, input_ids: Any, mask: Any, vocab_size: int) -> tuple[np.ndarray, ...]:

@@ -7,7 +7,7 @@ from mindspore import Tensor, nn
 from mindspore.common.initializer import Normal
 
 from ..layers.base import Leaf
-from ..layers.dense import HostDense
+from ..layers.dense import HostDense, NpuDense
 from ..layers.rms_norm import RMSNorm
 from ..ops.add import add
 from ..ops.attention.function import self_attention
@@ -24,7 +24,7 @@ def dense(config: LlamaConfig, inputs: int, outputs: int, bias: bool, dtype: Any
     arguments = inputs, outputs, Normal(config.initializer_range), "zeros", bias
     if ms.get_context("device_target") == "CPU":
         return HostDense(*arguments, dtype=dtype, backend=backend)
-    return nn.Dense(*arguments, dtype=dtype)
+    return NpuDense(*arguments, dtype=dtype)
 
 
 def norm(config: LlamaConfig, width: int, dtype: Any, backend: str | None) -> RMSNorm:

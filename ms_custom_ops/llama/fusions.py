@@ -8,13 +8,11 @@ from mindspore import nn
 from .._mindspore import AtCompileTime, records_gradients
 from ..backends import choice
 from ..layers.base import OwnPrecision, is_as_built
-from ..layers.dense import HostDense
+from ..layers.dense import DENSE
 from ..layers.rms_norm import RMSNorm
 from ..layers.rope import RotaryEmbedding
 from ..layers.swiglu import SwiGLU
 from ..runtime.staging import at_compile_time
-
-DENSE = (HostDense, nn.Dense, nn.Linear)
 
 
 def can_pass_by(owner: nn.Cell, **kinds: Any) -> bool:

@@ -7,13 +7,14 @@ from mindspore import nn
 
 from .._mindspore import cells
 from ..layers.base import is_as_built
+from ..layers.dense import DENSE
 from ..layers.lora import LoRA
 from ..layers.rms_norm import RMSNorm
 from ..layers.rope import RotaryEmbedding
 from ..layers.swiglu import GeGLU, SwiGLU
 from ..parallel.per_device import OnParts
 from .cells import CausalAttention, HeadProduct, ResidualAdd
-from .fusions import DENSE, fuses_head
+from .fusions import fuses_head
 from .split_cells import (
     Layouts,
     SplitAdd,

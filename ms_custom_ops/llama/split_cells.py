@@ -26,7 +26,7 @@ from ..parallel.per_device import OnParts
 from ..parallel.sharded import sharded
 from ..runtime.axes import Axes
 from ..runtime.staging import narrow
-from .tokens import Embedding, NextTokenLoss, embedding_rows, next_labels
+from .tokens import Embedding, NextTokenLoss, embedding_rows, shifted_labels
 
 WHOLE = "None"
 
@@ -204,7 +204,7 @@ class SplitLoss(NextTokenLoss):
             (layouts.hidden, layouts.table, layouts.rows),
             layouts.mesh(layouts.data, WHOLE, layouts.tensor),
         )
-        self.shift = OnParts(next_labels, layouts.by_batch)
+        self.shift = OnParts(shifted_labels, layouts.by_batch)
         self.cross_entropy = sharded(cross_entropy, (logits, layouts.rows))
         self.linear_cross_entropy = sharded(linear_cross_entropy, head)
         self.head_log_probs = sharded(head_log_probs, head)

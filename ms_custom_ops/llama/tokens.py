@@ -3,7 +3,7 @@
 from typing import Any
 
 import mindspore as ms
-from mindspore import Parameter, Tensor, ops
+from mindspore import Parameter, Tensor, mint, ops
 from mindspore.common.initializer import Normal, initializer
 
 from ..layers.base import OwnPrecision
@@ -13,7 +13,7 @@ from ..ops.lookup import lookup
 from ..ops.losses.cross_entropy import cross_entropy
 from ..ops.losses.linear_cross_entropy import linear_cross_entropy, training_loss
 from ..ops.losses.log_probs import head_log_probs
-from ..runtime.staging import at_compile_time, narrow, needs_grad, widen
+from ..runtime.staging import at_compile_time, in_graph, narrow, needs_grad, widen
 from .arguments import check_ids_if_eager
 from .cells import activation_dtype
 from .config import LlamaConfig
@@ -24,7 +24,7 @@ IGNORED_LABEL = -100
 class Embedding(OwnPrecision):
     """The padding token's row gets no gradient from here. An id outside the table is an error.
 
-    A graph cannot raise one and stay usable, so there such a token is NaN.
+    A graph cannot raise one and stay usable, so there such a token is NaN. See also `check_ids_if_eager`.
     """
 
     def __init__(self, config: LlamaConfig, dtype: Any, backend: str | None) -> None:
@@ -87,8 +87,16 @@ def _count(starts: Tensor) -> Tensor:
     return ops.stop_gradient(ops.cumsum(ops.cast(starts, ms.int32), 1))
 
 
-def next_labels(labels: Tensor) -> Tensor:
+@ops.constexpr(reuse_result=False)
+def _on_npu() -> bool:
+    return ms.get_context("device_target") == "Ascend"
+
+
+def shifted_labels(labels: Tensor) -> Tensor:
     """What each token predicts. Shifting the labels is far cheaper than shifting the hidden states."""
+    if not in_graph() and _on_npu():  # there the operators below would take the slow aclop route
+        targets = mint.nn.functional.pad(labels[:, 1:], (0, 1), value=IGNORED_LABEL)
+        return mint.where(targets < 0, IGNORED_LABEL, targets)
     ignored = ops.fill(labels.dtype, (labels.shape[0], 1), IGNORED_LABEL)
     following = ops.range(1, labels.shape[1] + 1, 1, 2**31 - 1)
     targets = ops.gather(ops.concat((labels, ignored), 1), following, 1)
@@ -118,7 +126,7 @@ class NextTokenLoss(OwnPrecision):
         return (total / ops.where(count == 0, 1.0, count)).reshape(())
 
     def next_labels(self, labels: Tensor) -> Tensor:
-        return next_labels(labels)
+        return shifted_labels(labels)
 
     def of_logits(self, logits: Tensor, targets: Tensor, reduction: str) -> Tensor:
         return cross_entropy(logits, targets, reduction=reduction, backend=self.backend)

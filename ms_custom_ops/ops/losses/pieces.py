@@ -58,6 +58,11 @@ def _in_pieces(x: Tensor, runs: Runs) -> list[Tensor]:
     return [ops.strided_slice(x, (run[0],), (run[1],), (1,)) for run in runs]
 
 
+def _in_views(x: Tensor, runs: Runs) -> list[Tensor]:
+    """An eager `strided_slice` would copy, and on an NPU take the slow aclop route."""
+    return [x[start:end] for start, end in runs]
+
+
 def _first(pieces: Any) -> Tensor:
     return pieces[0]
 
@@ -84,7 +89,11 @@ def choice(if_true: Any, if_false: Any) -> AtCompileTime:
 
 
 _adder = choice(_sum, _only)
-_splitter = choice(_in_pieces, _whole)
+_splitter = AtCompileTime(
+    "splitter",
+    lambda runs: _in_views if runs else _whole,
+    lambda runs: _in_pieces if runs["value"] else _whole,
+)
 _joiner = choice(_concatenated, _first)
 
 

@@ -1,4 +1,4 @@
-"""The model's Dense cells for a CPU and an NPU, and when an operator may read a Dense's weights instead of calling it."""
+"""The model's Dense cells, and when an operator may read a Dense's weights instead of calling it."""
 
 from typing import Any
 

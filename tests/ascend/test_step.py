@@ -8,8 +8,10 @@ import pytest
 from mindspore import nn
 
 import ms_custom_ops as mco
-from tests.llama.models import tiny, token_ids
+from ms_custom_ops.ops.losses import pieces
+from tests.llama.models import distance, their_results, their_twin, tiny, token_ids
 
+from .stand_in import counters
 from .stand_in.device import recording
 
 LENGTH = 23  # no other size of the model is a multiple of it
@@ -50,3 +52,29 @@ def test_a_step_has_few_launches_and_holds_no_scores(precision, graph_mode):
         x for x in tensors if isinstance(x[0], str) and 0 not in x and np.prod(x[1:]) % LENGTH**2 == 0
     ]
     assert len(launches) <= 150, names
+
+
+def test_an_eager_step_never_waits_and_takes_no_aclop_launch(monkeypatch):
+    monkeypatch.setattr(pieces, "MOST_LOGITS", 400)  # the head in slices, as a real vocabulary is
+    model, ids = tiny(num_hidden_layers=1, attention_bias=True, pad_token_id=3).set_train(), token_ids(2, 8)
+    named = dict(model.parameters_and_names())
+    step, on_device = ms.value_and_grad(model, None, list(named.values())), ms.Tensor(ids) + 0
+    step(on_device, on_device)
+    ms.runtime.synchronize()
+    before = counters.read()
+    _, gradients = step(on_device, on_device)
+    assert counters.read()["waits"] == before["waits"]
+    ms.runtime.synchronize()
+    assert counters.read()["aclop_launches"] == before["aclop_launches"]
+    expected = their_results(their_twin(model).double(), ids)[2]
+    assert distance({name: x.asnumpy() for name, x in zip(named, gradients, strict=True)}, expected) < 1e-4
+
+
+@pytest.mark.parametrize("bad", [-1, 50])
+def test_a_bad_id_is_an_error_on_the_host_and_nan_on_the_device(bad):
+    model, labels = tiny(num_hidden_layers=1).set_train(), ms.Tensor([[1, 2, 3]])
+    step, ids = ms.value_and_grad(model, None, model.trainable_params()), np.array([[1, bad, 3]])
+    assert np.isnan(float(step(ms.Tensor(ids) + 0, labels)[0]))
+    for call in (lambda: step(ms.Tensor(ids), labels), lambda: model(ms.Tensor(ids) + 0)):
+        with pytest.raises(ValueError, match=f"input_ids holds {bad}"):
+            call()

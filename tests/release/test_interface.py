@@ -9,20 +9,24 @@ from .releases import RELEASES, ROOT, upgrade
 
 pytestmark = pytest.mark.release
 
-# Changed on purpose. CHANGELOG.md must name the last word of each, in its upgrade steps.
+# Changed on purpose, each with the start of its row among the changelog's upgrade steps.
+MODEL = "ms_custom_ops.llama.LlamaForCausalLM"
 BREAKS = {
-    "ms_custom_ops.llama.LlamaConfig.__init__ bos_token_id",
-    "ms_custom_ops.llama.LlamaConfig.__init__ eos_token_id",
-    "ms_custom_ops.llama.LlamaMLP.decode",
-    "ms_custom_ops.llama.LlamaAttention.construct unseen",
-    "ms_custom_ops.llama.LlamaBlock.construct unseen",
-    "ms_custom_ops.llama.LlamaForCausalLM.generate do_sample",
-    "ms_custom_ops.llama.LlamaForCausalLM.generate eos_token_id",
-    "ms_custom_ops.llama.LlamaForCausalLM.generate max_new_tokens",
-    "ms_custom_ops.llama.LlamaForCausalLM.generate temperature",
-    "ms_custom_ops.llama.LlamaForCausalLM.stream do_sample",
-    "ms_custom_ops.llama.LlamaForCausalLM.stream max_new_tokens",
-    "ms_custom_ops.llama.LlamaForCausalLM.stream temperature",
+    "ms_custom_ops.llama.LlamaConfig.__init__ bos_token_id": "`LlamaConfig()` without token ids",
+    "ms_custom_ops.llama.LlamaConfig.__init__ eos_token_id": "`LlamaConfig()` without token ids",
+    "ms_custom_ops.llama.LlamaMLP.decode": "`LlamaMLP.decode(x)`",
+    "ms_custom_ops.llama.LlamaAttention.construct unseen": "`unseen`, with integers",
+    "ms_custom_ops.llama.LlamaBlock.construct unseen": "`unseen`, with integers",
+    f"{MODEL}.generate eos_token_id": "`generate` stops at the checkpoint's stop tokens",
+    **{
+        f"{MODEL}.{method} {argument}": row
+        for method in ("generate", "stream")
+        for argument, row in [
+            ("do_sample", "`do_sample`, `temperature`"),
+            ("temperature", "`do_sample`, `temperature`"),
+            ("max_new_tokens", "Without `max_new_tokens`"),
+        ]
+    },
 }
 AMONG_KEYWORDS = {"ms_custom_ops.llama.LlamaForCausalLM.from_pretrained revision"}  # `**overrides` takes it
 
@@ -30,7 +34,17 @@ AMONG_KEYWORDS = {"ms_custom_ops.llama.LlamaForCausalLM.from_pretrained revision
 @pytest.fixture(scope="module", params=RELEASES)
 def interfaces(request, tmp_path_factory):
     folder = upgrade("interface.py", request.param, tmp_path_factory.mktemp("interface"))
-    return [json.loads((folder / f"{action}.json").read_text()) for action in ("store", "open")]
+    found = [json.loads((folder / f"{action}.json").read_text()) for action in ("store", "open")]
+    return *found, request.param
+
+
+def steps_since(commit):
+    """The rows of the upgrade tables of all later releases: what was used, and what to do."""
+    later, _ = re.split(rf"^## .*\({commit}\)$", (ROOT / "CHANGELOG.md").read_text(), flags=re.MULTILINE)
+    parts = [
+        x for x in re.split(r"^#+ ", later, flags=re.MULTILINE) if x.startswith(("Upgrade", "Changed def"))
+    ]
+    return re.findall(r"^\| (.+?) \| (.+) \|$", "".join(parts), re.MULTILINE)
 
 
 def broken(old, new):
@@ -47,20 +61,22 @@ def broken(old, new):
 
 
 def test_signatures_are_kept_or_have_an_upgrade_step(interfaces):
-    old, new = (interface["signatures"] for interface in interfaces)
+    old, new = (interface["signatures"] for interface in interfaces[:2])
     assert ["layout", "KEYWORD_ONLY", "'BSHD'"] in old["ms_custom_ops.rope"]
     assert "ms_custom_ops.llama.LlamaForCausalLM.generate" in old
     breaks = old.keys() - new.keys()
     breaks |= {f"{name} {each}" for name in old.keys() & new.keys() for each in broken(old[name], new[name])}
     breaks -= AMONG_KEYWORDS
-    assert breaks - BREAKS == set()
+    assert breaks - BREAKS.keys() == set()
     for each in breaks:
         word = re.split(r"[. ]", each)[-1]
-        assert re.search(rf"\b{word}\b", (ROOT / "CHANGELOG.md").read_text()), f"no upgrade step for {each}"
+        rows = [" ".join(row) for row in steps_since(interfaces[2]) if row[0].startswith(BREAKS[each])]
+        code = re.findall(r"\w+", " ".join(re.findall(r"`[^`]+`", " ".join(rows))))
+        assert word in code, f"no upgrade step for {each}"
 
 
 def test_command_lines_are_accepted(interfaces):
-    old, new = (interface["lines"] for interface in interfaces)
+    old, new = (interface["lines"] for interface in interfaces[:2])
     assert {"ms_custom_ops", "samples/train_llama.py"} <= {program for program, _ in old}
     assert any(argv[-2:] == ["--buffers", "1"] for _, argv in old)
     assert [line for line in old if line not in new] == []

@@ -12,6 +12,7 @@ import ms_custom_ops as mco
 from ms_custom_ops.backends import library
 
 from ..llama.models import distance, loss_and_grads, seeded, tiny, token_ids, train, weights
+from .test_recompute import kernels
 
 BATCHES = token_ids(4, 2, 9)
 
@@ -39,12 +40,28 @@ def test_model_train(graph_mode):
 
 @pytest.mark.parametrize("part", ["block", "attention and MLP"])
 def test_recompute(part, mode):
-    _, expected = in_pynative(lambda: loss_and_grads(small(), BATCHES[0]))
-    model = small()
-    block = model.model.layers[0]
+    class Step(nn.Cell):
+        def __init__(self, model):
+            super().__init__(auto_prefix=False)
+            self.model, self.weights = model, ms.ParameterTuple(model.trainable_params())
+
+        def construct(self, ids):
+            return ms.grad(self.model, None, self.weights)(ids, ids)
+
+    expected = in_pynative(lambda: loss_and_grads(small(), BATCHES[0]))[1]
+    model, calls = small(), []
+    block, step = model.model.layers[0], Step(model)
     for cell in [block] if part == "block" else [block.self_attn, block.mlp]:
         cell.recompute()
-    assert distance(loss_and_grads(model, BATCHES[0])[1], expected) < 1e-5
+    if mode != "graph":
+        for cell in (block.self_attn.rotary_emb, block.mlp.swiglu):
+            cell.register_forward_hook(lambda cell, *_: calls.append(cell))
+    gradients = [x.asnumpy() for x in step(ms.Tensor(BATCHES[0]))]
+    assert distance(dict(zip(expected, gradients, strict=True)), expected) < 1e-5
+    if mode == "graph":
+        assert kernels(step)["McoAttention"] == kernels(step)["McoSwiglu"] == 2
+    else:
+        assert calls.count(block.self_attn.rotary_emb) == calls.count(block.mlp.swiglu) == 2
 
 
 def test_resuming_from_a_checkpoint(mode):

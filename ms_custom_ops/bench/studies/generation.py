@@ -1,7 +1,7 @@
 """ms for SmolLM2-135M to read 128 tokens and generate 64, after a first call; and to a chat turn's first token.
 
-Weights are float32 unless named. The adapter has rank 8 and is not merged; merged, the model is `ours`. A chat turn
-has a question of 32 tokens and an answer of 32.
+Weights are float32 unless named. The adapter has rank 8 and is not merged; merged, the model is `ours`. `own loop`
+calls `model(ids, cache=cache)` for each token. A chat turn has a question of 32 tokens and an answer of 32.
 """
 
 from collections.abc import Iterator
@@ -20,6 +20,16 @@ MESSAGE = 32
 
 def _generation(model: llama.LlamaForCausalLM) -> Turn:
     return turn_of(lambda: model.generate(_smollm2.token_ids(LENGTH), COUNT))
+
+
+def _own_loop(model: llama.LlamaForCausalLM) -> Turn:
+    def loop() -> object:
+        cache, ids = llama.KVCache(), _smollm2.token_ids(LENGTH)
+        for _ in range(COUNT):
+            ids = model(ms.Tensor(ids), cache=cache).asnumpy()[:, -1:].argmax(-1)
+        return ids
+
+    return turn_of(loop)
 
 
 def _first_token(model: llama.LlamaForCausalLM, turn: int) -> Turn:
@@ -41,6 +51,7 @@ def measure(setup: Setup) -> Figures:
     )
     adapted.add_lora(8)
     turns = {"ours": _generation(model), "bfloat16": _generation(narrow), "adapter": _generation(adapted)}
+    turns["own loop"] = _own_loop(model)
     if setup.torch and _smollm2.has_transformers():
         turns["transformers"] = setup.torch.turn(_smollm2.their_generation, LENGTH, COUNT)
     chat = {f"{name} turn": _first_token(model, turn) for name, turn in (("first", 1), ("tenth", 10))}
@@ -53,4 +64,5 @@ def targets(figures: Figures) -> Iterator[Verdict]:
     yield Verdict(
         "Speed with an adapter over the merged model", 0.8, False, ratios(figures, "ours", "adapter")
     )
+    yield Verdict("A loop of one's own over generate", 1.5, True, ratios(figures, "own loop", "ours"))
     yield Verdict("The tenth turn's wait over the first's", 1.25, True, ratios(figures, "tenth", "first"))

@@ -22,9 +22,9 @@ def forget_graphs(model: nn.Cell) -> None:
         find("patch", "phase_cache", cell).clear()
 
 
-def hooks(cell: nn.Cell) -> list[Any]:
-    """The forward and backward hooks on a cell."""
-    return [hook for kind in _HOOKS for hook in find("fusing through a Dense", kind, cell).values()]
+def may_have_hooks(cell: nn.Cell) -> bool:
+    """Forward or backward ones. A MindSpore that has renamed their dicts loses fusions, and stays right."""
+    return any(getattr(cell, kind, True) for kind in _HOOKS)
 
 
 def descendants(model: nn.Cell) -> dict[str, nn.Cell]:

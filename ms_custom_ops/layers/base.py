@@ -57,7 +57,7 @@ def is_as_built(cell: nn.Cell, *kinds: type, beside: nn.Cell | None = None) -> b
         known
         and (not kinds or kind in kinds)
         and "construct" not in vars(cell)
-        and not cells.hooks(cell)
+        and not cells.may_have_hooks(cell)
         and _precision(cell) == (set() if beside is None else _precision(beside))
     )
 

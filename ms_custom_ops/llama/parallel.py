@@ -5,7 +5,7 @@ from typing import Any
 
 from mindspore import nn
 
-from .._mindspore import cells
+from .._mindspore import cells, recompute
 from ..layers.base import is_as_built
 from ..layers.dense import DENSE
 from ..layers.lora import LoRA
@@ -77,6 +77,8 @@ class Sharding:
         for _, owner, name, cell in places:
             split = _BY_NAME[name][1](cell, layouts)
             split.add_flags(**cell.get_flags())  # training mode, and the precision that `to_float` set
+            for _, each in split.cells_and_names():
+                recompute.recompute_with(owner, each)
             owner.insert_child_to_cell(name, split)  # an assignment would rename the parameters
         cells.forget_graphs(self)
 

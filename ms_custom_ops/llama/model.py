@@ -155,7 +155,7 @@ class Trunk(TakesCache):
         return self.norm(hidden)
 
 
-class LlamaForCausalLM(Pretrained, Generating, Sharding):
+class LlamaForCausalLM(Pretrained, Sharding, Generating):
     """`model(input_ids)` gives logits, [B, S, vocab]. `model(input_ids, labels)` gives the loss.
 
     As in transformers, labels are aligned with input_ids, and -100 does not count; nor does any other

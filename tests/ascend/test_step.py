@@ -75,6 +75,6 @@ def test_a_bad_id_is_an_error_on_the_host_and_nan_on_the_device(bad):
     model, labels = tiny(num_hidden_layers=1).set_train(), ms.Tensor([[1, 2, 3]])
     step, ids = ms.value_and_grad(model, None, model.trainable_params()), np.array([[1, bad, 3]])
     assert np.isnan(float(step(ms.Tensor(ids) + 0, labels)[0]))
-    for call in (lambda: step(ms.Tensor(ids), labels), lambda: model(ms.Tensor(ids) + 0)):
+    for call in (lambda: model(ms.Tensor(ids) + 0), lambda: step(ms.Tensor(ids), labels)):
         with pytest.raises(ValueError, match=f"input_ids holds {bad}"):
             call()

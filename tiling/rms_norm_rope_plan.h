@@ -39,7 +39,9 @@ inline NormRopePart Describe(RopeProblem problem, int tensor, const DTypes& dtyp
 inline void CutRows(NormRopePart& part, int64_t tokens, int64_t heads) {
   RopeTiling& t = part.rope;
   rope_plan::CutRows(t, DivideUp(std::max<int64_t>(t.tokens, 1), tokens), heads);
+  if (t.whole_heads) t.plane += 2 * kRepeatFloats;  // RopeRotation::Turn makes two planes of one
   if (t.backward) t.plane = std::max(t.plane, static_cast<uint32_t>(PlaneFor(part.cores * part.norm.strip)));
+  t.float_plane = t.plane;
   part.norm.cut.bands = t.tokens * t.head_dim == 0 ? 0 : t.sequences * t.token_blocks * t.head_blocks;
   part.norm.cut.lanes = static_cast<uint32_t>(RoundUp(tokens * heads, kBlockFloats));
 }
@@ -112,10 +114,11 @@ inline void ShareCores(NormRopeTiling& t, int64_t cores, const rope_plan::Sizes&
 }  // namespace norm_rope_plan
 
 // Of the gradient too.
-inline Plan<NormRopeTiling> PlanNormRope(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
-                                         const Platform& platform) {
+template <bool kTail>
+Plan<NormRopeTiling> PlanNormRope(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
+                                  const Platform& platform) {
   const NormRopeInputs at(in);
-  const RopeProblem problem = DescribeNormRope(in, attrs);
+  const RopeProblem problem = DescribeNormRope(in, attrs, kTail);
   const rope_plan::Sizes sizes = {ElementBytes(dtypes[0]), ElementBytes(dtypes[at.cos])};
   const int64_t bytes = (at.backward ? 3 : 2) * (ElementCount(in[0]) + ElementCount(in[1])) * sizes.element;
 

@@ -1,7 +1,7 @@
 // Shape rules of RoPE after the norms of q and k, and of its gradient.
 //
 // The gradient recomputes the norms from q and k. Its inputs are the results' gradients, then the forward
-// inputs.
+// inputs. The `tail` operators turn the last channels of a head.
 #pragma once
 
 #include "rms_norm_shape.h"
@@ -48,8 +48,10 @@ inline Shapes OutputShapes(const Shapes& in, const Attrs& attrs) {
 }  // namespace norm_rope_rule
 
 // For fully known shapes that passed the rule.
-inline RopeProblem DescribeNormRope(const Shapes& in, const Attrs& attrs) {
-  return norm_rope_rule::AsRopeQk(DescribeRope, in, attrs);
+inline RopeProblem DescribeNormRope(const Shapes& in, const Attrs& attrs, bool tail) {
+  RopeProblem problem = norm_rope_rule::AsRopeQk(DescribeRope, in, attrs);
+  problem.tail = tail;
+  return problem;
 }
 
 inline Schema RmsNormRopeQkSchema() {
@@ -77,6 +79,18 @@ inline Schema RmsNormRopeQkGradSchema() {
   schema.inputs.insert(schema.inputs.begin(), {{"dy_q", Like("q")}, {"dy_k", Like("q")}});
   schema.outputs = {
       {"dq", Like("q")}, {"dk", Like("q")}, {"dq_weight", Like("q_weight")}, {"dk_weight", Like("q_weight")}};
+  return schema;
+}
+
+inline Schema RmsNormRopeQkTailSchema() {
+  Schema schema = RmsNormRopeQkSchema();
+  schema.name = "rms_norm_rope_qk_tail";
+  return schema;
+}
+
+inline Schema RmsNormRopeQkTailGradSchema() {
+  Schema schema = RmsNormRopeQkGradSchema();
+  schema.name = "rms_norm_rope_qk_tail_grad";
   return schema;
 }
 

@@ -33,18 +33,30 @@ inline RopeTiling Describe(const RopeProblem& p, const DTypes& dtypes) {
   t.position_bytes = p.lookup ? static_cast<uint32_t>(ElementBytes(dtypes.back())) : 0;
   t.interleaved = p.interleaved;
   t.backward = p.backward;
+  t.tail = p.tail;
+  t.inverse = p.inverse;
   t.gathers = p.interleaved && (p.backward || dtypes[0] == "float32");
   return t;
 }
 
 inline void CutChannels(RopeTiling& t, int64_t most) {
   const int64_t unit = (t.interleaved ? 1 : 2) * kRowAlignment, passing = t.head_dim - t.rotary_dim;
+  t.whole_heads = passing >= t.rotary_dim && t.rotary_dim > 0 && t.rotary_dim % unit == 0 &&
+                  passing % kRowAlignment == 0 && t.head_dim <= most;
+  if (t.whole_heads) {
+    t.tile_channels = static_cast<uint32_t>(t.head_dim);
+    t.rotary_chunks = t.chunks = 1;
+    return;
+  }
   const int64_t widest = std::max<int64_t>(1, std::max(t.rotary_dim, passing));
   const int64_t pieces = DivideUp(widest, std::max(unit, RoundDown(most, unit)));
   t.tile_channels = static_cast<uint32_t>(RoundUp(DivideUp(widest, pieces), unit));
   t.rotary_chunks = DivideUp(t.rotary_dim, t.tile_channels);
   t.chunks = t.rotary_chunks + DivideUp(passing, t.tile_channels);
 }
+
+// Of a tile's row.
+inline int64_t TurningChannels(const RopeTiling& t) { return t.whole_heads ? t.rotary_dim : t.tile_channels; }
 
 inline void CutRows(RopeTiling& t, int64_t token_blocks, int64_t heads) {
   const int64_t tokens = DivideUp(t.tokens, token_blocks);
@@ -55,22 +67,25 @@ inline void CutRows(RopeTiling& t, int64_t token_blocks, int64_t heads) {
   t.head_blocks = DivideUp(t.heads[0] + t.heads[1], heads);
   t.tiles = t.sequences * t.token_blocks * t.chunks * t.head_blocks;
   t.plane = static_cast<uint32_t>(PlaneFor(tokens * heads * t.tile_channels));
+  t.float_plane = static_cast<uint32_t>(PlaneFor(tokens * heads * TurningChannels(t)));
   // The gradient of half pairing reads sin half a row further on, so its banks shift too.
-  t.table_plane = static_cast<uint32_t>(PlaneFor(tokens * t.tile_channels)) +
+  t.table_plane = static_cast<uint32_t>(PlaneFor(tokens * TurningChannels(t))) +
                   (t.backward && !t.interleaved ? kRepeatFloats : 0);
 }
 
 inline int64_t UbBytes(const RopeTiling& t, const Sizes& sizes) {
   const int64_t wide = sizeof(float);
-  return 2 * t.plane * (t.buffers * sizes.element + wide) + 2 * t.table_plane * (sizes.table + wide) +
+  return 2 * t.plane * t.buffers * sizes.element + 2 * t.float_plane * wide +
+         2 * t.table_plane * (sizes.table + wide) +
          (kRepeatFloats + (t.gathers ? 2 * kPairOffsets : 0)) * wide;
 }
 
 inline TileCost CostOf(const RopeTiling& t, const Sizes& sizes, int64_t cores) {
   const double tokens = t.tile_tokens, heads = t.tile_heads, channels = t.tile_channels;
-  const double row_repeats = static_cast<double>(DivideUp(t.tile_channels, kRepeatFloats));
+  const double turning = static_cast<double>(TurningChannels(t));
+  const double row_repeats = static_cast<double>(DivideUp(TurningChannels(t), kRepeatFloats));
   const double inner = t.heads_outside ? tokens : heads, outer = t.heads_outside ? heads : tokens;
-  const bool either_axis = inner * channels * sizeof(float) <= kMostRepeats * kBlockBytes;
+  const bool either_axis = inner * turning * sizeof(float) <= kMostRepeats * kBlockBytes;
   const double multiplies = 2 * row_repeats * (either_axis ? std::min(inner, outer) : outer);
   const double swap = !t.interleaved ? 0 : sizes.element == 2 ? 2.5 : 13;
   // A core loads the tables again for each block that it starts.
@@ -80,10 +95,15 @@ inline TileCost CostOf(const RopeTiling& t, const Sizes& sizes, int64_t cores) {
   cost.elements = t.tile_tokens * t.tile_heads * t.tile_channels;
   cost.instructions = multiplies + (t.interleaved ? 7 : 3) + 2 * loads;
   cost.repeat_cycles = tokens * row_repeats * (heads * (5 + swap) + 3 * loads);
-  cost.read_bytes = tokens * channels * (heads * sizes.element + 2 * sizes.table * loads);
+  if (t.whole_heads) {  // three copies within UB
+    cost.instructions += 3;
+    cost.repeat_cycles +=
+        tokens * heads * (channels + 2 * turning) * sizes.element / (kRepeatFloats * sizeof(float));
+  }
+  cost.read_bytes = tokens * (channels * heads * sizes.element + 2 * turning * sizes.table * loads);
   cost.written_bytes = tokens * channels * heads * sizes.element;
   cost.row_bytes = inner * channels * sizes.element;
-  cost.first_bytes = tokens * channels * (heads * sizes.element + 2 * sizes.table);
+  cost.first_bytes = tokens * (channels * heads * sizes.element + 2 * turning * sizes.table);
   cost.group = t.head_blocks;
   return cost;
 }
@@ -116,15 +136,12 @@ inline uint32_t Cut(RopeTiling& t, const Sizes& sizes, int64_t bytes, const Plat
   return search.cores();
 }
 
-}  // namespace rope_plan
-
-inline Plan<RopeTiling> PlanRope(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
-                                 const Platform& platform) {
-  using namespace rope_plan;
+// The dtypes start with that of the heads, and end with those of sin and positions.
+inline Plan<RopeTiling> PlanFor(const RopeProblem& problem, const DTypes& dtypes, const Platform& platform) {
   const Sizes sizes = {ElementBytes(dtypes[0]), ElementBytes(dtypes[dtypes.size() - 2])};
   Plan<RopeTiling> plan;
   RopeTiling& t = plan.tiling;
-  t = Describe(DescribeRope(in, attrs), dtypes);
+  t = Describe(problem, dtypes);
   const int64_t bytes = t.sequences * t.tokens * (t.heads[0] + t.heads[1]) * t.head_dim * sizes.element;
   t.buffers = BuffersFor(platform);
   t.bypass_l2 = BypassesL2(platform, 2 * bytes);
@@ -148,6 +165,18 @@ inline Plan<RopeTiling> PlanRope(const Shapes& in, const DTypes& dtypes, const A
                   {"tiles", t.tiles},
                   {"bypass_l2", t.bypass_l2}};
   return plan;
+}
+
+}  // namespace rope_plan
+
+inline Plan<RopeTiling> PlanRope(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
+                                 const Platform& platform) {
+  return rope_plan::PlanFor(DescribeRope(in, attrs), dtypes, platform);
+}
+
+inline Plan<RopeTiling> PlanExtendedRope(const Shapes& in, const DTypes& dtypes, const Attrs& attrs,
+                                         const Platform& platform) {
+  return rope_plan::PlanFor(DescribeExtendedRope(in, attrs), dtypes, platform);
 }
 
 }  // namespace mco

@@ -3,6 +3,9 @@
 // RoPE is linear in x, so its gradient is the same operator with `backward` set:
 //   forward   y_a = x_a cos_a - x_b sin_a    y_b = x_b cos_b + x_a sin_b    for each pair (a, b)
 //   backward  y_a = x_a cos_a + x_b sin_b    y_b = x_b cos_b - x_a sin_a
+//
+// The `extended` operators have two more attributes. With `tail` the last channels of a head turn, not the
+// first. `inverse` negates sin.
 #pragma once
 
 #include "head_layouts.h"
@@ -39,6 +42,8 @@ struct RopeProblem {
   bool interleaved;
   bool lookup;
   bool backward;
+  bool tail;
+  bool inverse;
 };
 
 namespace rope_rule {
@@ -99,6 +104,13 @@ inline std::vector<AttrSpec> AttrSpecs() {
           {"backward", AttrType::kBool}};
 }
 
+inline Schema Extended(Schema schema, const char* name) {
+  schema.name = name;
+  schema.attrs.push_back({"tail", AttrType::kBool});
+  schema.attrs.push_back({"inverse", AttrType::kBool});
+  return schema;
+}
+
 }  // namespace rope_rule
 
 // For fully known shapes that passed the rule.
@@ -130,6 +142,14 @@ inline RopeProblem DescribeRope(const Shapes& in, const Attrs& values) {
   problem.interleaved = attrs.interleaved;
   problem.lookup = attrs.lookup;
   problem.backward = attrs.backward;
+  problem.tail = problem.inverse = false;
+  return problem;
+}
+
+inline RopeProblem DescribeExtendedRope(const Shapes& in, const Attrs& attrs) {
+  RopeProblem problem = DescribeRope(in, attrs);
+  problem.tail = attrs.Flag("tail");
+  problem.inverse = attrs.Flag("inverse");
   return problem;
 }
 
@@ -154,5 +174,8 @@ inline Schema RopeQkSchema() {
           rope_rule::OutputShapes,
           Kernels::kCpuAndAscendC};
 }
+
+inline Schema RopeExtendedSchema() { return rope_rule::Extended(RopeSchema(), "rope_extended"); }
+inline Schema RopeQkExtendedSchema() { return rope_rule::Extended(RopeQkSchema(), "rope_qk_extended"); }
 
 }  // namespace mco

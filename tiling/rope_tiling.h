@@ -8,6 +8,9 @@ namespace mco {
 // A tile is some tokens, some heads and some channels. The heads of k are numbered after those of q.
 // Tiles are numbered by token block, then channel chunk, then head block, and each core takes an
 // unbroken range of them; so it loads a block's cos and sin once for all the heads.
+//
+// A chunk's channels all turn or all pass through. But with `whole_heads` a head is one chunk of both kinds,
+// so that copies from and to global memory are unbroken, and the channels that turn are picked out in UB.
 struct RopeTiling {
   int64_t sequences;  // more than 1 only with heads_outside
   int64_t tokens;     // in a sequence
@@ -32,12 +35,16 @@ struct RopeTiling {
   uint32_t tile_channels;  // a multiple of 2 * kRowAlignment, or with `interleaved` of kRowAlignment
 
   uint32_t plane;        // elements that hold a tile
+  uint32_t float_plane;  // elements that hold its channels that turn
   uint32_t table_plane;  // elements that hold its cos, or its sin
   uint32_t buffers;
   uint32_t position_bytes;  // 0 without positions
   uint32_t heads_outside;
   uint32_t interleaved;
   uint32_t backward;
+  uint32_t tail;
+  uint32_t inverse;
+  uint32_t whole_heads;
   uint32_t gathers;  // needs a PairGather
   uint32_t bypass_l2;
 };

@@ -36,7 +36,9 @@ class RotaryEmbedding(OwnPrecision):
     With `norms=(q_weight, k_weight, eps, offset)` a call first normalises each head, in the same launch.
     """
 
-    sections: tuple[int, ...] | None = None  # also for layers that were pickled without it
+    # Also for layers that were pickled without them.
+    sections: tuple[int, ...] | None = None
+    tail = False
 
     def __init__(
         self,
@@ -47,6 +49,7 @@ class RotaryEmbedding(OwnPrecision):
         rotary_dim: int | None = None,
         scaling: Mapping[str, Any] | None = None,
         interleaved: bool = False,
+        tail: bool = False,
         sections: Sequence[int] | None = None,
         interleaved_sections: bool = False,
         layout: str = "BSHD",
@@ -56,12 +59,14 @@ class RotaryEmbedding(OwnPrecision):
         sizes = {"head_dim": head_dim, "max_positions": max_positions, "rotary_dim": rotary_dim}
         pairs = {
             "interleaved": interleaved,
+            "tail": tail,
             "sections": sections,
             "interleaved_sections": interleaved_sections,
         }
         given = Settings({**sizes, **pairs, "base": base, "scaling": scaling}, "RotaryEmbedding")
         layout_code("RotaryEmbedding", layout)
         self.layout, self.interleaved = layout, given.flag("interleaved", False)
+        self.tail = given.flag("tail", False)
         self.head_dim, self.max_positions = (
             given.count("head_dim", limit=MAX_HEAD_DIM),
             given.count("max_positions"),
@@ -142,9 +147,11 @@ class RotaryEmbedding(OwnPrecision):
         else:
             cos, sin = self._rows_of(positions, per_axis)
             positions = None
-        layout, interleaved, backend = self.layout, self.interleaved, self.backend
+        layout, interleaved, tail, backend = self.layout, self.interleaved, self.tail, self.backend
         if norms is None:
-            return rope_qk(q, k, cos, sin, positions, layout=layout, interleaved=interleaved, backend=backend)
+            return rope_qk(
+                q, k, cos, sin, positions, layout=layout, interleaved=interleaved, tail=tail, backend=backend
+            )
         if len(norms) != 4:
             raise ValueError("RotaryEmbedding: norms needs to be (q_weight, k_weight, eps, offset)")
         q_weight, k_weight, eps, offset = norms
@@ -160,6 +167,7 @@ class RotaryEmbedding(OwnPrecision):
             offset=offset,
             layout=layout,
             interleaved=interleaved,
+            tail=tail,
             backend=backend,
         )
 

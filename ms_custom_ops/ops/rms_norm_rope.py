@@ -1,7 +1,8 @@
 """RoPE after the norms of q and k, as in Qwen3 and Gemma 3."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import mindspore as ms
@@ -28,6 +29,7 @@ def rms_norm_rope_qk(
     offset: float = 0.0,
     layout: str = "BSHD",
     interleaved: bool = False,
+    tail: bool = False,
     backend: str | None = None,
 ) -> tuple[Tensor, Tensor]:
     """`rope_qk` of `rms_norm(q, q_weight)` and `rms_norm(k, k_weight)`, in one launch and rounded once.
@@ -36,13 +38,19 @@ def rms_norm_rope_qk(
     """
     attrs = (layout_code("rms_norm_rope_qk", layout), interleaved, positions is not None, eps, offset)
     rows = placeholder(ms.int32) if positions is None else positions
+    if tail:
+        return launch("rms_norm_rope_qk_tail", backend, attrs, q, k, q_weight, k_weight, cos, sin, rows)
     return launch("rms_norm_rope_qk", backend, attrs, q, k, q_weight, k_weight, cos, sin, rows)
 
 
 def _make_bprop(
-    backend: str, layout: int, interleaved: bool, lookup: bool, eps: float, offset: float
+    tail: bool, backend: str, layout: int, interleaved: bool, lookup: bool, eps: float, offset: float
 ) -> Bprop:
-    attrs, rotation = (layout, interleaved, lookup, eps, offset), (layout, interleaved, lookup, False)
+    attrs, rotation = (
+        (layout, interleaved, lookup, eps, offset),
+        (layout, interleaved, lookup, False, tail, False),
+    )
+    kernel = "rms_norm_rope_qk_tail_grad" if tail else "rms_norm_rope_qk_grad"
 
     def normed(x: Tensor, weight: Tensor) -> Tensor:
         return rms_norm(widen(x), widen(weight), eps, offset=offset, backend=backend)
@@ -59,7 +67,7 @@ def _make_bprop(
         dy: Any,
     ) -> Any:
         dq, dk, dq_weight, dk_weight = launch(
-            "rms_norm_rope_qk_grad", backend, attrs, dy[0], dy[1], q, k, q_weight, k_weight, cos, sin, rows
+            kernel, backend, attrs, dy[0], dy[1], q, k, q_weight, k_weight, cos, sin, rows
         )
         dcos = dsin = None
         if needs_grad(cos) or needs_grad(sin):
@@ -69,28 +77,33 @@ def _make_bprop(
     return bprop
 
 
-def _unfused(
-    q: Tensor,
-    k: Tensor,
-    q_weight: Tensor,
-    k_weight: Tensor,
-    cos: Tensor,
-    sin: Tensor,
-    positions: Tensor,
-    code: int,
-    interleaved: bool,
-    lookup: bool,
-    eps: float,
-    offset: float,
-) -> tuple[Tensor, Tensor]:
-    def one(x: Tensor, weight: Tensor) -> Tensor:
-        normed = unfused_rms_norm(widen(x), widen(weight) + offset, eps)
-        return narrow(unfused_rope(normed, cos, sin, positions, code, interleaved, lookup, False), x.dtype)
+def _make_unfused(tail: bool) -> Callable[..., tuple[Tensor, Tensor]]:
+    def unfused(
+        q: Tensor,
+        k: Tensor,
+        q_weight: Tensor,
+        k_weight: Tensor,
+        cos: Tensor,
+        sin: Tensor,
+        rows: Tensor,
+        code: int,
+        interleaved: bool,
+        lookup: bool,
+        eps: float,
+        offset: float,
+    ) -> tuple[Tensor, Tensor]:
+        def one(x: Tensor, weight: Tensor) -> Tensor:
+            normed = unfused_rms_norm(widen(x), widen(weight) + offset, eps)
+            turned = unfused_rope(normed, cos, sin, rows, code, interleaved, lookup, False, tail, False)
+            return narrow(turned, x.dtype)
 
-    return one(q, q_weight), one(k, k_weight)
+        return one(q, q_weight), one(k, k_weight)
+
+    return unfused
 
 
-define("rms_norm_rope_qk", _unfused, _make_bprop)
+define("rms_norm_rope_qk", _make_unfused(False), partial(_make_bprop, False))
+define("rms_norm_rope_qk_tail", _make_unfused(True), partial(_make_bprop, True))
 
 
 def _axes(call: Mapping[str, Any]) -> Axes:

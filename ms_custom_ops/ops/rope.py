@@ -1,6 +1,7 @@
-"""Rotary position embedding: y = x * cos + rotate(x) * sin on the first R channels of each head."""
+"""Rotary position embedding: y = x * cos + rotate(x) * sin on the first or last R channels of each head."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import mindspore as ms
@@ -22,6 +23,8 @@ def rope(
     *,
     layout: str = "BSHD",
     interleaved: bool = False,
+    tail: bool = False,
+    inverse: bool = False,
     backend: str | None = None,
 ) -> Tensor:
     """Rotate each head of x.
@@ -29,11 +32,14 @@ def rope(
     The tables' last axis is R, any even number up to the head size. Without `positions` they hold a row
     per token: [S, R], [1 or B, S, R], or x's layout with a head axis of 1. With `positions`, which is [S]
     or [1 or B, S], they are [P, R], and a position outside 0..P-1 makes its token NaN.
+
+    The first R channels turn, or with `tail` the last. `inverse` negates the sine.
     """
     attrs = (layout_code("rope", layout), interleaved, positions is not None, False)
-    return launch(
-        "rope", backend, attrs, x, cos, sin, placeholder(ms.int32) if positions is None else positions
-    )
+    rows = placeholder(ms.int32) if positions is None else positions
+    if tail or inverse:
+        return launch("rope_extended", backend, attrs + (tail, inverse), x, cos, sin, rows)  # noqa: RUF005
+    return launch("rope", backend, attrs, x, cos, sin, rows)
 
 
 def rope_qk(
@@ -45,11 +51,15 @@ def rope_qk(
     *,
     layout: str = "BSHD",
     interleaved: bool = False,
+    tail: bool = False,
+    inverse: bool = False,
     backend: str | None = None,
 ) -> tuple[Tensor, Tensor]:
     """`rope` of q and k in one launch. They may differ in head count."""
     attrs = (layout_code("rope_qk", layout), interleaved, positions is not None, False)
     rows = placeholder(ms.int32) if positions is None else positions
+    if tail or inverse:
+        return launch("rope_qk_extended", backend, attrs + (tail, inverse), q, k, cos, sin, rows)  # noqa: RUF005
     return launch("rope_qk", backend, attrs, q, k, cos, sin, rows)
 
 
@@ -60,24 +70,27 @@ def layout_code(caller: str, layout: str) -> int:
     return LAYOUTS.index(layout)
 
 
-def _make_bprop(backend: str, layout: int, interleaved: bool, lookup: bool, backward: bool) -> Bprop:
-    attrs = (layout, interleaved, lookup, backward)
-    transposed = (layout, interleaved, lookup, not backward)
+def _bprop_attrs(attrs: tuple[Any, ...]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """Those of the gradient's launch, and those for `table_grads`."""
+    return (*attrs[:3], not attrs[3], *attrs[4:]), (*attrs, False, False)[:6]
+
+
+def _make_bprop(kernel: str, backend: str, *forward: Any) -> Bprop:
+    transposed, attrs = _bprop_attrs(forward)
 
     def bprop(x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor, _y: Tensor, dy: Tensor) -> Any:
-        dx = launch("rope", backend, transposed, dy, cos, sin, positions)
+        dx = launch(kernel, backend, transposed, dy, cos, sin, positions)
         dcos, dsin = table_grads((x,), (dy,), cos, sin, positions, attrs)
         return dx, dcos, dsin, no_grad(positions)
 
     return bprop
 
 
-def _make_qk_bprop(backend: str, layout: int, interleaved: bool, lookup: bool, backward: bool) -> Bprop:
-    attrs = (layout, interleaved, lookup, backward)
-    transposed = (layout, interleaved, lookup, not backward)
+def _make_qk_bprop(kernel: str, backend: str, *forward: Any) -> Bprop:
+    transposed, attrs = _bprop_attrs(forward)
 
     def bprop(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, positions: Tensor, _y: Any, dy: Any) -> Any:
-        dq, dk = launch("rope_qk", backend, transposed, dy[0], dy[1], cos, sin, positions)
+        dq, dk = launch(kernel, backend, transposed, dy[0], dy[1], cos, sin, positions)
         dcos, dsin = table_grads((q, k), dy, cos, sin, positions, attrs)
         return dq, dk, dcos, dsin, no_grad(positions)
 
@@ -85,28 +98,34 @@ def _make_qk_bprop(backend: str, layout: int, interleaved: bool, lookup: bool, b
 
 
 def table_grads(xs: Any, dys: Any, cos: Tensor, sin: Tensor, positions: Tensor, attrs: Any) -> Any:
-    """Unfused, since few models learn their tables. Sums in float32 over all heads and tokens that used a row."""
+    """Unfused, since few models learn their tables. Sums in float32 over all heads and tokens that used a row.
+
+    `attrs` are those of rope_extended. An x may have one head that all heads of its dy share.
+    """
     if not (needs_grad(cos) or needs_grad(sin)):
         return None, None
     layout, interleaved, lookup, backward = LAYOUTS[attrs[0]], attrs[1], attrs[2], attrs[3]
+    tail, inverse = attrs[4], attrs[5]
     dcos = dsin = ops.zeros_like(widen(cos))
     for x, dy in zip(xs, dys):  # noqa: B905  (a graph's zip has no `strict`)
-        if not (is_empty(x) or is_empty(cos)):
+        if not (is_empty(dy) or is_empty(cos)):
             width = ops.shape(dcos)[-1]
             count = ops.shape(dcos.reshape(-1, width))[0]
-            x, dy = _leading_channels(widen(x), width, layout), _leading_channels(widen(dy), width, layout)
+            x = _turning_channels(widen(x), width, layout, tail)
+            dy = _turning_channels(widen(dy), width, layout, tail)
             rows = ops.cast(positions, ms.int64) if lookup else ops.range(0, count, 1)
             rows = _per_token(rows.reshape(-1, 1), x, layout, None if lookup else cos)
             crossed = x * _rotate(dy, interleaved) if backward else dy * _rotate(x, interleaved)
             dcos = dcos + _sum_into_rows(dy * x, rows, count, layout).reshape(dcos.shape)
             dsin = dsin + _sum_into_rows(crossed, rows, count, layout).reshape(dcos.shape)
-    return narrow(dcos, cos.dtype), narrow(dsin, sin.dtype)
+    return narrow(dcos, cos.dtype), narrow(-dsin if inverse else dsin, sin.dtype)
 
 
-def _leading_channels(x: Tensor, width: int, layout: str) -> Tensor:
-    """x[..., :width], also where a graph knows x's rank only from the layout."""
+def _turning_channels(x: Tensor, width: int, layout: str, tail: bool) -> Tensor:
+    """Also where a graph knows x's rank only from the layout."""
     shape = ops.shape(x)
-    return x.reshape([shape[axis] for axis in range(_axis(layout, "D") + 1)])[..., :width]
+    x = x.reshape([shape[axis] for axis in range(_axis(layout, "D") + 1)])
+    return x[..., -width:] if tail else x[..., :width]
 
 
 def _sum_into_rows(terms: Tensor, rows: Tensor, count: int, layout: str) -> Tensor:
@@ -158,9 +177,11 @@ def unfused_rope(
     interleaved: bool,
     lookup: bool,
     _backward: bool,
+    tail: bool,
+    inverse: bool,
 ) -> Tensor:
     layout, wide, width = LAYOUTS[code], widen(x), cos.shape[-1]
-    cos, sin, table, scale = widen(cos), widen(sin), cos, 1.0
+    cos, sin, table, scale = widen(cos), -widen(sin) if inverse else widen(sin), cos, 1.0
     if lookup:
         rows = positions.reshape(-1)
         valid = _in_range(rows, cos.shape[0])
@@ -171,10 +192,26 @@ def unfused_rope(
     cos, sin = _per_token(cos, wide, layout, table), _per_token(sin, wide, layout, table)
     if width == x.shape[-1]:
         return narrow(wide * cos + _rotate(wide, interleaved) * sin, x.dtype)
-    turned, rest = wide[..., :width], wide[..., width:]
+    turned, rest = (
+        (wide[..., -width:], wide[..., :-width]) if tail else (wide[..., :width], wide[..., width:])
+    )
     if lookup:
         rest = rest * _per_token(scale, wide, layout, None)
-    return narrow(ops.concat((turned * cos + _rotate(turned, interleaved) * sin, rest), -1), x.dtype)
+    turned = turned * cos + _rotate(turned, interleaved) * sin
+    return narrow(ops.concat((rest, turned) if tail else (turned, rest), -1), x.dtype)
+
+
+def _unfused(
+    x: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    rows: Tensor,
+    code: int,
+    interleaved: bool,
+    lookup: bool,
+    backward: bool,
+) -> Tensor:
+    return unfused_rope(x, cos, sin, rows, code, interleaved, lookup, backward, False, False)
 
 
 def _unfused_qk(
@@ -182,18 +219,36 @@ def _unfused_qk(
     k: Tensor,
     cos: Tensor,
     sin: Tensor,
-    positions: Tensor,
+    rows: Tensor,
     code: int,
     interleaved: bool,
     lookup: bool,
     backward: bool,
 ) -> tuple[Tensor, Tensor]:
-    rest = (cos, sin, positions, code, interleaved, lookup, backward)
+    return _unfused_qk_extended(q, k, cos, sin, rows, code, interleaved, lookup, backward, False, False)
+
+
+def _unfused_qk_extended(
+    q: Tensor,
+    k: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    rows: Tensor,
+    code: int,
+    interleaved: bool,
+    lookup: bool,
+    backward: bool,
+    tail: bool,
+    inverse: bool,
+) -> tuple[Tensor, Tensor]:
+    rest = (cos, sin, rows, code, interleaved, lookup, backward, tail, inverse)
     return unfused_rope(q, *rest), unfused_rope(k, *rest)
 
 
-define("rope", unfused_rope, _make_bprop)
-define("rope_qk", _unfused_qk, _make_qk_bprop)
+define("rope", _unfused, partial(_make_bprop, "rope"))
+define("rope_qk", _unfused_qk, partial(_make_qk_bprop, "rope_qk"))
+define("rope_extended", unfused_rope, partial(_make_bprop, "rope_extended"))
+define("rope_qk_extended", _unfused_qk_extended, partial(_make_qk_bprop, "rope_qk_extended"))
 
 
 def rope_axes(call: Mapping[str, Any]) -> Axes:

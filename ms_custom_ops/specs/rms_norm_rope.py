@@ -14,9 +14,11 @@ from .rms_norm import rms_norm, rms_norm_grad, torch_rms_norm
 from .rope import LAYOUTS, QK_OPTIONS, RopeQk, random_rope_call, rope, rope_call, rope_launches
 
 
-def rms_norm_rope_qk(q: Array, k: Array, q_weight: Array, k_weight: Array, *rest: Any) -> list[Expected]:
+def rms_norm_rope_qk(
+    q: Array, k: Array, q_weight: Array, k_weight: Array, *rest: Any, tail: bool = False
+) -> list[Expected]:
     *rotation, eps, offset = rest
-    rotation.append(False)  # forward
+    rotation += [False, tail]  # forward
     results = []
     for x, weight in ((q, q_weight), (k, k_weight)):
         (y,) = rope(rms_norm(x, offset + weight, eps)[0].value, *rotation)
@@ -24,9 +26,9 @@ def rms_norm_rope_qk(q: Array, k: Array, q_weight: Array, k_weight: Array, *rest
     return results
 
 
-def rms_norm_rope_qk_grad(dq: Array, dk: Array, *rest: Any) -> list[Expected]:
+def rms_norm_rope_qk_grad(dq: Array, dk: Array, *rest: Any, tail: bool = False) -> list[Expected]:
     q, k, q_weight, k_weight, *rotation, eps, offset = rest
-    rotation.append(True)  # backward
+    rotation += [True, tail]  # backward
     results = []
     for dy, x, weight in ((dq, q, q_weight), (dk, k, k_weight)):
         (turned,) = rope(dy, *rotation)
@@ -45,12 +47,17 @@ class RmsNormRopeQk(Call):
         return (0, 1, 2, 3)
 
     def _rotation(self, *inputs: Any) -> RopeQk:
-        return RopeQk(list(inputs), {name: self.options[name] for name in ("layout", "interleaved")})
+        return RopeQk(
+            list(inputs),
+            {name: value for name, value in self.options.items() if name not in ("eps", "offset")},
+        )
 
     def launch(self) -> Launch:
-        layout, interleaved, eps, offset = self.options.values()
+        layout, interleaved, eps, offset = (
+            self.options[name] for name in ("layout", "interleaved", "eps", "offset")
+        )
         attrs = (LAYOUTS.index(layout), interleaved, self.inputs[-1] is not None, eps, offset)
-        return Launch(self.name, self.filled("int32"), attrs)
+        return Launch(self.name + "_tail" * self.options.get("tail", False), self.filled("int32"), attrs)
 
     def expected_grads(self, douts: list[Array]) -> list[Expected]:
         q, k, q_weight, k_weight = widened(self.launch().inputs[:4])
@@ -94,7 +101,7 @@ def with_norms(rotation: Call, weight_dtype: str | None = None, offset: float = 
 
 
 def _random(random: Random) -> Call:
-    rotation = random_rope_call(random, tensors=2)
+    rotation = random_rope_call(random, tensors=2, extensions=["tail"])
     return with_norms(rotation, random.choice([None, "float32"]), random.choice([0.0, 1.0]))
 
 
@@ -107,10 +114,10 @@ def _row(row: Row) -> Call:
     )
 
 
-def _launches(backward: bool, x: Tensor, **options: Any) -> list[Launch]:
+def _launches(backward: bool, x: Tensor, tail: bool = False, **options: Any) -> list[Launch]:
     ((_, (q, k, *tables), attrs),) = rope_launches("rope_qk", backward, x, **options)
     inputs = [q, k, *[Tensor(x.shape[-1:], x.dtype)] * 2, *tables]
-    name = "rms_norm_rope_qk_grad" if backward else "rms_norm_rope_qk"
+    name = "rms_norm_rope_qk" + "_tail" * tail + "_grad" * backward
     return [Launch(name, [q, k, *inputs] if backward else inputs, [*attrs[:3], 1e-6, 0.0])]
 
 
@@ -137,9 +144,12 @@ SPEC = Spec(
     kernels={
         "rms_norm_rope_qk": Kernel(rms_norm_rope_qk),
         "rms_norm_rope_qk_grad": Kernel(rms_norm_rope_qk_grad, summed=(2, 3)),
+        "rms_norm_rope_qk_tail": Kernel(partial(rms_norm_rope_qk, tail=True)),
+        "rms_norm_rope_qk_tail_grad": Kernel(partial(rms_norm_rope_qk_grad, tail=True), summed=(2, 3)),
     },
     samples=lambda d: [
         _call(2, 53, [9, 3], 128, d),
+        _call(2, 7, [3, 1], 512, d, interleaved=True, rotary_dim=64, tail=True),
         with_norms(
             rope_call(2, 19, [5, 3], 46, d, layout="BHSD", interleaved=True, rotary_dim=20), "float32", 1.0
         ),
@@ -150,7 +160,12 @@ SPEC = Spec(
         )
     },
     unusual=lambda: [_call(2, 3, [0, 2], 7, "float32", rotary_dim=6)],
-    large={"rms_norm_rope_qk": lambda d, n: _call(1, n, [32, 8], 128, d, layout="THD")},
+    large={
+        "rms_norm_rope_qk": lambda d, n: _call(1, n, [32, 8], 128, d, layout="THD"),
+        "rms_norm_rope_qk_tail": lambda d, n: _call(
+            1, n, [7, 1], 512, d, layout="THD", rotary_dim=64, tail=True
+        ),
+    },
     random=_random,
     streams=True,
     rows=[
@@ -177,6 +192,8 @@ SPEC = Spec(
     profiled={
         "rms_norm_rope_qk": Profiled(partial(_launches, False), QK_OPTIONS),
         "rms_norm_rope_qk_grad": Profiled(partial(_launches, True), QK_OPTIONS),
+        "rms_norm_rope_qk_tail": Profiled(partial(_launches, False, tail=True), QK_OPTIONS),
+        "rms_norm_rope_qk_tail_grad": Profiled(partial(_launches, True, tail=True), QK_OPTIONS),
         "rms_norm_rope_qk_unfused": Profiled(partial(_separate_launches, False), QK_OPTIONS),
         "rms_norm_rope_qk_grad_unfused": Profiled(partial(_separate_launches, True), QK_OPTIONS),
     },

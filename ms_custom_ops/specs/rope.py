@@ -53,20 +53,29 @@ def rope(
     interleaved: bool,
     lookup: bool,
     backward: bool,
+    tail: bool = False,
+    inverse: bool = False,
 ) -> list[Expected]:
+    sin = -sin if inverse else sin
     width, count = cos.shape[-1], np.prod(cos.shape[:-1], dtype=int)
     rows = _table_rows(x, cos, positions, layout, lookup)
     valid = (rows >= 0) & (rows < count)
     spare = np.zeros((1, width))
     c, s = (np.vstack([t.reshape(count, width), spare])[np.where(valid, rows, count)] for t in (cos, sin))
-    turned, rest = x[..., :width], x[..., width:]
+    turned, rest = np.split(np.roll(x, width * tail, -1), [width], -1)
     y = terms(turned * c, -rotate(turned * s, interleaved) if backward else rotate(turned, interleaved) * s)
     value = np.where(valid[..., None], np.concatenate([y.value, rest], -1), np.nan)
-    return [Expected(value, np.concatenate([y.bound, np.zeros_like(rest)], -1))]
+    bound = np.concatenate([y.bound, np.zeros_like(rest)], -1)
+    return [Expected(np.roll(value, -width * tail, -1), np.roll(bound, -width * tail, -1))]
 
 
 def rope_qk(q: Array, k: Array, *rest: Any) -> list[Expected]:
     return rope(q, *rest) + rope(k, *rest)
+
+
+def _extended(launch: Launch, tail: bool, inverse: bool) -> Launch:
+    kernel, inputs, attrs = launch
+    return Launch(f"{kernel}_extended", inputs, (*attrs, tail, inverse)) if tail or inverse else launch
 
 
 class Rope(Call):
@@ -76,24 +85,32 @@ class Rope(Call):
     def trained_inputs(self) -> tuple[int, ...]:
         return self.float_inputs[:-2]
 
+    @property
+    def extension(self) -> tuple[bool, bool]:
+        return self.options.get("tail", False), self.options.get("inverse", False)
+
     def launch(self) -> Launch:
         layout, lookup = LAYOUTS.index(self.options["layout"]), self.inputs[-1] is not None
-        return Launch(self.name, self.filled("int32"), (layout, self.options["interleaved"], lookup, False))
+        attrs = (layout, self.options["interleaved"], lookup, False)
+        return _extended(Launch(self.name, self.filled("int32"), attrs), *self.extension)
 
     def gradient_launch(self, douts: list[Array], outputs: list[Array]) -> Launch:
         kernel, inputs, attrs = self.launch()
-        return Launch(kernel, [*douts, *inputs[-3:]], (*attrs[:3], True))
+        return Launch(kernel, [*douts, *inputs[-3:]], (*attrs[:3], True, *attrs[4:]))
 
     def expected_grads(self, douts: list[Array]) -> list[Expected]:
-        _, inputs, (layout, interleaved, lookup, _) = self.launch()
+        _, inputs, (layout, interleaved, lookup, *_) = self.launch()
+        tail, inverse = self.extension
         *xs, cos, _, positions = widened(inputs)
         width, count = cos.shape[-1], np.prod(cos.shape[:-1], dtype=int)
         sums, sizes = np.zeros((2, count, width)), np.zeros((2, count, width))
         for x, dy in zip(xs, widened(douts), strict=True):
             rows = _table_rows(x, cos, positions, layout, lookup)
             valid = (rows >= 0) & (rows < count)
-            for table, factor in enumerate([x[..., :width], rotate(x[..., :width], interleaved)]):
-                products = (dy[..., :width] * factor)[valid]
+            channels = slice(-width, None) if tail else slice(width)
+            crossed = rotate(x[..., channels], interleaved) * (-1 if inverse else 1)
+            for table, factor in enumerate([x[..., channels], crossed]):
+                products = (dy[..., channels] * factor)[valid]
                 np.add.at(sums[table], rows[valid], products)
                 np.add.at(sizes[table], rows[valid], np.abs(products))
         tables = [
@@ -110,8 +127,12 @@ class Rope(Call):
             cos, sin = cos[positions], sin[positions]
         heads, width = self.options["layout"].index("H") - 4, cos.shape[-1]
         cos, sin = cos.unsqueeze(heads), sin.unsqueeze(heads)
+        tail, inverse = self.extension
+        sin = -sin if inverse else sin
 
         def turn(x: Any) -> Any:
+            if x.shape[-1] > width and tail:
+                return torch.cat((x[..., :-width], turn(x[..., -width:])), -1)
             if x.shape[-1] > width:
                 return torch.cat((turn(x[..., :width]), x[..., width:]), -1)
             if self.options["interleaved"]:
@@ -205,10 +226,12 @@ def rope_call(
     positions: str | None = None,
     table_dtype: str = "float32",
     position_dtype: str = "int32",
+    **extension: bool,
 ) -> Call:
     """rope or rope_qk, by the number of `heads`. `tables` and `positions` spell their axes, as in "1SR".
 
-    The tables are random, so that a kernel that takes their halves to be equal fails.
+    The tables are random, so that a kernel that takes their halves to be equal fails. `extension` is `tail` and
+    `inverse`.
     """
     sizes = {"B": batch, "S": seq, "T": seq, "D": head_dim, "R": rotary_dim or head_dim, "P": seq + 5, "1": 1}
     inputs: list[Array | None] = [
@@ -218,10 +241,13 @@ def rope_call(
     inputs += [normal(table_shape, table_dtype, seed) for seed in (3, 4)]
     rows = np.random.default_rng(5).integers(0, sizes["P"], [sizes[axis] for axis in positions or ""])
     inputs.append(rows.astype(position_dtype) if positions else None)
-    return (Rope if len(heads) == 1 else RopeQk)(inputs, {"layout": layout, "interleaved": interleaved})
+    options = {"layout": layout, "interleaved": interleaved, **extension}
+    return (Rope if len(heads) == 1 else RopeQk)(inputs, options)
 
 
-def random_rope_call(random: Random, tensors: int = 0) -> Call:
+def random_rope_call(
+    random: Random, tensors: int = 0, extensions: Sequence[str] = ("tail", "inverse")
+) -> Call:
     dtype, layout = random.choice(DTYPES), random.choice(LAYOUTS)
     head_dim = random.choice([random.randint(2, 70), random.choice([64, 128, 256, 1030])])
     like_x, batched = layout.replace("H", "1").replace("D", "R"), layout != "THD"
@@ -233,11 +259,13 @@ def random_rope_call(random: Random, tensors: int = 0) -> Call:
         dtype,
         layout=layout,
         interleaved=random.choice([False, True]),
-        rotary_dim=2 * random.choice([head_dim // 2, random.randint(1, head_dim // 2)]),
+        rotary_dim=2
+        * random.choice([head_dim // 2, random.randint(1, head_dim // 2), min(head_dim // 2, 16)]),
         tables=random.choice(["SR", like_x] + ["BSR"] * batched),
         positions=random.choice([None, "S"] + [None, "BS"] * batched),
         table_dtype=random.choice(["float32", dtype]),
         position_dtype=random.choice(["int32", "int64"]),
+        **{name: random.choice([False, True]) for name in extensions},
     )
 
 
@@ -246,6 +274,7 @@ _FORMS: dict[str, dict[str, Any]] = {
     "interleaved": {"interleaved": True},
     "positions": {"positions": "S"},
     "partial": {"rotary_dim": 64},
+    "tail": {"rotary_dim": 64, "interleaved": True, "tail": True},
 }
 _PEERS = ("stream", "unfused", "built-in", "torch", "compile", "compile*")
 
@@ -276,6 +305,7 @@ def rope_launches(
     rotary_dim: int | None,
     positions: bool,
     kv_heads: int | None = None,
+    tail: bool = False,
 ) -> list[Launch]:
     if len(x.shape) != len(layout):
         raise ValueError(f"the shape is {list(x.shape)}, but layout {layout} has {len(layout)} axes")
@@ -285,7 +315,11 @@ def rope_launches(
     table = Tensor((tokens, rotary_dim or x.shape[-1]), "float32")  # as RotaryEmbedding keeps them
     rows = np.arange(tokens if positions else 1, dtype=np.int32)
     attrs = [LAYOUTS.index(layout), interleaved, positions, backward]
-    return [Launch(kernel, [*tensors, table, table, Tensor(rows.shape, "int32", rows)], attrs)]
+    inputs = [*tensors, table, table, Tensor(rows.shape, "int32", rows)]
+    return [_extended(Launch(kernel, inputs, attrs), tail, False)]
+
+
+DEEPSEEK = {"interleaved": True, "rotary_dim": 64}
 
 
 def _modelled(model: Model, tokens: int) -> Iterator[Modelled]:
@@ -301,29 +335,38 @@ def _modelled(model: Model, tokens: int) -> Iterator[Modelled]:
         for name in ("rope_qk", "rope_qk_grad"):
             yield Modelled(name, shape, {**options, "interleaved": True}, 0.75)
     yield Modelled("rope", (1, tokens, model.heads, model.head_dim), {"layout": "BSHD"})
+    yield Modelled("rope_extended", (1, tokens, 64, 512), DEEPSEEK, 0.8)  # DeepSeek-V4's q
 
 
-_OPTIONS = [
+OPTIONS = [
     INTERLEAVED,
     Option("layout", "default: BSHD", "BSHD", LAYOUTS),
     Option("rotary_dim", "default: the head size", None),
     Option("positions", "look the rows of cos and sin up"),
 ]
-QK_OPTIONS = [*_OPTIONS, Option("kv_heads", "heads of k; default: those of q", None)]
+QK_OPTIONS = [*OPTIONS, Option("kv_heads", "heads of k; default: those of q", None)]
 
 SPEC = Spec(
-    kernels={"rope": Kernel(rope), "rope_qk": Kernel(rope_qk)},
+    kernels={
+        "rope": Kernel(rope),
+        "rope_qk": Kernel(rope_qk),
+        "rope_extended": Kernel(rope),
+        "rope_qk_extended": Kernel(rope_qk),
+    },
     samples=lambda d: [
         rope_call(2, 53, [9], 128, d),
         rope_call(2, 19, [5, 3], 46, d, layout="BHSD", interleaved=True, rotary_dim=20, positions="BS"),
+        rope_call(2, 19, [5, 1], 192, d, interleaved=True, rotary_dim=64, tail=True, inverse=True),
     ],
     small={
         "rope": lambda d, n: rope_call(2, n, [3], 20, d, table_dtype=d),
+        "rope_tail": lambda d, n: rope_call(2, n, [3], 20, d, rotary_dim=6, tail=True, inverse=True),
         "rope_qk": lambda d, n: rope_call(2, n, [4, 2], 22, d, layout="BHSD", positions="BS", rotary_dim=12),
     },
     unusual=lambda: [rope_call(2, 3, [0, 2], 8, "float32"), rope_call(2, 3, [2], 7, "float32", rotary_dim=6)],
     large={
         "rope": lambda d, n: rope_call(1, n, [32, 8], 128, d, layout="THD"),
+        "rope_tail": lambda d, n: rope_call(1, n, [20, 1], 192, d, layout="THD", rotary_dim=64, tail=True),
         "rope_odd": lambda d, n: rope_call(n, 31, [9], 21, d, layout="BHSD", rotary_dim=10, positions="S"),
     },
     random=random_rope_call,
@@ -345,10 +388,12 @@ SPEC = Spec(
         ),
     ],
     profiled={
-        "rope": Profiled(partial(rope_launches, "rope", False), _OPTIONS),
-        "rope_grad": Profiled(partial(rope_launches, "rope", True), _OPTIONS),
+        "rope": Profiled(partial(rope_launches, "rope", False), OPTIONS),
+        "rope_grad": Profiled(partial(rope_launches, "rope", True), OPTIONS),
         "rope_qk": Profiled(partial(rope_launches, "rope_qk", False), QK_OPTIONS),
         "rope_qk_grad": Profiled(partial(rope_launches, "rope_qk", True), QK_OPTIONS),
+        "rope_extended": Profiled(partial(rope_launches, "rope", False, tail=True), OPTIONS),
+        "rope_qk_extended": Profiled(partial(rope_launches, "rope_qk", False, tail=True), QK_OPTIONS),
         "rope_multi_axis_lookup": Profiled(_multi_axis_lookup),
     },
     modelled=_modelled,

@@ -346,3 +346,21 @@ def test_a_bad_call_is_named(mode):
     with pytest.raises(ValueError, match="layout is 'BSD'"):
         RotaryEmbedding(8, layout="BSD")
     assert layer(x[:, :4], x[:, :4])[0].shape == (1, 4, 2, 8)
+
+
+def test_deepseek_v4s_layers_that_compress_have_their_own_rope():
+    scaling = {"type": "yarn", "factor": 4, "original_max_position_embeddings": 8}
+    sizes = {"head_dim": 16, "qk_rope_head_dim": 4, "max_position_embeddings": 32}
+    config = {"model_type": "deepseek_v4", **sizes, "compress_rope_theta": 400, "rope_scaling": scaling}
+    q = ms.Tensor(np.ones((1, 3, 1, 16), np.float32))
+    layers = {
+        "sliding_attention": {},
+        "heavily_compressed_attention": {"base": 400, "scaling": {**scaling, "attention_factor": 1}},
+    }
+    for layer_type, own in layers.items():
+        turned, _ = RotaryEmbedding.from_config(config, layer_type=layer_type)(q, q)
+        last, _ = RotaryEmbedding(4, 32, interleaved=True, **own)(q[..., :4], q[..., :4])
+        np.testing.assert_array_equal(turned.asnumpy()[..., 12:], last.asnumpy())
+        assert (turned.asnumpy()[..., :12] == 1).all()
+    with pytest.raises(ValueError, match="needs one of: main, compress"):
+        RotaryEmbedding.from_config(config)

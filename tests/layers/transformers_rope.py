@@ -70,6 +70,8 @@ def rotate(config, module, rotary, layer_type, q, k, positions):
         width = 2 * len(frequencies)
     if hasattr(config, "qk_nope_head_dim") and width != q.shape[-1]:
         raise ValueError("latent attention rotates the whole of its RoPE part")
+    if config.model_type == "deepseek_v4":  # which picks the channels itself
+        width = q.shape[-1]
     turned = _apply(config, module, q[..., :width], k[..., :width], tables)
     return [torch.cat((y, x[..., width:]), -1).detach().numpy() for x, y in zip((q, k), turned, strict=True)]
 

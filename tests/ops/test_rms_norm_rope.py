@@ -34,9 +34,16 @@ def test_channels_that_do_not_turn_are_normed_and_written(backend):
         assert_close(dweight, [0.637742, -0.185335, 0, 1.846154])
 
 
-@pytest.mark.parametrize("rotary_dim", [64, 20])
-def test_heads_whose_squares_leave_float32(rotary_dim, fused):
-    call = with_norms(rope_call(1, 3, [2, 1], 64, "float32", rotary_dim=rotary_dim))
+def test_the_last_channels_turn(backend, mode):
+    check(
+        with_norms(rope_call(2, 3, [2, 1], 48, "bfloat16", interleaved=True, rotary_dim=16, tail=True)),
+        backend,
+    )
+
+
+@pytest.mark.parametrize(("rotary_dim", "tail"), [(64, False), (20, False), (20, True), (32, True)])
+def test_heads_whose_squares_leave_float32(rotary_dim, tail, fused):
+    call = with_norms(rope_call(1, 3, [2, 1], 64, "float32", rotary_dim=rotary_dim, tail=tail))
     call.inputs[0][0, 0, 1] *= np.float32(1e30)
     call.inputs[0][0, 2, 0, 40:] *= np.float32(1e25)
     call.inputs[1][0, 1] *= np.float32(1e-30)

@@ -13,6 +13,11 @@ from .scaling import ORIGINAL, scaling_type
 
 SHARE = "partial_rotary_factor"
 _USUAL_LAYER_TYPES = ("full_attention", "sliding_attention", "chunked_attention")
+_DEEPSEEK_V4_ROPES: dict[str | None, str] = {
+    "sliding_attention": "main",
+    "compressed_sparse_attention": "compress",
+    "heavily_compressed_attention": "compress",
+}
 _SPEAKS_OF_ROPE = re.compile(r"(^|[_.])m?rope|rotary")
 
 
@@ -23,6 +28,8 @@ def rotary_arguments(
     config = _text_config(config)
     family = _family(Settings(config, "config").name("model_type", ""), "interleaved" in stated)
     config = {**{usual: config[own] for own, usual in family.aliases.items() if own in config}, **config}
+    if family is FAMILIES["deepseek_v4"]:
+        config, layer_type = _deepseek_v4(config, family), _DEEPSEEK_V4_ROPES.get(layer_type, layer_type)
     choices = _layer_types(config, family, layer_type)
     first, *others = (_arguments(config, family, choice) for choice in choices)
     if any(other != first for other in others):
@@ -64,6 +71,25 @@ def _family(model_type: str, pairing_is_stated: bool) -> Family:
     if family is not None and family.refusal:
         raise ValueError(f"config: {model_type} {family.refusal}, which RotaryEmbedding does not support")
     return family or UNNAMED
+
+
+def _deepseek_v4(config: Mapping[str, Any], family: Family) -> dict[str, Any]:
+    """In the new spelling. In the old one, the scaling is only that of the layers that compress."""
+    top = Settings(config, "config")
+    given = top.section("rope_scaling") or top.section("rope_parameters")
+    bases = top.number("rope_theta", family.base), top.number("compress_rope_theta", 1.6e5)
+    head_dim = top.count("head_dim", family.head_dim)
+    share = top.number(SHARE, top.number("qk_rope_head_dim", head_dim / 8) / head_dim)
+    ropes = {name: given.pop(name, None) for name in ("main", "compress")}
+    if not all(isinstance(rope, Mapping) for rope in ropes.values()):
+        if _kind(Settings(given, "config"), family) == "yarn":
+            given = {"attention_factor": 1.0, **given}
+        ropes = {
+            "main": {"rope_theta": bases[0], SHARE: share},
+            "compress": {**given, "rope_theta": bases[1], SHARE: share},
+        }
+    rest = {key: value for key, value in config.items() if key not in top.read or key == "head_dim"}
+    return {**rest, "rope_parameters": ropes}
 
 
 def _by_layer_type(config: Mapping[str, Any], family: Family) -> dict[str, Any]:
@@ -142,6 +168,7 @@ def _arguments(config: Mapping[str, Any], family: Family, layer_type: Any) -> di
         "rotary_dim": int(head_dim * min(share, 2)),
         "scaling": None if scaling == {"rope_type": "default"} else scaling,
         "interleaved": top.flag(pairing, family.adjacent and pairing not in config),  # null means false here
+        "tail": family.tail,
         **sections,
     }
 

@@ -19,6 +19,7 @@ class Family:
     defaults: Mapping[str, Any] = field(default_factory=dict)  # any other
 
     adjacent: bool = False  # a pair is two neighbouring channels
+    tail: bool = False  # the last channels of a head turn
     interleaved_sections: bool = False
     local_only: bool = False  # the full_attention layers have no RoPE
     reads_alpha: bool = False  # dynamic scaling with an alpha is ntk_alpha
@@ -120,7 +121,7 @@ _TABLE = {
     "deepseek_v2": Family(2048, head_dim=64, adjacent=True, keys=_LATENT),
     "deepseek_v3": Family(4096, head_dim=64, adjacent=True, keys=_LATENT_EITHER),
     "deepseek_v32": Family(163840, head_dim=64, adjacent=True, keys=_LATENT),
-    "deepseek_v4": Family(refusal="rotates the last channels of each head"),
+    "deepseek_v4": Family(1048576, head_dim=512, share=1, adjacent=True, tail=True),
     "dia_decoder": Family(3072, head_dim=128),
     "dia_encoder": Family(1024, head_dim=128),
     "diffusion_gemma_text": Family(

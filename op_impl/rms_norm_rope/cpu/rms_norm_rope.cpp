@@ -11,9 +11,9 @@ namespace {
 
 // What both directions read from a launch.
 struct Prepared {
-  explicit Prepared(const Launch& launch)
+  Prepared(const Launch& launch, bool tail)
       : at(launch.shapes), row(PaddedWidth(launch.shapes[0].back())), weights(2 * row) {
-    const RopeProblem p = DescribeNormRope(launch.shapes, launch.attrs);
+    const RopeProblem p = DescribeNormRope(launch.shapes, launch.attrs, tail);
     tokens = p.outer * p.inner;
     token_bytes =
         (at.backward ? 3 : 2) * (p.heads[0] + p.heads[1]) * p.head_dim * ElementBytes(launch.dtypes[0]);
@@ -48,8 +48,9 @@ struct Prepared {
   RmsNormArgs in_order{};  // for the weights and their gradients
 };
 
+template <bool kTail>
 void Forward(const Launch& launch) {
-  const Prepared call(launch);
+  const Prepared call(launch, kTail);
   const RopeProblem& p = call.args.rope.problem;
   if (call.token_bytes == 0) return;
   ParallelRanges(call.tokens, call.token_bytes, p.heads_outside ? kRopeBlock : 1,
@@ -59,8 +60,9 @@ void Forward(const Launch& launch) {
                  });
 }
 
+template <bool kTail>
 void Backward(const Launch& launch) {
-  const Prepared call(launch);
+  const Prepared call(launch, kTail);
   const int64_t group_tokens = GroupSize(call.tokens, kRopeBlock), stride = 2 * call.row;
   const int64_t groups = call.token_bytes == 0 ? 0 : (call.tokens + group_tokens - 1) / group_tokens;
   const Scratch shares(groups * stride);
@@ -86,5 +88,7 @@ void Backward(const Launch& launch) {
 }  // namespace
 }  // namespace mco
 
-MCO_OPERATOR(RmsNormRopeQk, 2, mco::Forward)
-MCO_OPERATOR(RmsNormRopeQkGrad, 4, mco::Backward)
+MCO_OPERATOR(RmsNormRopeQk, 2, mco::Forward<false>)
+MCO_OPERATOR(RmsNormRopeQkGrad, 4, mco::Backward<false>)
+MCO_OPERATOR(RmsNormRopeQkTail, 2, mco::Forward<true>)
+MCO_OPERATOR(RmsNormRopeQkTailGrad, 4, mco::Backward<true>)

@@ -77,10 +77,12 @@ class NormRopeGradKernel : NormRopeHeads<T, Table> {
   __aicore__ inline void TurnBack(const RopeTile& tile) {
     rotation_.Select(tile, work_);
     LocalTensor<T> dy = Base::Fetch(dy_, tile);
-    if (tile.rotates && t_.interleaved) rotation_.SwapNeighbours(work_, dy, d_, tile.count);
+    const bool all_turn = tile.rotates && !t_.whole_heads;
+    if (all_turn && t_.interleaved) rotation_.SwapNeighbours(work_, dy, d_, tile.count);
     Widen(d_, dy, tile.count);
     Base::in_.FreeTensor(dy);
-    if (tile.rotates) rotation_.Rotate(d_, work_, tile);
+    if (all_turn) rotation_.Rotate(d_, work_, tile);
+    if (t_.whole_heads) rotation_.Turn(d_, work_, tile);
     rotation_.SpoilBadTokens(d_, tile);
   }
 

@@ -60,7 +60,7 @@ class NormRopeHeads {
 
   // The tile's rows, padding included.
   __aicore__ inline static RowTile RowsOf(const RopeTile& tile) {
-    RowTile rows(0, tile.channel, tile.tokens * tile.heads, tile.pitch, tile.pitch);
+    RowTile rows(0, tile.column, tile.tokens * tile.heads, tile.pitch, tile.pitch);
     rows.rows.ub_pitch = tile.pitch;
     rows.count = tile.count;
     return rows;

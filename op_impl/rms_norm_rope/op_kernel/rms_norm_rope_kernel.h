@@ -46,11 +46,7 @@ class NormRopeKernel : NormRopeHeads<T, Table> {
     }
     scales_.Scale(x_, rows);
     Base::Weigh(x_, tile);
-    if (tile.rotates) {
-      rotation_.Select(tile, work_);
-      if (t_.interleaved) rotation_.SwapNeighbours(work_, x_, work_, tile.count);
-      rotation_.Rotate(x_, work_, tile);
-    }
+    rotation_.Turn(x_, work_, tile);
     rotation_.SpoilBadTokens(x_, tile);
     Base::Write(x_, tile);
   }

@@ -7,8 +7,9 @@
 namespace mco {
 namespace {
 
+template <auto kDescribe>
 void Run(const Launch& launch) {
-  const RopeProblem p = DescribeRope(launch.shapes, launch.attrs);
+  const RopeProblem p = kDescribe(launch.shapes, launch.attrs);
   const size_t tensors = launch.output_shapes.size();
   const int64_t tokens = p.outer * p.inner;
   const int64_t token_bytes = 2 * (p.heads[0] + p.heads[1]) * p.head_dim * ElementBytes(launch.dtypes[0]);
@@ -31,5 +32,7 @@ void Run(const Launch& launch) {
 }  // namespace
 }  // namespace mco
 
-MCO_OPERATOR(Rope, 1, mco::Run)
-MCO_OPERATOR(RopeQk, 2, mco::Run)
+MCO_OPERATOR(Rope, 1, mco::Run<mco::DescribeRope>)
+MCO_OPERATOR(RopeQk, 2, mco::Run<mco::DescribeRope>)
+MCO_OPERATOR(RopeExtended, 1, mco::Run<mco::DescribeExtendedRope>)
+MCO_OPERATOR(RopeQkExtended, 2, mco::Run<mco::DescribeExtendedRope>)

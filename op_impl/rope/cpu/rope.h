@@ -10,6 +10,11 @@ namespace mco {
 // Tokens are rotated in blocks of up to this many, whose table rows stay in the first-level cache.
 constexpr int64_t kRopeBlock = 16;
 
+// The floats that hold a token's factors for `channels` channels, in whole steps of any instruction set.
+constexpr int64_t PaddedFactors(int64_t channels) { return (2 * channels + 63) / 64 * 64; }
+
+constexpr int64_t FactorsOfToken(int64_t rotary_dim) { return 2 * PaddedFactors(rotary_dim / 2); }
+
 struct RopeArgs {
   RopeProblem problem;
   Element element;
@@ -25,7 +30,7 @@ struct RopeTokens {
   int64_t first;  // counted in (outer, inner) order
   int64_t count;
   const int64_t* rows;  // each token's row of the tables; a negative one makes its output NaN
-  float* factors;       // scratch for 2 * rotary_dim floats a token
+  float* factors;       // scratch for FactorsOfToken floats a token
 };
 
 // Rotates every head of the tokens.

@@ -22,7 +22,7 @@ template <class Body>
 void ForTokenBlocks(const Launch& launch, const RopeProblem& p, int64_t begin, int64_t end, Body body) {
   const void* positions = launch.inputs[launch.shapes.size() - 1];
   const bool wide = launch.dtypes.back() == "int64";
-  const Scratch factors(2 * std::min(kRopeBlock, end - begin) * p.rotary_dim);
+  const Scratch factors(std::min(kRopeBlock, end - begin) * FactorsOfToken(p.rotary_dim));
   for (int64_t first = begin; first < end; first += kRopeBlock) {
     const int64_t count = std::min(kRopeBlock, end - first);
     int64_t rows[kRopeBlock];

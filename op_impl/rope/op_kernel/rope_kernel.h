@@ -15,7 +15,7 @@ class RopeKernel {
       : t_(t),
         x_{TensorAt<T>(q, t.bypass_l2), TensorAt<T>(k, t.bypass_l2)},
         y_{TensorAt<T>(q_out), TensorAt<T>(k_out)},
-        scratch_(ReserveFloats(pipe, 2 * t.plane)),
+        scratch_(ReserveFloats(pipe, 2 * t.float_plane)),
         rotation_(pipe, cos, sin, positions, t) {
     pipe.InitBuffer(in_, t.buffers, t.plane * sizeof(T));
     pipe.InitBuffer(out_, t.buffers, t.plane * sizeof(T));
@@ -46,14 +46,19 @@ class RopeKernel {
   __aicore__ inline void Compute(const RopeTile& tile) {
     LocalTensor<T> x = in_.DeQue<T>();
     LocalTensor<T> y;
-    if (tile.rotates) {
-      const LocalTensor<float> straight = scratch_, crossed = straight[t_.plane];
-      if (t_.interleaved) rotation_.SwapNeighbours(crossed, x, straight, tile.count);
-      Widen(straight, x, tile.count);
-      in_.FreeTensor(x);
-      rotation_.Rotate(straight, crossed, tile);
+    if (t_.whole_heads) {
       y = out_.AllocTensor<T>();
-      Narrow(y, straight, tile.count);
+      Copy(y, x, tile.count);
+      const RopeTile turning = tile.Turning(t_);
+      const LocalTensor<T> turned = As<T>(scratch_[t_.float_plane]);
+      TakeTurning(x, y, tile, turning);
+      Rotate(x, turning);
+      Narrow(turned, scratch_, turning.count);
+      PutTurning(y, turned, tile, turning);
+    } else if (tile.rotates) {
+      Rotate(x, tile);
+      y = out_.AllocTensor<T>();
+      Narrow(y, scratch_, tile.count);
     } else {
       y = out_.AllocTensor<T>();
       Copy(y, x, tile.count);
@@ -61,6 +66,15 @@ class RopeKernel {
     }
     rotation_.SpoilBadTokens(y, tile);
     out_.EnQue(y);
+  }
+
+  // Frees x, and leaves the result in the first plane of the scratch.
+  __aicore__ inline void Rotate(LocalTensor<T>& x, const RopeTile& tile) {
+    const LocalTensor<float> straight = scratch_, crossed = straight[t_.float_plane];
+    if (t_.interleaved) rotation_.SwapNeighbours(crossed, x, straight, tile.count);
+    Widen(straight, x, tile.count);
+    in_.FreeTensor(x);
+    rotation_.Rotate(straight, crossed, tile);
   }
 
   __aicore__ inline void CopyOut(const RopeTile& tile) {

@@ -21,8 +21,9 @@ class RopeRotation {
   // Loads the tile's rows of the tables, unless they are there. `scratch` is a plane.
   __aicore__ inline void Select(const RopeTile& tile, const LocalTensor<float>& scratch) {
     if (!tile.rotates || tile.block == block_) return;
-    positions_valid_ = tables_.CopyIn(tile);
-    tables_.Prepare(tile, swap_, scratch);
+    const RopeTile turning = tile.Turning(t_);
+    positions_valid_ = tables_.CopyIn(turning);
+    tables_.Prepare(turning, swap_, scratch);
     block_ = tile.block;
   }
 
@@ -54,6 +55,22 @@ class RopeRotation {
     }
     MulByTable(x, x, tables_.Cos(), tile.pitch, tile);
     AscendC::Add(x, x, crossed, tile.count);
+  }
+
+  // All of the above for a tile in float32, in place. `work` is a plane.
+  __aicore__ inline void Turn(const LocalTensor<float>& x, const LocalTensor<float>& work,
+                              const RopeTile& tile) {
+    if (!tile.rotates) return;
+    Select(tile, work);
+    const RopeTile turning = tile.Turning(t_);
+    // At most half of a whole head turns, so `work` has room for those channels twice, in different banks.
+    const LocalTensor<float> straight = t_.whole_heads ? work : x;
+    const LocalTensor<float> crossed =
+        work[t_.whole_heads ? AlignUp(turning.count, kRepeatFloats) | kRepeatFloats : 0];
+    if (t_.whole_heads) TakeTurning(straight, x, tile, turning);
+    if (t_.interleaved) swap_.Apply(crossed, straight, turning.count);
+    Rotate(straight, crossed, turning);
+    if (t_.whole_heads) PutTurning(x, straight, tile, turning);
   }
 
   // A kernel cannot raise, so a token whose position is outside the tables comes out as NaN.

@@ -22,7 +22,9 @@ class RopeTables {
     pipe.InitBuffer(in_, 1, 2 * t_.table_plane * sizeof(Table));
     if (t_.interleaved) {
       constexpr uint32_t kMinusOneThenOne = 0x3C00BC00;  // two float16
-      AscendC::Duplicate(As<uint32_t>(Cos()), kMinusOneThenOne, kRepeatFloats / 2);
+      constexpr uint32_t kOneThenMinusOne = 0xBC003C00;
+      AscendC::Duplicate(As<uint32_t>(Cos()), t_.inverse ? kOneThenMinusOne : kMinusOneThenOne,
+                         kRepeatFloats / 2);
       Widen(Signs(), As<half>(Cos()), kRepeatFloats);
     }
   }
@@ -51,7 +53,7 @@ class RopeTables {
       complete = complete && first_row >= 0;
       if (first_row >= 0) {
         const RopeAxis one{1, 0, 0}, run{next - first, tile.pitch, t_.rotary_dim};
-        const int64_t start = first_row * t_.rotary_dim + tile.channel;
+        const int64_t start = first_row * t_.rotary_dim + tile.column;
         MoveRows<Direction::kIn>(rows[first * tile.pitch], cos_[start], tile, one, run);
         MoveRows<Direction::kIn>(rows[first * tile.pitch + t_.table_plane], sin_[start], tile, one, run);
       }
@@ -62,7 +64,8 @@ class RopeTables {
     return complete;
   }
 
-  // Negates the sine of each pair's first channel. For interleaved gradients it then swaps each pair.
+  // Negates the sine of each pair's first channel, or with `inverse` of its second. For interleaved gradients
+  // it then swaps each pair.
   __aicore__ inline void Prepare(const RopeTile& tile, PairGather& swap, const LocalTensor<float>& scratch) {
     const uint32_t count = tile.tokens * tile.pitch;
     LocalTensor<Table> rows = in_.DeQue<Table>();
@@ -76,11 +79,12 @@ class RopeTables {
       AscendC::Mul(t_.backward ? scratch : sin, sin, Signs(), kRepeatFloats, repeats, same_signs);
       if (t_.backward) swap.Apply(sin, scratch, count);
     } else {
+      const LocalTensor<float> part = sin[t_.inverse ? tile.part_pitch : 0];
       const uint8_t stride = BlocksOf(tile.pitch);
       const AscendC::UnaryRepeatParams by_row{1, 1, stride, stride};
       for (uint32_t at = 0; at < tile.part_pitch; at += kRepeatFloats) {
         const uint64_t mask = Lesser(kRepeatFloats, tile.part_pitch - at);
-        AscendC::Muls(sin[at], sin[at], -1.0f, mask, static_cast<uint8_t>(tile.tokens), by_row);
+        AscendC::Muls(part[at], part[at], -1.0f, mask, static_cast<uint8_t>(tile.tokens), by_row);
       }
     }
   }

@@ -35,17 +35,16 @@ MCO_INLINE void ForMeasuredHeads(const RopeArgs& args, int tensor, const RopeTok
   if (waiting.start >= 0) write(waiting);
 }
 
-// `Turn`, and the other channels as they are.
+// `Turn`, and the other channels as they are. The steps are in the elements' order.
 template <bool kInterleaved, class Get, class Put>
-MCO_INLINE void TurnHead(const float* factors, int64_t head_dim, int64_t rotary_dim, Get get, Put put) {
-  Turn<kInterleaved>(factors, rotary_dim, get, put);
-  ForLanes(head_dim - rotary_dim,
-           [&](int64_t i, auto lanes) MCO_LAMBDA { put(rotary_dim + i, get(rotary_dim + i, lanes), lanes); });
-}
-
-template <class T>
-MCO_INLINE void PrefetchStep(const T* from) {
-  for (size_t at = 0; at < kStep * sizeof(T); at += kCacheLine) Prefetch(from + at / sizeof(T));
+MCO_INLINE void TurnHead(const float* factors, int64_t head_dim, int64_t rotary_dim, bool tail, Get get,
+                         Put put) {
+  const int64_t turning = tail ? head_dim - rotary_dim : 0, passing = tail ? 0 : rotary_dim;
+  Turn<float, kInterleaved>(
+      factors, rotary_dim, [&](int64_t i, auto lanes) MCO_LAMBDA { return get(turning + i, lanes); },
+      [&](int64_t i, VecPair v, auto lanes) MCO_LAMBDA { put(turning + i, v, lanes); });
+  ForSteps(head_dim - rotary_dim,
+           [&](int64_t i, auto lanes) MCO_LAMBDA { put(passing + i, get(passing + i, lanes), lanes); });
 }
 
 template <class T, bool kInterleaved, class Size>
@@ -64,10 +63,12 @@ void Forward(const NormRopeArgs& args, int tensor, const RopeTokens& tokens, Siz
     if (!head.factors) return FillWithNan(y, head_dim);
     WithPrescale(head.measures, [&](auto prescale) MCO_LAMBDA {
       const auto normed = [&](int64_t i, auto lanes) MCO_LAMBDA {
-        return prescale(Load(x + head.start + i, lanes)) * head.measures.scale * Load(weight + i, lanes);
+        return prescale(LoadInOrder(x + head.start + i, lanes)) * head.measures.scale *
+               LoadInOrder(weight + i, lanes);
       };
-      TurnHead<kInterleaved>(head.factors, head_dim, rotary_dim, normed,
-                             [&](int64_t i, Vec v, auto lanes) MCO_LAMBDA { Store(y + i, v, lanes); });
+      TurnHead<kInterleaved>(head.factors, head_dim, rotary_dim, args.rope.problem.tail, normed,
+                             [&](int64_t i, VecPair v, auto lanes)
+                                 MCO_LAMBDA { StoreInOrder(y + i, v, lanes); });
     });
   };
   ForMeasuredHeads<T>(args.rope, tensor, tokens, head_dim, measure, finish);
@@ -86,9 +87,12 @@ void Backward(const NormRopeArgs& args, int tensor, const RopeTokens& tokens, Si
     float* d = scratch + (measured++ & 1) * row;
     if (factors) {
       TurnHead<kInterleaved>(
-          factors, head_dim, rotary_dim,
-          [&](int64_t i, auto lanes) MCO_LAMBDA { return LoadNext(dy + start + i, lanes); },
-          [&](int64_t i, Vec v, auto lanes) MCO_LAMBDA { Store(d + i, v, lanes); });
+          factors, head_dim, rotary_dim, args.rope.problem.tail,
+          [&](int64_t i, auto lanes) MCO_LAMBDA {
+            PrefetchStep(dy + start + i);
+            return LoadInOrder(dy + start + i, lanes);
+          },
+          [&](int64_t i, VecPair v, auto lanes) MCO_LAMBDA { StoreInOrder(d + i, v, lanes); });
     } else {
       FillWithNan(d, head_dim);
     }
@@ -117,7 +121,7 @@ void Backward(const NormRopeArgs& args, int tensor, const RopeTokens& tokens, Si
 // Calls body(T{}, interleaved, tensor, head_dim, rotary_dim) for q and for k.
 template <class Body>
 void ForBothTensors(const RopeArgs& args, const RopeTokens& tokens, Body body) {
-  PrepareBlock(args, tokens);
+  PrepareBlock<float>(args, tokens);
   WithElement(args.element, [&](auto t) {
     WithHeadForm(args.problem, [&](auto interleaved, auto head_dim, auto rotary_dim) {
       for (int tensor : {0, 1}) body(t, interleaved, tensor, head_dim, rotary_dim);

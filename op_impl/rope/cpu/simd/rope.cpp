@@ -1,45 +1,55 @@
-#include "op_impl/common/cpu/simd/output.h"
 #include "op_impl/rope/cpu/simd/rotation.h"
 
 namespace mco {
 namespace {
 
-template <bool kInterleaved, class T>
-MCO_INLINE void RotateHead(const T* x, const float* factors, T* y, int64_t head_dim, int64_t rotary_dim) {
-  Turn<kInterleaved>(
-      factors, rotary_dim, [&](int64_t i, auto lanes) MCO_LAMBDA { return LoadNext(x + i, lanes); },
-      [&](int64_t i, Vec v, auto lanes) MCO_LAMBDA { Store(y + i, v, lanes); });
-  using Raw = std::conditional_t<sizeof(T) == 4, Vec, Shorts>;
-  ForLanes(head_dim - rotary_dim, [&](int64_t i, auto lanes) MCO_LAMBDA {
-    Prefetch(x + rotary_dim + i);
-    Write(y + rotary_dim + i, Read<Raw>(x + rotary_dim + i, lanes), lanes);
-  });
+template <class T>
+MCO_INLINE void PassThrough(const T* x, T* y, int64_t count, bool stream) {
+  constexpr int64_t kVector = sizeof(Vec) / sizeof(T);
+  int64_t i = 0;
+  for (; i + kVector <= count; i += kVector) WriteWhole(y + i, Read<Vec>(x + i, Whole{}), stream);
+  if (i < count) std::memcpy(y + i, x + i, (count - i) * sizeof(T));
 }
 
-template <class T, bool kInterleaved, class Size>
+template <class T, bool kInterleaved, bool kStreams, class Size>
 void Rotate(const RopeArgs& args, int tensor, const RopeTokens& tokens, Size head_dim, Size rotary_dim) {
   const T* in = static_cast<const T*>(args.in[tensor]);
   T* out = static_cast<T*>(args.out[tensor]);
-  Output output(args.stream && head_dim * static_cast<int64_t>(sizeof(T)) <= kMostPieceBytes);
+  const int64_t passing = head_dim - rotary_dim, first = args.problem.tail ? passing : 0;
   ForHeads(args.problem, tensor, tokens, [&](int64_t start, const float* factors) MCO_LAMBDA {
-    T* y = output.Open(out + start, head_dim);
-    if (factors) {
-      RotateHead<kInterleaved>(in + start, factors, y, head_dim, rotary_dim);
-    } else {
-      FillWithNan(y, head_dim);
+    const T* x = in + start;
+    T* y = out + start;
+    if (!factors) return FillWithNan(y, head_dim);
+    for (int64_t i = 0; i < head_dim; i += kCacheLine / sizeof(T)) {
+      Prefetch(x + i);
+      if (!kStreams) Prefetch(y + i);
     }
-    output.Close();
+    PassThrough(x, y, first, kStreams);
+    Turn<T, kInterleaved, kStreams>(
+        factors, rotary_dim, [&](int64_t i, auto lanes) MCO_LAMBDA { return LoadStep(x + first + i, lanes); },
+        [&](int64_t i, VecPair v, auto lanes) MCO_LAMBDA { StoreStep(y + first + i, v, lanes, kStreams); });
+    PassThrough(x + first + rotary_dim, y + first + rotary_dim, passing - first, kStreams);
   });
+  if (kStreams) FinishStreaming();
 }
 
 }  // namespace
 
 template <>
 void RopeBlock<kIsa>(const RopeArgs& args, const RopeTokens& tokens) {
-  PrepareBlock(args, tokens);
+  const RopeProblem& p = args.problem;
+  const bool stream = args.stream && (p.interleaved ? p.rotary_dim : p.rotary_dim / 2) % kStep == 0;
   WithElement(args.element, [&](auto t) {
-    WithHeadForm(args.problem, [&](auto interleaved, auto head_dim, auto rotary_dim) {
-      for (int tensor : {0, 1}) Rotate<decltype(t), interleaved>(args, tensor, tokens, head_dim, rotary_dim);
+    using T = decltype(t);
+    PrepareBlock<T>(args, tokens);
+    WithHeadForm(p, [&](auto interleaved, auto head_dim, auto rotary_dim) {
+      for (int tensor : {0, 1}) {
+        if (stream && CanStream(static_cast<T*>(args.out[tensor]), head_dim)) {
+          Rotate<T, interleaved, kCanStream>(args, tensor, tokens, head_dim, rotary_dim);
+        } else {
+          Rotate<T, interleaved, false>(args, tensor, tokens, head_dim, rotary_dim);
+        }
+      }
     });
   });
 }

@@ -1,35 +1,66 @@
 // The rotation of one head, and the walk over the heads of a block of tokens.
 #pragma once
 
-#include "op_impl/common/cpu/simd/vec.h"
+#include "op_impl/rms_norm/cpu/simd/steps.h"
 #include "op_impl/rope/cpu/rope.h"
 
 namespace mco {
 namespace {
 
+// Channels go in steps, whose lanes are in the order that suits the dtype `Order`; see steps.h.
+template <class Order>
+MCO_INLINE VecPair SwapPairs(VecPair v) {
+  if constexpr (std::is_same_v<Order, BFloat>) return {v.second, v.first};
+  return {SwapNeighbours(v.first), SwapNeighbours(v.second)};
+}
+
+template <class T>
+MCO_INLINE void PrefetchStep(const T* from) {
+  for (size_t at = 0; at < kStep * sizeof(T); at += kCacheLine) Prefetch(from + at / sizeof(T));
+}
+
+template <class Order, class W, class Lanes>
+MCO_INLINE VecPair LoadTable(const W* from, Lanes lanes) {
+  PrefetchStep(from);
+  if constexpr (std::is_same_v<Order, W>) return LoadStep(from, lanes);
+  const VecPair v = LoadInOrder(from, lanes);
+  if constexpr (!std::is_same_v<Order, BFloat>) return v;
+  const Vec nan = Splat(__builtin_nanf(""));  // without a payload, which ToBFloats could round away
+  return Arrange<Order>({v.first == v.first ? v.first : nan, v.second == v.second ? v.second : nan});
+}
+
 // In either direction, y = x * own + (x's partner) * other. A token's factors are worked out from its
-// table rows once, for all heads. The formulas are in tiling/rope_shape.h.
-template <class W>
-void PrepareFactors(const RopeProblem& p, const W* cos, const W* sin, float* own, float* other) {
-  const int64_t half = p.rotary_dim / 2;
-  ForLanes(p.rotary_dim,
-           [&](int64_t i, auto lanes) MCO_LAMBDA { Store(own + i, LoadNext(cos + i, lanes), lanes); });
+// table rows once, for all heads: a step of `own`, then one of `other`, and so on. With half pairing each
+// half starts a new step. The formulas are in tiling/rope_shape.h.
+template <class Order, class W>
+void PrepareFactors(const RopeProblem& p, const W* cos, const W* sin, float* factors) {
+  const auto put = [](float* to, VecPair own, VecPair other) MCO_LAMBDA {
+    StoreInOrder(to, own, Whole{});
+    StoreInOrder(to + kStep, other, Whole{});
+  };
+  const float sign = p.inverse ? -1 : 1;
   if (p.interleaved) {
-    Vec signs;
-    for (int lane = 0; lane < kLanes; ++lane) signs[lane] = lane % 2 == 0 ? -1 : 1;
-    return ForLanes(p.rotary_dim, [&](int64_t i, auto lanes) MCO_LAMBDA {
-      const Vec forward = LoadNext(sin + i, lanes) * signs;
-      Store(other + i, p.backward ? SwapNeighbours(forward) : forward, lanes);
+    Vec alternating;
+    for (int lane = 0; lane < kLanes; ++lane) alternating[lane] = lane % 2 == 0 ? -sign : sign;
+    const VecPair signs = Arrange<Order>({alternating, alternating});
+    return ForSteps(p.rotary_dim, [&](int64_t i, auto lanes) MCO_LAMBDA {
+      const VecPair forward = LoadTable<Order>(sin + i, lanes) * signs;
+      put(factors + 2 * i, LoadTable<Order>(cos + i, lanes),
+          p.backward ? SwapPairs<Order>(forward) : forward);
     });
   }
-  ForLanes(half, [&](int64_t i, auto lanes) MCO_LAMBDA {
-    Store(other + (p.backward ? half : 0) + i, -LoadNext(sin + i, lanes), lanes);
-    Store(other + (p.backward ? 0 : half) + i, LoadNext(sin + half + i, lanes), lanes);
+  const int64_t half = p.rotary_dim / 2;
+  ForSteps(half, [&](int64_t i, auto lanes) MCO_LAMBDA {
+    const VecPair a = LoadTable<Order>(sin + i, lanes) * -sign,
+                  b = LoadTable<Order>(sin + half + i, lanes) * sign;
+    put(factors + 2 * i, LoadTable<Order>(cos + i, lanes), p.backward ? b : a);
+    put(factors + PaddedFactors(half) + 2 * i, LoadTable<Order>(cos + half + i, lanes), p.backward ? a : b);
   });
 }
 
 // Fills tokens.factors.
-inline void PrepareBlock(const RopeArgs& args, const RopeTokens& tokens) {
+template <class Order>
+void PrepareBlock(const RopeArgs& args, const RopeTokens& tokens) {
   const RopeProblem p = args.problem;
   WithElement(args.table_element, [&](auto element) {
     const auto *cos = static_cast<const decltype(element)*>(args.cos),
@@ -37,45 +68,61 @@ inline void PrepareBlock(const RopeArgs& args, const RopeTokens& tokens) {
     for (int64_t i = 0; i < tokens.count; ++i) {
       if (tokens.rows[i] < 0) continue;
       const int64_t row = tokens.rows[i] * p.rotary_dim;
-      float* own = tokens.factors + 2 * i * p.rotary_dim;
-      PrepareFactors(p, cos + row, sin + row, own, own + p.rotary_dim);
+      PrepareFactors<Order>(p, cos + row, sin + row, tokens.factors + i * FactorsOfToken(p.rotary_dim));
     }
   });
 }
 
+// Null for a token that has no row of the tables.
+MCO_INLINE const float* FactorsOf(const RopeTokens& tokens, int64_t token, int64_t rotary_dim) {
+  return tokens.rows[token] >= 0 ? tokens.factors + token * FactorsOfToken(rotary_dim) : nullptr;
+}
+
 // Calls put(offset, result, lanes) for the rotated channels, which get(offset, lanes) gives.
-template <bool kInterleaved, class Get, class Put>
+// `kStreams` puts them in the order of memory, as writing around the cache needs, but gets each half twice.
+template <class Order, bool kInterleaved, bool kStreams = false, class Get, class Put>
 MCO_INLINE void Turn(const float* factors, int64_t rotary_dim, Get get, Put put) {
-  const float *own = factors, *other = factors + rotary_dim;
-  const auto mix = [&](int64_t i, Vec v, Vec partner, auto lanes) MCO_LAMBDA {
-    put(i, Fma(v, Load(own + i, lanes), partner * Load(other + i, lanes)), lanes);
+  const auto mix = [](const float* step, VecPair v, VecPair partner) MCO_LAMBDA {
+    return Fma(v, LoadInOrder(step, Whole{}), partner * LoadInOrder(step + kStep, Whole{}));
   };
   const int64_t half = rotary_dim / 2;
-  ForLanes(kInterleaved ? rotary_dim : half, [&](int64_t i, auto lanes) MCO_LAMBDA {
-    const Vec a = get(i, lanes), b = kInterleaved ? SwapNeighbours(a) : get(half + i, lanes);
-    mix(i, a, b, lanes);
-    if (!kInterleaved) mix(half + i, b, a, lanes);
+  const float* second = factors + PaddedFactors(half);
+  ForSteps(kInterleaved ? rotary_dim : half, [&](int64_t i, auto lanes) MCO_LAMBDA {
+    const VecPair a = get(i, lanes), b = kInterleaved ? SwapPairs<Order>(a) : get(half + i, lanes);
+    put(i, mix(factors + 2 * i, a, b), lanes);
+    if (!kInterleaved && !kStreams) put(half + i, mix(second + 2 * i, b, a), lanes);
+  });
+  if (kInterleaved || !kStreams) return;
+  ForSteps(half, [&](int64_t i, auto lanes) MCO_LAMBDA {
+    put(half + i, mix(second + 2 * i, get(half + i, lanes), get(i, lanes)), lanes);
   });
 }
 
-// Calls body(start, factors) for each head of the tokens in a tensor, in the order of memory.
-// `factors` is null for a token that has no row of the tables.
+// Calls body(row, token) for each head of the tokens in a tensor, in the order of memory. `row` counts the
+// tensor's heads, and `token` the block's tokens.
 template <class Body>
-MCO_INLINE void ForHeads(const RopeProblem p, int tensor, const RopeTokens tokens, Body body) {
-  const int64_t heads = p.heads[tensor], head_stride = p.heads_outside ? p.inner * p.head_dim : p.head_dim;
+MCO_INLINE void ForRows(const RopeProblem p, int tensor, const RopeTokens tokens, Body body) {
+  const int64_t heads = p.heads[tensor], head_stride = p.heads_outside ? p.inner : 1;
   int64_t starts[kRopeBlock];  // of each token's first head
   for (int64_t i = 0; i < tokens.count; ++i) {
     const int64_t token = tokens.first + i, inner = p.heads_outside ? token % p.inner : 0;
-    starts[i] = ((token - inner) * heads + inner) * p.head_dim;
+    starts[i] = (token - inner) * heads + inner;
   }
   const int64_t slow = p.heads_outside ? heads : tokens.count, fast = p.heads_outside ? tokens.count : heads;
   for (int64_t a = 0; a < slow; ++a) {
     for (int64_t b = 0; b < fast; ++b) {
       const int64_t token = p.heads_outside ? b : a, head = p.heads_outside ? a : b;
-      body(starts[token] + head * head_stride,
-           tokens.rows[token] >= 0 ? tokens.factors + 2 * token * p.rotary_dim : nullptr);
+      body(starts[token] + head * head_stride, token);
     }
   }
+}
+
+// The same with body(the head's first element, FactorsOf its token).
+template <class Body>
+MCO_INLINE void ForHeads(const RopeProblem p, int tensor, const RopeTokens tokens, Body body) {
+  ForRows(p, tensor, tokens, [&](int64_t row, int64_t token) MCO_LAMBDA {
+    body(row * p.head_dim, FactorsOf(tokens, token, p.rotary_dim));
+  });
 }
 
 template <class T>

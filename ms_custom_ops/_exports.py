@@ -8,6 +8,7 @@ from .layers.rope import RotaryEmbedding as RotaryEmbedding
 from .layers.swiglu import GeGLU as GeGLU
 from .layers.swiglu import SwiGLU as SwiGLU
 from .ops.attention.function import attention as attention
+from .ops.latent_qkv import latent_qkv as latent_qkv
 from .ops.linear_swiglu import linear_swiglu as linear_swiglu
 from .ops.losses.cross_entropy import cross_entropy as cross_entropy
 from .ops.losses.linear_cross_entropy import linear_cross_entropy as linear_cross_entropy

@@ -1,5 +1,6 @@
 """The RotaryEmbedding layer: RoPE with its tables."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from mindspore import Tensor, ops
 
 from ..ops.rms_norm_rope import rms_norm_rope_qk
 from ..ops.rope import layout_code, rope, rope_qk
-from ..runtime.staging import AtCompileTime, is_empty
+from ..runtime.staging import AtCompileTime, in_graph, is_empty
 from .base import OwnPrecision
 from .rotary.config import rotary_arguments
 from .rotary.rows import RotaryRows
@@ -213,8 +214,14 @@ def _axis_of_each_pair(given: Settings, pairs: int) -> np.ndarray:
 
 
 def count_up(length: int) -> Tensor:
-    """0, 1, ... length - 1, also where a graph learns the length only when it runs."""
-    return ops.range(0, length, 1, 2**31 - 1)
+    """0, 1, ... length - 1, also where a graph learns the length only when it runs. Do not write into it."""
+    return ops.range(0, length, 1, 2**31 - 1) if in_graph() else _counted_on_host(length)
+
+
+@functools.lru_cache(maxsize=64)
+def _counted_on_host(length: int) -> Tensor:
+    """On an NPU, an eager `range` would take the slow aclop route in every layer."""
+    return Tensor(np.arange(length, dtype=np.int64))
 
 
 def _check_shape(layout: str, head_dim: int, max_positions: int | None, shape: Any) -> bool:

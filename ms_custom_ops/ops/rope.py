@@ -245,10 +245,20 @@ def _unfused_qk_extended(
     return unfused_rope(q, *rest), unfused_rope(k, *rest)
 
 
-define("rope", _unfused, partial(_make_bprop, "rope"))
-define("rope_qk", _unfused_qk, partial(_make_qk_bprop, "rope_qk"))
-define("rope_extended", unfused_rope, partial(_make_bprop, "rope_extended"))
-define("rope_qk_extended", _unfused_qk_extended, partial(_make_qk_bprop, "rope_qk_extended"))
+def for_tables(*heads: str) -> dict[str, list[str]]:
+    """A `read_for`: RoPE is linear in these, so only the tables' gradients need them."""
+    return {name: ["cos", "sin"] for name in heads}
+
+
+define("rope", _unfused, partial(_make_bprop, "rope"), read_for=for_tables("x"))
+define("rope_qk", _unfused_qk, partial(_make_qk_bprop, "rope_qk"), read_for=for_tables("q", "k"))
+define("rope_extended", unfused_rope, partial(_make_bprop, "rope_extended"), read_for=for_tables("x"))
+define(
+    "rope_qk_extended",
+    _unfused_qk_extended,
+    partial(_make_qk_bprop, "rope_qk_extended"),
+    read_for=for_tables("q", "k"),
+)
 
 
 def rope_axes(call: Mapping[str, Any]) -> Axes:

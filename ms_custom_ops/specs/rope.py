@@ -246,10 +246,13 @@ def rope_call(
 
 
 def random_rope_call(
-    random: Random, tensors: int = 0, extensions: Sequence[str] = ("tail", "inverse")
+    random: Random,
+    tensors: int = 0,
+    extensions: Sequence[str] = ("tail", "inverse"),
+    sizes: Sequence[int] = (64, 128, 256, 1030),
 ) -> Call:
     dtype, layout = random.choice(DTYPES), random.choice(LAYOUTS)
-    head_dim = random.choice([random.randint(2, 70), random.choice([64, 128, 256, 1030])])
+    head_dim = random.choice([random.randint(2, 70), random.choice(sizes)])
     like_x, batched = layout.replace("H", "1").replace("D", "R"), layout != "THD"
     return rope_call(
         random.randint(1, 3),

@@ -33,7 +33,7 @@ struct RopeTokens {
   float* factors;       // scratch for FactorsOfToken floats a token
 };
 
-// Rotates every head of the tokens.
+// Rotates every head of the tokens. It leaves their factors in the order of the heads' dtype.
 template <Isa>
 void RopeBlock(const RopeArgs& args, const RopeTokens& tokens);
 

@@ -3,14 +3,6 @@
 namespace mco {
 namespace {
 
-template <class T>
-MCO_INLINE void PassThrough(const T* x, T* y, int64_t count, bool stream) {
-  constexpr int64_t kVector = sizeof(Vec) / sizeof(T);
-  int64_t i = 0;
-  for (; i + kVector <= count; i += kVector) WriteWhole(y + i, Read<Vec>(x + i, Whole{}), stream);
-  if (i < count) std::memcpy(y + i, x + i, (count - i) * sizeof(T));
-}
-
 template <class T, bool kInterleaved, bool kStreams, class Size>
 void Rotate(const RopeArgs& args, int tensor, const RopeTokens& tokens, Size head_dim, Size rotary_dim) {
   const T* in = static_cast<const T*>(args.in[tensor]);

@@ -126,6 +126,14 @@ MCO_INLINE void ForHeads(const RopeProblem p, int tensor, const RopeTokens token
 }
 
 template <class T>
+MCO_INLINE void PassThrough(const T* x, T* y, int64_t count, bool stream) {
+  constexpr int64_t kVector = sizeof(Vec) / sizeof(T);
+  int64_t i = 0;
+  for (; i + kVector <= count; i += kVector) WriteWhole(y + i, Read<Vec>(x + i, Whole{}), stream);
+  if (i < count) std::memcpy(y + i, x + i, (count - i) * sizeof(T));
+}
+
+template <class T>
 MCO_INLINE void FillWithNan(T* head, int64_t head_dim) {
   ForLanes(head_dim,
            [&](int64_t i, auto lanes) MCO_LAMBDA { Store(head + i, Splat(__builtin_nanf("")), lanes); });

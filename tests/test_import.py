@@ -1,5 +1,6 @@
 """Importing the package: it loads MindSpore late, and survives the loss of MindSpore's private names."""
 
+import json
 from pathlib import Path
 
 import mindspore as ms
@@ -99,6 +100,31 @@ with pytest.raises(RuntimeError, match="mixed precision needs .*MixedPrecisionTy
 assert npu.ascend_soc_version() is None
 """)
     assert "AMP level O1 needs" in done.stderr
+
+
+def test_without_any_private_name_the_model_still_trains():
+    """Our look-ups fail, while MindSpore keeps what it needs itself."""
+    script = f"""
+import pkgutil, sys, mindspore as ms, numpy as np
+sys.path.append({str(Path(__file__).parents[1])!r})
+
+def gone(*_):
+    raise AttributeError
+
+if sys.argv[1:]:
+    pkgutil.resolve_name = gone
+    from ms_custom_ops._mindspore import names
+    names.getattr = gone
+
+from tests.llama.models import tiny, token_ids
+
+model, ids = tiny(num_hidden_layers=1).set_train(), ms.Tensor(token_ids(2, 5))
+loss, gradients = ms.value_and_grad(model, None, model.trainable_params())(ids, ids)
+print([float(loss), *(float(np.abs(x.asnumpy()).sum()) for x in gradients)])
+"""
+    whole, without = json.loads(run(script).stdout), run(script, "without")
+    assert json.loads(without.stdout) == pytest.approx(whole, rel=1e-5)
+    assert "running at full speed needs" in without.stderr
 
 
 @pytest.mark.parametrize(("version", "untested"), [("2.7.1", False), ("2.10.3", False), ("2.11.0rc1", True)])

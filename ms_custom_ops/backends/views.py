@@ -50,7 +50,7 @@ def refuse_bytecode_capture() -> None:
         raise RuntimeError(reason)
 
 
-def _our_constructs(kind: type) -> Iterator[Callable[..., Any]]:
+def _our_constructs(kind: Any) -> Iterator[Callable[..., Any]]:
     if kind.__module__.startswith("ms_custom_ops.") and "construct" in vars(kind):
         yield vars(kind)["construct"]
     for subclass in kind.__subclasses__():

@@ -14,7 +14,6 @@ from ...runtime.staging import in_graph
 from ..rope import LAYOUTS
 from .built_in import UNLIMITED, as_bshd, count_up, from_bshd, unfused, visibility
 from .documents import MOST_SEQUENCES, MOST_TOKENS, Documents, documents_of
-from .documents import left_neighbours as left_neighbours
 from .shapes import of_shapes
 
 _FULL_MASK, _CAUSAL_FROM_THE_END, _BAND_FROM_THE_END = 0, 3, 4  # the vendor's `sparse_mode`

@@ -1,8 +1,7 @@
 """Lets a caller take over the eager launches that it causes."""
 
-import contextlib
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from collections.abc import Callable
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 Interceptor = Callable[[str, str | None, tuple[Any, ...]], Callable[..., Any] | None]
@@ -12,10 +11,8 @@ Interceptor = Callable[[str, str | None, tuple[Any, ...]], Callable[..., Any] | 
 interceptor: ContextVar[Interceptor | None] = ContextVar("interceptor", default=None)
 
 
-@contextlib.contextmanager
-def intercepting(function: Interceptor) -> Iterator[None]:
-    token = interceptor.set(function)
-    try:
-        yield
-    finally:
-        interceptor.reset(token)
+def intercepted(by: Interceptor, function: Callable[..., Any], *args: Any) -> Any:
+    """Call it in a copy of the context, so that no exception or interrupt can leave the interceptor set."""
+    context = copy_context()
+    context.run(interceptor.set, by)
+    return context.run(function, *args)

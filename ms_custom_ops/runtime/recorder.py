@@ -3,7 +3,6 @@
 The Python between a small model's kernels takes as long as the arithmetic of its one-token step.
 """
 
-import contextvars
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from mindspore import Tensor
 
 from .. import _mindspore
 from ..backends import choice, library
-from .interception import interceptor
+from .interception import intercepted
 from .staging import placeholder
 
 
@@ -43,10 +42,7 @@ class Recorder:
         self._operands: list[tuple[Tensor, np.ndarray]] = []  # those that no launch made
 
     def run(self, function: Callable[..., Tensor], inputs: Sequence[np.ndarray]) -> Tensor:
-        """The interceptor is set in a copy of the context, so no exception or interrupt can leave it set."""
-        context = contextvars.copy_context()
-        context.run(interceptor.set, self._kernel)
-        self._inputs, self._result = inputs, context.run(function, *map(_HostTensor, inputs))
+        self._inputs, self._result = inputs, intercepted(self._kernel, function, *map(_HostTensor, inputs))
         return Tensor(self._result.array) if isinstance(self._result, _HostTensor) else self._result
 
     def replay(self, constants: Iterable[Tensor]) -> "Replay | None":
@@ -69,13 +65,20 @@ class Recorder:
         arrays = [
             x.array if isinstance(x, _HostTensor) else np.asarray(x.asnumpy(), order="C") for x in tensors
         ]
-        call, outputs = library.load("cpu").prepare(name, arrays, attrs)
+        outputs = [np.empty(*each) for each in _outputs(name, attrs, *[(x.shape, x.dtype) for x in arrays])]
+        call = library.load("cpu").bind(name, arrays, attrs, outputs)
         call()
         if self._is_whole:
             self._calls.append(call)
             self._operands += [x for x in zip(tensors, arrays, strict=True) if type(x[0]) is not _HostTensor]
         results = tuple(map(_HostTensor, outputs))
         return results if len(results) > 1 else results[0]
+
+
+@functools.lru_cache(maxsize=256)  # every layer asks the same
+def _outputs(name: str, attrs: tuple[Any, ...], *inputs: tuple[Any, np.dtype]) -> list[tuple[Any, str]]:
+    shapes, dtypes = [shape for shape, _ in inputs], [dtype.name for _, dtype in inputs]
+    return list(zip(*library.load("cpu").check(name, shapes, dtypes, attrs), strict=True))
 
 
 class Replay:

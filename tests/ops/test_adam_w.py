@@ -9,7 +9,7 @@ from mindspore import nn
 
 import ms_custom_ops as mco
 from ms_custom_ops.backends import library
-from ms_custom_ops.runtime.interception import intercepting
+from ms_custom_ops.runtime.interception import intercepted
 from ms_custom_ops.specs import normal
 
 from .checks import assert_close, tensor
@@ -102,8 +102,7 @@ def test_many_tensors_take_a_few_launches(device):
     optimizer = mco.AdamW(weights, 0.1, max_grad_norm=1.0, backend=device)
     expected, launched = Torch(weights, [{"params": range(200)}], 1.0, lr=0.1), []
     gradients = normal([200, 2], "float32", 1)
-    with intercepting(lambda name, *_: launched.append(name)):
-        norm = optimizer(tuple(map(ms.Tensor, gradients)))
+    norm = intercepted(lambda name, *_: launched.append(name), optimizer, tuple(map(ms.Tensor, gradients)))
     assert launched == ["sum_of_squares"] * 2 + ["apply_adam_w"] * 2
     assert float(norm) == pytest.approx(expected.step(gradients), rel=1e-6)
     expected.assert_equals(weights)

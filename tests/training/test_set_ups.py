@@ -45,8 +45,11 @@ def test_recompute(part, mode):
             super().__init__(auto_prefix=False)
             self.model, self.weights = model, ms.ParameterTuple(model.trainable_params())
 
+        def loss(self, ids):
+            return self.model(ids, ids)
+
         def construct(self, ids):
-            return ms.grad(self.model, None, self.weights)(ids, ids)
+            return ms.grad(self.loss, None, self.weights)(ids)
 
     expected = in_pynative(lambda: loss_and_grads(small(), BATCHES[0]))[1]
     model, calls = small(), []

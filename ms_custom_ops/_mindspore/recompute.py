@@ -38,7 +38,7 @@ def _wrapper_class() -> type:
             self.generator_states: list[Any] = []
 
         def construct(self, *args: Any, **kwargs: Any) -> Any:
-            vars(self)["internal_params"] = self.wrap_cell.function.__self__.trainable_params()
+            self.__dict__["internal_params"] = self.wrap_cell.function.__self__.trainable_params()
             result = super().construct(*args, **kwargs)
             self.generator_states.append(self.cpu_rng_state)
             return result

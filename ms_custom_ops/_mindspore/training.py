@@ -19,20 +19,14 @@ def trainable(parameters: Sequence[Parameter]) -> tuple[bool, ...]:
         return tuple(x.requires_grad for x in parameters)
 
 
-def default_generator() -> Any:
-    """What `ms.manual_seed` seeds."""
+def generator_for_graphs() -> Any:
+    """The default generator, exempt from recomputation, which would step it again for the gradient's mask."""
     generator = find("dropout", "mindspore.common.generator:default_generator")
     find("dropout", "_step", generator)
+    find("dropout", "_generator", generator).add_prim_attr("recompute", False)
     return generator
 
 
 def advance(generator: Any, count: Tensor) -> tuple[Tensor, Tensor]:
-    """Moves the generator on, and gives its seed and offset."""
+    """In a graph, moves the generator on, and gives its seed and offset."""
     return generator._step(count)
-
-
-def default_generator_in_graph() -> Any:
-    """The same, exempt from recomputation, which would step it again and so give the gradient another mask."""
-    generator = default_generator()
-    find("dropout", "_generator", generator).add_prim_attr("recompute", False)
-    return generator

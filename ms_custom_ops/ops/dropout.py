@@ -12,25 +12,35 @@ import numpy as np
 from mindspore import Tensor, mint, ops
 
 from .._mindspore import AtCompileTime
-from .._mindspore.training import advance, default_generator, default_generator_in_graph
-from ..runtime.staging import narrow
+from .._mindspore.training import advance, generator_for_graphs
+from ..runtime.staging import in_graph, narrow
 
 _ONE = Tensor(1, ms.int64)
 
 
 def dropout(x: Tensor, p: float) -> Tensor:
     """Zeroes each element with probability p, and divides the others by 1 - p."""
-    generator = _generator()  # for `mint` too, which a recomputed graph would have step it twice
-    if not _on_cpu():
+    generator = _host_generator()
+    if generator is None:
         return mint.nn.functional.dropout(x, p)
-    seed, offset = advance(generator, _ONE)
-    factors = _drawer(p)(ops.stop_gradient(x), seed, offset)
-    return x * narrow(ops.stop_gradient(factors), x.dtype)
+    if in_graph():
+        seed, offset = advance(generator, _ONE)
+        factors = ops.stop_gradient(_drawer(p)(ops.stop_gradient(x), seed, offset))
+    else:
+        factors = _draw_eagerly(p, x)
+    return x * narrow(factors, x.dtype)
 
 
 def _draw(p: float, like: Any, seed: Any, offset: Any) -> np.ndarray:
     random = np.random.default_rng([seed.item() % 2**64, offset.item()])
     return (random.random(like.shape, np.float32) >= p) * np.float32(1 / (1 - p))
+
+
+def _draw_eagerly(p: float, like: Tensor) -> Tensor:
+    """On a CPU, MindSpore 2.7.1 does not step its generator eagerly, so this sets the state."""
+    seed, offset = ms.get_rng_state().asnumpy().view(np.int64)
+    ms.set_rng_state(Tensor(np.array([seed, offset + 1]).view(np.uint8)))
+    return Tensor(_draw(p, like, seed, offset))
 
 
 @functools.cache
@@ -41,10 +51,12 @@ def _draw_in_graph(p: float) -> ops.Custom:
     return ops.Custom(draw, lambda like, *_: like, ms.float32, "pyfunc")
 
 
-_on_cpu = AtCompileTime("on_cpu", *[lambda: ms.get_context("device_target") == "CPU"] * 2)
-_generator = AtCompileTime("default_generator", default_generator, default_generator_in_graph)
-_drawer = AtCompileTime(
-    "dropout_factors",
-    lambda p: lambda *tensors: Tensor(_draw(p, *tensors)),
-    lambda p: _draw_in_graph(p["value"]),
+def _on_cpu(generator: Any) -> Any:
+    return generator if ms.get_context("device_target") == "CPU" else None
+
+
+# None on an NPU, whose graphs need the generator's exemption from recomputation all the same.
+_host_generator = AtCompileTime(
+    "host_generator", lambda: _on_cpu(True), lambda: _on_cpu(generator_for_graphs())
 )
+_drawer = AtCompileTime("dropout_factors", _draw_in_graph, lambda p: _draw_in_graph(p["value"]))

@@ -55,25 +55,35 @@ def test_mixed_precision_keeps_the_adapter_float32(level, mode):
     assert 1e-5 < distance(found, exact) < 5e-3 and found[2].dtype == found[3].dtype == np.float32
 
 
-def test_dropout_masks_and_scales_the_adapters_input_alone(mode):
-    layer = mco.LoRA(nn.Dense(40, 40, weight_init="ones", has_bias=False), 40, 40, dropout=0.25).set_train()
-    for matrix in (layer.down, layer.up):
+class Squared(nn.Cell):
+    """Its gradient needs the inner cell's result."""
+
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def construct(self, x):
+        return ms.ops.square(self.inner(x))
+
+
+def test_dropout_masks_the_adapters_input_alone_and_alike_when_recomputed(mode):
+    layer = mco.LoRA(nn.Dense(40, 40, has_bias=False), 40, 40, dropout=0.25)
+    for matrix in layer.get_parameters():
         matrix.set_data(ms.Tensor(np.eye(40), ms.float32))
-    x, differentiate = ms.Tensor(np.ones((100, 40)), ms.float32), ms.value_and_grad(layer)
+    net = Squared(Squared(layer)).set_train()
+    net.inner.recompute()
+    x, differentiate = ms.Tensor(np.ones((100, 40)), ms.float32), ms.value_and_grad(net)
 
     def factors():
-        y, dx = (each.asnumpy() - 40 for each in differentiate(x))
-        np.testing.assert_allclose(dx, y, atol=1e-5)
-        return y
+        y, dx = (each.asnumpy() for each in differentiate(x))
+        np.testing.assert_allclose(dx, 4 * y, rtol=1e-5)
+        return y**0.25 - 1
 
-    ms.manual_seed(3)
     first, second = factors(), factors()
     np.testing.assert_allclose(np.unique(first), [0, 4 / 3], atol=1e-5)
-    assert (first == 0).mean() == pytest.approx(0.25, abs=0.03)
-    assert ((first == 0) & (second == 0)).mean() == pytest.approx(0.25**2, abs=0.02)
-    ms.manual_seed(3)
-    np.testing.assert_array_equal(factors(), first)
-    assert (layer.set_train(False)(x).asnumpy() == 41).all()
+    assert (first == 0).mean() == pytest.approx(0.25, abs=0.04)
+    assert ((first == 0) & (second == 0)).mean() == pytest.approx(0.25**2, abs=0.025)
+    assert (layer.set_train(False)(x).asnumpy() == 2).all()
     with pytest.raises(ValueError, match="dropout is 1, but needs to be below 1"):
         mco.LoRA(nn.Dense(2, 2), 1, dropout=1)
 

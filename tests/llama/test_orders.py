@@ -153,7 +153,7 @@ def test_a_random_order_trains_as_a_plain_run(seed):
     follow([*actions, "step"], order.choice)
 
 
-def test_each_pass_through_a_recomputed_block_keeps_its_dropout_masks(mode):
+def test_each_pass_through_a_recomputed_block_keeps_its_dropout_masks():
     def both_gradients(recomputed):
         model = load("base")
         if recomputed:

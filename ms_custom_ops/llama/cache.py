@@ -61,7 +61,7 @@ class KVCache:
         tokens = np.zeros((3, *ids.shape), np.int32)
         tokens[IDS], tokens[SEGMENTS] = ids, -1
         for row, kept in enumerate(real):
-            held = np.flatnonzero(self.tokens[SEGMENTS, row] >= 0) if self.length else ()
+            held = np.flatnonzero(self.tokens[SEGMENTS, row] >= 0) if self.length else np.zeros(0, int)
             _, last, document = self.tokens[:, row, held[-1]] if len(held) else (0, -1, 0)
             new = last + kept.cumsum() if positions is None else np.broadcast_to(positions, ids.shape)[row]
             tokens[POSITIONS, row, kept] = new[kept]
@@ -78,7 +78,7 @@ class KVCache:
             self.slots = length + max(self.slots, SPARE_SLOTS)
         segments = np.zeros((batch, self.slots), np.int32)
         segments[:, :length] = tokens[SEGMENTS]
-        places = np.stack(np.indices((batch, count)), -1) + np.array([0, length - count])
+        places = np.indices((batch, count)).transpose(1, 2, 0) + np.array([0, length - count])
         arrays = tokens[IDS, :, -count:], tokens[POSITIONS, :, -count:], segments, [length], places
         return [np.array(x, np.int32, order="C") for x in arrays]
 

@@ -48,7 +48,7 @@ _TABLE: list[tuple[str, Any, Callable[[Any, Layouts], nn.Cell]]] = [
     ("head_product", HeadProduct, lambda cell, at: OnParts(cell, [at.hidden, at.table], at.by_batch)),
     ("next_token_loss", NextTokenLoss, SplitLoss),
 ]  # fmt: skip
-_BY_NAME = {name: rest for names, *rest in _TABLE for name in names.split()}
+_BY_NAME = {name: (kinds, make) for names, kinds, make in _TABLE for name in names.split()}
 
 
 class Sharding:

@@ -28,10 +28,10 @@ class Snapshot:
         self.rotary = next((cell for cell in self.cells if isinstance(cell, RotaryEmbedding)), None)
 
         registries = [each for cell in (model, *self.cells) for each in cells.registries(cell)]
-        attributes = list(map(vars, self.cells))
+        attributes: list[Any] = list(map(vars, self.cells))
         self._sized = registries + attributes  # the model itself gains attributes as it is used
         ignored = cells.bookkeeping()
-        entries = [(each, key) for each in registries for key in each]
+        entries: list[tuple[Any, Any]] = [(each, key) for each in registries for key in each]
         entries += [(each, key) for each in (vars(model), *attributes) for key in each.keys() - ignored]
         self._dicts, self._keys = zip(*entries, strict=True)
         self._values = list(map(dict.get, self._dicts, self._keys))

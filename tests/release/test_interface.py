@@ -29,6 +29,7 @@ BREAKS = {
     },
 }
 AMONG_KEYWORDS = {"ms_custom_ops.llama.LlamaForCausalLM.from_pretrained revision"}  # `**overrides` takes it
+ATTRIBUTES = {"ms_custom_ops.llama.KVCache.tokens"}  # was a property, and is read as before
 
 
 @pytest.fixture(scope="module", params=RELEASES)
@@ -66,7 +67,7 @@ def test_signatures_are_kept_or_have_an_upgrade_step(interfaces):
     assert "ms_custom_ops.llama.LlamaForCausalLM.generate" in old
     breaks = old.keys() - new.keys()
     breaks |= {f"{name} {each}" for name in old.keys() & new.keys() for each in broken(old[name], new[name])}
-    breaks -= AMONG_KEYWORDS
+    breaks -= AMONG_KEYWORDS | ATTRIBUTES
     assert breaks - BREAKS.keys() == set()
     for each in breaks:
         word = re.split(r"[. ]", each)[-1]

@@ -87,9 +87,10 @@ class Packed(nn.Cell):
 def test_positions_become_the_ends_of_sequences(most, window, mode, monkeypatch):
     """With room for only 7, neighbouring documents of one token have to share a sequence."""
     monkeypatch.setattr(documents, "MOST_SEQUENCES", most)
+    monkeypatch.setattr(attention_npu, "LONG_DOCUMENT", 7)
     positions = np.array([[0, 1, 2, 3, 4, 0, 0], [0, 0, 5, 9, 0, 0, 0]], np.int32)
     ids = np.array([[0, 0, 0, 0, 0, 1, 2], [0, 1, 1, 1, 2, 3, 4]], np.int32)
-    call = attention_call(2, (7, 7), (4, 2), 8, "float32", ids, 4, window=window)
+    call = attention_call(2, (7, 7), (4, 2), 8, "float16", ids, 4, window=window)
     with recording() as launches:
         check(call, Packed(window), [*call.tensors()[:3], ms.Tensor(positions)])
         launched = launches()

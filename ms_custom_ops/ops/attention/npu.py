@@ -7,6 +7,7 @@ import functools
 import warnings
 from typing import Any
 
+import mindspore as ms
 import numpy as np
 from mindspore import Tensor, mint, ops
 
@@ -16,6 +17,7 @@ from .built_in import UNLIMITED, as_bshd, count_up, from_bshd, unfused, visibili
 from .documents import MOST_SEQUENCES, MOST_TOKENS, Documents, documents_of
 from .shapes import of_shapes
 
+LONG_DOCUMENT = 1024  # the mean length from which the gradient has a faster kernel, in 16 bits
 _FULL_MASK, _CAUSAL_FROM_THE_END, _BAND_FROM_THE_END = 0, 3, 4  # the vendor's `sparse_mode`
 _WITH_BLIND_ROWS = 2  # its `inner_precise`
 
@@ -80,10 +82,11 @@ def flash_with_mask(q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, rule: Rule,
 def by_documents(q: Tensor, k: Tensor, v: Tensor, documents: Documents, rule: Rule) -> Tensor:
     """For as many queries as keys."""
     ids, ends, padded_ends, alone, moves, padding, apart = documents
-    if not rule[3]:
-        ends = padded_ends  # with a window, empty documents would keep the gradient off its fastest kernel
-    elif apart:  # the window counts the tokens that lie between, which moving would take out
-        return _masked(q, k, v, ids, rule)
+    if not _needs_exact_ends(q, rule[3], q.dtype == ms.float32):
+        ends = padded_ends
+    if rule[3]:  # noqa: SIM102  (in a graph, only `apart` is a tensor)
+        if apart:  # the window counts the tokens that lie between, which moving would take out
+            return _masked(q, k, v, ids, rule)
     _require_room(q, 0 if in_graph() else len(ends))
     if moves is not None:
         q, k, v = _moved(q, moves[0]), _moved(k, moves[0]), _moved(v, moves[0])
@@ -147,6 +150,15 @@ def _zero(dtype: Any) -> Tensor:
 def _earlier_keys(q: Any, k: Any) -> int | None:
     """How many keys come before the first query, if that is known and not negative."""
     return k[1] - q[1] if 0 < q[1] <= k[1] else None
+
+
+@of_shapes
+def _needs_exact_ends(q: Any, window: int, is_float32: bool) -> bool:
+    """With a window, empty documents keep the gradient off that kernel (`isTndSABHit` in CANN).
+
+    Without them the list has a dynamic length, and a graph then waits for the device at every attention.
+    """
+    return window > 0 and q[1] >= LONG_DOCUMENT and not is_float32
 
 
 @of_shapes

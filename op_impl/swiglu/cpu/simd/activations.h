@@ -34,33 +34,11 @@ struct ClampedGate {
   MCO_INLINE Vec GatePasses(Vec gate) const { return gate > c.limit ? Splat(0) : Splat(1); }
   MCO_INLINE Vec UpPasses(Vec up) const {
     const Vec room = c.limit - Abs(up);
-    return Vec(Bits(room >= 0 ? Splat(1) : Splat(0)) | Bits(room != room));  // all bits set is a NaN
+    return room >= 0 ? Splat(1) : room < 0 ? Splat(0) : room;
   }
 
   Clamping c;
 };
-
-// exp(-|z|): the slow part of both functions below.
-template <class Act>
-MCO_INLINE Gate Open(Act act, Vec gate) {
-  return {gate, ExpOfMinusAbs(act.Z(act.G(gate)))};
-}
-
-template <class Act>
-MCO_INLINE Vec Gated(Act act, Gate gate, Vec up) {
-  return Silu({act.G(gate.value), gate.exp}) * act.U(up);
-}
-
-// {dgate, dup}
-template <class Act>
-MCO_INLINE VecPair GatedGradient(Act act, Vec dy, Gate gate, Vec up) {
-  // sigmoid and 1 - sigmoid are these two, in an order that the sign decides: nothing cancels.
-  const Vec g = act.G(gate.value), larger = 1 / (1 + gate.exp), smaller = gate.exp * larger;
-  const Vec sigmoid = g < 0 ? smaller : larger;
-  const Vec slope = Fma(g, smaller * larger * act.Slope(g), sigmoid) * act.GatePasses(gate.value);
-  // The slope reaches 1.13. Halved, its product with up cannot overflow and turn dy = 0 into NaN.
-  return {slope * 0.5f * act.U(up) * dy * 2.0f, g * sigmoid * (dy * act.UpPasses(up))};
-}
 
 }  // namespace
 }  // namespace mco

@@ -1,58 +1,119 @@
 #include "op_impl/swiglu/cpu/swiglu.h"
 
 #include "op_impl/common/cpu/simd/output.h"
-#include "op_impl/swiglu/cpu/simd/activations.h"
+#include "op_impl/rms_norm/cpu/simd/steps.h"
+#include "op_impl/swiglu/cpu/simd/gated.h"
 
 namespace mco {
 namespace {
 
-// Each function below computes consecutive elements. With kAlternating, gate and up take turns
-// in the first of their two pointers, and so do their gradients.
-//
-// This one calls body(offset, lanes, gate, up) over a piece. One loop would be a chain too long for the
+template <class T>
+MCO_INLINE void RequestStep(const T* from) {
+  for (size_t at = 0; at < kStep * sizeof(T); at += kCacheLine) Prefetch(from + at / sizeof(T));
+}
+
+// Gate and up, or their gradients, in steps. With kAlternating they take turns in the first of the two
+// pointers. A step of bfloat16 then splits into gate and up by itself.
+template <bool kAlternating, class T>
+struct GateAndUp {
+  struct Step {
+    VecPair gate, up;
+  };
+
+  MCO_INLINE void Request(int64_t at) const {
+    RequestStep(kAlternating ? gate + 2 * at : gate + at);
+    RequestStep(kAlternating ? gate + 2 * at + kStep : up + at);
+  }
+
+  template <class Lanes>
+  MCO_INLINE Step Load(int64_t at, Lanes lanes) const {
+    if constexpr (!kAlternating) return {LoadStep(gate + at, lanes), LoadStep(up + at, lanes)};
+    const VecPair low = Split(LoadStep(gate + 2 * at, Twice(FirstVector(lanes))));
+    const VecPair high = Split(LoadStep(gate + 2 * at + kStep, Twice(SecondVector(lanes))));
+    return {{low.first, high.first}, {low.second, high.second}};
+  }
+
+  template <class Lanes>
+  MCO_INLINE void Store(int64_t at, Step v, Lanes lanes) const {
+    if constexpr (kAlternating) {
+      StoreStep(gate + 2 * at, Join(v.gate.first, v.up.first), Twice(FirstVector(lanes)), false);
+      StoreStep(gate + 2 * at + kStep, Join(v.gate.second, v.up.second), Twice(SecondVector(lanes)), false);
+    } else {
+      StoreStep(gate + at, v.gate, lanes, false);
+      StoreStep(up + at, v.up, lanes, false);
+    }
+  }
+
+  // Between the order of these lanes and that of y's.
+  static MCO_INLINE VecPair AsY(VecPair v) { return kAlternating ? Arrange<Element>(v) : v; }
+  static MCO_INLINE VecPair FromY(VecPair v) { return kAlternating ? Restore<Element>(v) : v; }
+
+  T* gate;
+  T* up;
+
+ private:
+  using Element = std::remove_const_t<T>;
+  static constexpr bool kSplitsItself = std::is_same_v<Element, BFloat>;
+
+  static MCO_INLINE VecPair Split(VecPair v) { return kSplitsItself ? v : Unzip(v.first, v.second); }
+  static MCO_INLINE VecPair Join(Vec a, Vec b) { return kSplitsItself ? VecPair{a, b} : Zip(a, b); }
+  static MCO_INLINE Whole Twice(Whole lanes) { return lanes; }
+  static MCO_INLINE Tail Twice(Tail tail) { return {2 * tail.count}; }
+};
+
+template <class Body>
+MCO_INLINE void ForEachStep(int64_t count, Body body) {
+  int64_t i = 0;
+  for (; i + kStep <= count; i += kStep) body(i, Whole{});
+  if (i < count) body(i, Tail{count - i});
+}
+
+// Calls body(offset, lanes, step, opened) over a piece. One loop would be a chain too long for the
 // processor to overlap with the next; two short ones are faster.
-template <bool kAlternating, class Act, class T, class Body>
-MCO_INLINE void ForGateAndUp(Act act, const T* gate, const T* up, int64_t offset, int64_t count, Body body) {
-  Gate gates[kPieceBytes / sizeof(T) / kLanes];
-  Gate* next = gates;
-  ForLanes(count, [&](int64_t i, auto lanes) MCO_LAMBDA {
-    *next++ = Open(act, kAlternating ? LoadPairs(gate + 2 * (offset + i), lanes).first
-                                     : LoadNext(gate + offset + i, lanes));
+template <bool kGradient, bool kAlternating, class Act, class T, class Body>
+MCO_INLINE void ForGateAndUp(Act act, GateAndUp<kAlternating, const T> x, int64_t offset, int64_t count,
+                             Body body) {
+  VecPair opened[kPieceBytes / sizeof(T) / kStep];
+  VecPair* next = opened;
+  ForEachStep(count, [&](int64_t i, auto lanes) MCO_LAMBDA {
+    x.Request(offset + i);
+    const VecPair gate = x.Load(offset + i, lanes).gate;
+    *next++ = {Open<T, kGradient>(act, gate.first), Open<T, kGradient>(act, gate.second)};
   });
-  next = gates;
-  ForLanes(count, [&](int64_t i, auto lanes) MCO_LAMBDA {
-    body(i, lanes, *next++,
-         kAlternating ? LoadPairs(gate + 2 * (offset + i), lanes).second : LoadNext(up + offset + i, lanes));
-  });
+  next = opened;
+  ForEachStep(count,
+              [&](int64_t i, auto lanes) MCO_LAMBDA { body(i, lanes, x.Load(offset + i, lanes), *next++); });
 }
 
 template <bool kAlternating, class T, class Act>
-void Forward(Act act, const T* gate, const T* up, T* y, int64_t total, bool stream) {
+void Forward(Act act, GateAndUp<kAlternating, const T> x, T* y, int64_t total, bool stream) {
   Output output(stream);
   ForPieces<T>(total, [&](int64_t offset, int64_t count) MCO_LAMBDA {
     T* to = output.Open(y + offset, count);
-    ForGateAndUp<kAlternating>(act, gate, up, offset, count,
-                               [&](int64_t i, auto lanes, Gate g, Vec u)
-                                   MCO_LAMBDA { Store(to + i, Gated(act, g, u), lanes); });
+    ForGateAndUp<false>(act, x, offset, count, [&](int64_t i, auto lanes, auto v, VecPair opened) MCO_LAMBDA {
+      const VecPair result{Gated<T>(act, v.gate.first, opened.first, v.up.first),
+                           Gated<T>(act, v.gate.second, opened.second, v.up.second)};
+      StoreStep(to + i, x.AsY(result), lanes, false);
+    });
     output.Close();
   });
 }
 
 template <bool kAlternating, class T, class Act>
-void Backward(Act act, const T* dy, const T* gate, const T* up, T* dgate, T* dup, int64_t total,
+void Backward(Act act, const T* dy, GateAndUp<kAlternating, const T> x, T* dgate, T* dup, int64_t total,
               bool stream) {
   constexpr int64_t kSpan = kAlternating ? 2 : 1;
   Output gate_output(stream), up_output(stream && !kAlternating);
   ForPieces<T>(total, [&](int64_t offset, int64_t count) MCO_LAMBDA {
-    T* to_gate = gate_output.Open(dgate + kSpan * offset, kSpan * count);
-    T* to_up = kAlternating ? nullptr : up_output.Open(dup + offset, count);
-    ForGateAndUp<kAlternating>(
-        act, gate, up, offset, count, [&](int64_t i, auto lanes, Gate g, Vec u) MCO_LAMBDA {
-          const VecPair grads = GatedGradient(act, LoadNext(dy + offset + i, lanes), g, u);
-          if (kAlternating) return StorePairs(to_gate + 2 * i, grads, lanes);
-          Store(to_gate + i, grads.first, lanes);
-          Store(to_up + i, grads.second, lanes);
-        });
+    const GateAndUp<kAlternating, T> dx{gate_output.Open(dgate + kSpan * offset, kSpan * count),
+                                        kAlternating ? nullptr : up_output.Open(dup + offset, count)};
+    ForGateAndUp<true>(act, x, offset, count, [&](int64_t i, auto lanes, auto v, VecPair opened) MCO_LAMBDA {
+      RequestStep(dy + offset + i);
+      const VecPair d = x.FromY(LoadStep(dy + offset + i, lanes));
+      const VecPair a = GatedGradient<T>(act, d.first, v.gate.first, opened.first, v.up.first);
+      const VecPair b = GatedGradient<T>(act, d.second, v.gate.second, opened.second, v.up.second);
+      dx.Store(i, {{a.first, b.first}, {a.second, b.second}}, lanes);
+    });
     gate_output.Close();
     up_output.Close();
   });
@@ -69,10 +130,11 @@ void Range(Act act, const SwigluArgs& args, int64_t begin, int64_t end) {
   for (int64_t at = begin, count; at < end; at += count) {
     const int64_t row = at / width, gate = kAlternating ? 2 * at : at + row * width, up = gate + up_offset;
     count = Least(end, (row + 1) * width) - at;
+    const GateAndUp<kAlternating, const T> x{in0 + gate, in1 + up};
     if (dy == nullptr) {
-      Forward<kAlternating>(act, in0 + gate, in1 + up, out0 + at, count, args.stream);
+      Forward(act, x, out0 + at, count, args.stream);
     } else {
-      Backward<kAlternating>(act, dy + at, in0 + gate, in1 + up, out0 + gate, out1 + up, count, args.stream);
+      Backward(act, dy + at, x, out0 + gate, out1 + up, count, args.stream);
     }
   }
 }

@@ -15,15 +15,15 @@ struct Work {
   int64_t outputs;
   double instructions;  // on the vector pipe
   double cycles;        // of all of them, for each repeat
+  bool selects;         // by two bits for each element
 };
 
 inline Work WorkOf(Activation activation, bool backward) {
   const bool clamped = activation == Activation::kClamped, gelu = activation == Activation::kGelu;
-  // The instructions that an activation adds to SwiGLU's take one cycle for each repeat.
-  const double more = backward ? (clamped ? 16 : gelu ? 8 : 0) : (clamped ? 4 : gelu ? 3 : 0);
-  if (!backward) return {kSwigluInputs, kSwigluScratch, kSwigluOutputs, 7 + more, 10 + more};
-  return {kSwigluGradInputs, clamped ? kClampedGradScratch : kSwigluGradScratch, kSwigluGradOutputs,
-          15 + more, 20 + more};
+  // The instructions that an activation adds to SwiGLU's take about one cycle for each repeat.
+  const double more = backward ? (clamped ? 9 : gelu ? 8 : 0) : (clamped ? 4 : gelu ? 3 : 0);
+  if (!backward) return {kSwigluInputs, kSwigluScratch, kSwigluOutputs, 7 + more, 10 + more, false};
+  return {kSwigluGradInputs, kSwigluGradScratch + gelu, kSwigluGradOutputs, 15 + more, 19 + more, clamped};
 }
 
 inline TileCost CostOf(const SwigluTiling& t, const Work& work, int64_t size) {
@@ -71,16 +71,23 @@ inline Plan<SwigluTiling> Make(const SwigluProblem& problem, const std::string& 
   t.rows = problem.rows;
   t.width = problem.width;
   t.gate_pitch = (problem.form == SwigluForm::kHalves ? 2 : 1) * problem.width;
-  t.buffers = BuffersFor(platform);
   t.interleaved = problem.form == SwigluForm::kInterleaved;
+  // Where the vector pipe is the limit, larger tiles gain more than second buffers: the next tile already
+  // loads while this one is in its planes.
+  const bool lean = work.outputs == 2 && size < wide && (t.interleaved || work.instructions > 20);
+  t.buffers = lean && !platform.tuning.buffers ? 1 : BuffersFor(platform);
   t.bypass_l2 = BypassesL2(platform, bytes);
 
   const bool gathers = t.interleaved && work.outputs == 2 && size == wide;
   const int64_t per_element = t.buffers * (work.inputs + work.outputs) * size + work.scratch * wide;
+  const int64_t kSelectBytes = 8 * 1024;  // that Select borrows
+  const int64_t constant_blocks = (work.outputs == 2) + (t.interleaved && dtype == "bfloat16");
+  const int64_t other_bytes = constant_blocks * kBlockBytes + (gathers ? 2 * kPairOffsets * wide : 0);
   // Copies are fastest from 512-byte boundaries.
   const int64_t unit = platform.tuning.tile % (512 / size) == 0 ? 512 / size : kRowAlignment;
   const int64_t most = LargestTile(platform, unit, [&](int64_t tile) {
-    return PlaneFor(tile) * per_element + (gathers ? 2 * kPairOffsets * wide : 0);
+    const int64_t plane = PlaneFor(tile), bits = RoundUp(plane / 8, kBlockBytes);
+    return plane * per_element + other_bytes + (work.selects ? 2 * bits + kSelectBytes : 0);
   });
   if (bytes > 0) plan.cores = Cut(t, work, size, most, unit, platform);
   t.plane = static_cast<uint32_t>(PlaneFor(t.tile_rows * t.tile_columns));

@@ -53,7 +53,7 @@ inline Clamping ClampingOf(Activation activation, const Attrs& attrs) {
   require(alpha > 0 && std::isfinite(alpha), "alpha", alpha, "a positive number");
   require(limit >= 1e-30f, "limit", limit, "at least 1e-30, or None");
   require(std::isfinite(up_offset), "up_offset", up_offset, "finite");
-  return {alpha, limit, std::nextafter(limit, INFINITY), up_offset};
+  return {alpha, limit, up_offset};
 }
 
 inline Shape SwigluShape(const Shape& gate, const Shape& up) {

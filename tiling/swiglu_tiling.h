@@ -8,8 +8,7 @@ namespace mco {
 // The constants of clamped SwiGLU.
 struct Clamping {
   float alpha;
-  float limit;       // may be infinite
-  float past_limit;  // the next float
+  float limit;  // may be infinite
   float up_offset;
 };
 
@@ -42,6 +41,5 @@ constexpr int64_t kLeadUnit = 64;
 // Planes in each buffer of the input queue, in the float32 scratch, and in each output buffer.
 constexpr uint32_t kSwigluInputs = 2, kSwigluScratch = 3, kSwigluOutputs = 1;
 constexpr uint32_t kSwigluGradInputs = 3, kSwigluGradScratch = 5, kSwigluGradOutputs = 2;
-constexpr uint32_t kClampedGradScratch = kSwigluGradScratch + 1;
 
 }  // namespace mco

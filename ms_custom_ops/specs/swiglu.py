@@ -238,9 +238,9 @@ def _modelled(model: Model, tokens: int) -> Iterator[Modelled]:
         packed = f"swiglu_packed{grad}", (1, tokens, 2 * model.features)
         yield Modelled(f"swiglu{grad}", (1, tokens, model.features), share=0.9, swept=True)
         yield Modelled(*packed, share=0.9, swept=not grad)
-        yield Modelled(*packed, {"interleaved": True}, share=0.75)
+        yield Modelled(*packed, {"interleaved": True}, share=0.85)
         # The variants' gradients are limited by the vector pipe, not by memory.
-        for variant, of_grad in (("swiglu_clamped", 0.5), ("geglu", 0.65)):
+        for variant, of_grad in (("swiglu_clamped", 0.75), ("geglu", 0.65)):
             yield Modelled(f"{variant}{grad}", (1, tokens, model.features), share=of_grad if grad else 0.9)
 
 

@@ -62,7 +62,7 @@ void Multiply(GM_ADDR x, GM_ADDR y, GM_ADDR z, GM_ADDR /*workspace*/, GM_ADDR ti
 }
 
 Plan<SwigluTiling> PlanStep(const Shapes& in, const DTypes& dtypes, const Attrs&, const Platform& platform) {
-  const swiglu_plan::Work sigmoid{1, 2, 1, 6, 8}, multiply{2, 2, 1, 3, 4};
+  const swiglu_plan::Work sigmoid{1, 2, 1, 6, 8, false}, multiply{2, 2, 1, 3, 4, false};
   return swiglu_plan::Make(DescribeSwiglu(in[0]), dtypes[0], in.size() == 1 ? sigmoid : multiply, platform);
 }
 

@@ -58,3 +58,12 @@ def test_the_gradient_stops_at_the_first_float_past_the_limit(engine, limit):
 def test_a_clamp_does_not_hide_an_overflow_from_loss_scaling(engine):
     dy, big = np.float16([np.inf]), np.float16([100])
     assert not np.isfinite(engine.run("swiglu_clamped_grad", [dy, big, big], (1.0, 7.0, 0.0))).any()
+
+
+@variants
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_clamped_or_huge_input_beside_a_non_finite_one(engine, kernel, attrs, dtype):
+    values = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, 9, -9, -1.28, 0.5], dtype)
+    gate, up = (x.ravel() for x in np.meshgrid(values, values))
+    for dy in (0, 0.25):
+        check(engine, kernel, attrs, np.full_like(gate, dy), gate, up)

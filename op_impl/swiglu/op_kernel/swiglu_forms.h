@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pairs.h"
+#include "row_queues.h"
 #include "swiglu_tiling.h"
 
 namespace mco {
@@ -31,6 +32,10 @@ __aicore__ inline int64_t FirstTile(const SwigluTiling& t, int64_t core) {
          t.lead * core * (cores - core) / (kLeadUnit * cores);
 }
 
+__aicore__ inline uint8_t RepeatsOf(uint32_t floats) {
+  return static_cast<uint8_t>(AlignUp(floats, kRepeatFloats) / kRepeatFloats);
+}
+
 // Where up starts in a tensor whose rows are [gate | up].
 template <class T>
 __aicore__ inline GM_ADDR UpOf(GM_ADDR packed, const SwigluTiling& tiling) {
@@ -51,17 +56,23 @@ class GateAndUp {
     Load(to[t_.plane], up_[Start(tile)], RowsOf(tile));
   }
 
+  // Needed before ToPlanes.
+  __aicore__ inline void InitInput(AscendC::TPipe& pipe) {
+    if (!t_.interleaved || !AscendC::IsSameType<T, bfloat16_t>::value) return;
+    high_halves_ = As<uint32_t>(ReserveFloats(pipe, kBlockFloats));
+    AscendC::Duplicate(high_halves_, 0xffff0000u, kBlockFloats);
+  }
+
   __aicore__ inline void ToPlanes(const LocalTensor<float>& planes, const LocalTensor<T>& from,
                                   uint32_t count) {
     if (!t_.interleaved) return Widen(planes, from, t_.plane + count);
     if constexpr (sizeof(T) == sizeof(float)) {
       Unzip(planes, planes[t_.plane], from, count);
     } else if constexpr (AscendC::IsSameType<T, bfloat16_t>::value) {
-      // A bfloat16 is the high half of a float, so shifts unzip and widen at once.
-      const LocalTensor<uint32_t> gate = As<uint32_t>(planes), up = gate[t_.plane];
-      AscendC::ShiftLeft(gate, As<uint32_t>(from), 16u, count);
-      AscendC::ShiftRight(up, As<uint32_t>(from), 16u, count);
-      AscendC::ShiftLeft(up, up, 16u, count);
+      // A bfloat16 is the high half of a float, so a shift and a mask unzip and widen at once.
+      AscendC::ShiftLeft(As<uint32_t>(planes), As<uint32_t>(from), 16u, count);
+      AscendC::And(As<uint16_t>(planes[t_.plane]), As<uint16_t>(from), As<uint16_t>(high_halves_),
+                   uint64_t{2 * kRepeatFloats}, RepeatsOf(count), {1, 1, 0, 8, 8, 0});
     } else {
       const LocalTensor<T> apart = As<T>(planes[2 * t_.plane]);
       Unzip(apart, apart[t_.plane], from, count);
@@ -109,6 +120,7 @@ class GateAndUp {
   const SwigluTiling& t_;
   GlobalTensor<T> gate_;
   GlobalTensor<T> up_;
+  LocalTensor<uint32_t> high_halves_;  // a block of masks
   PairGather zip_;
 };
 

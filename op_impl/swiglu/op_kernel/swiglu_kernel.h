@@ -18,6 +18,7 @@ class SwigluKernel {
     pipe.InitBuffer(scratch_, kSwigluScratch * t.plane * sizeof(float));
     pipe.InitBuffer(in_, t.buffers, kSwigluInputs * t.plane * sizeof(T));
     pipe.InitBuffer(out_, t.buffers, kSwigluOutputs * t.plane * sizeof(T));
+    x_.InitInput(pipe);
   }
 
   __aicore__ inline void Process() {

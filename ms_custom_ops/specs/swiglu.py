@@ -250,7 +250,14 @@ def _targets() -> list[Target]:
 
     text = "Clamped SwiGLU and GeGLU over torch.compile, 2048, fwd+bwd"
     variants = Target(text, 1.25, "compile", lambda row: row.operator != "swiglu")
-    return [*map(of_plain, grid_targets("SwiGLU", over_unfused=3, over_compile=1.25)), variants]
+    narrow = Target(
+        "16-bit SwiGLU's share of streaming, 2048, the kernel alone",
+        0.65,
+        "stream",
+        lambda row: not row.form and row.tokens == 2048 and row.dtype != "float32",
+        "kernel",
+    )
+    return [*map(of_plain, [*grid_targets("SwiGLU", over_unfused=3, over_compile=1.25), narrow]), variants]
 
 
 INTERLEAVED = Option("interleaved", "pair neighbouring channels")

@@ -175,7 +175,7 @@ def adam_w_call(
         for kind, each in enumerate(dtypes)
     )
     options = {"betas": betas, "steps_taken": steps_taken, "max_grad_norm": max_grad_norm}
-    inputs = [*weights, *gradients, *moment1, *(np.asarray(x * x) for x in roots)]
+    inputs: list[Array | None] = [*weights, *gradients, *moment1, *(np.asarray(x * x) for x in roots)]
     if not mixed:
         return AdamWStep(inputs, options)
     # Each weight is the rounding of these draws. A third of the masters are then moved far from it.

@@ -18,8 +18,7 @@ inline NormRopePart Describe(RopeProblem problem, int tensor, const DTypes& dtyp
   t = rope_plan::Describe(problem, dtypes);
   t.gathers = t.interleaved;  // the forward pass swaps float32 values
   // As in RMSNorm's gradient, 16-bit tiles gain more from height than from spare buffers.
-  t.buffers =
-      platform.tuning.buffers || ElementBytes(dtypes[0]) == 4 || !t.backward ? BuffersFor(platform) : 1;
+  t.buffers = platform.tuning.buffers || ElementBytes(dtypes[0]) == 4 ? BuffersFor(platform) : 1;
   const int64_t forced = platform.tuning.tile;
   rope_plan::CutChannels(t, forced ? std::min(forced, rope_plan::kMostChannels) : rope_plan::kMostChannels);
 
@@ -59,9 +58,9 @@ inline double Cycles(const NormRopePart& part, const rope_plan::Sizes& sizes) {
   const double kInstructionStart = 22, kSharedRead = 16;
   const TileCost rotation = rope_plan::CostOf(part.rope, sizes, part.cores);
   const bool backward = part.rope.backward;
-  const double tile = kInstructionStart * (rotation.instructions + (backward ? 40 : 16)) +
+  const double tile = kInstructionStart * (rotation.instructions + (backward ? 40 : 18)) +
                       rotation.repeat_cycles +
-                      (backward ? 16.0 : 7.0) * static_cast<double>(rotation.elements) / kRepeatFloats;
+                      (backward ? 16.0 : 6.0) * static_cast<double>(rotation.elements) / kRepeatFloats;
   return static_cast<double>(DivideUp(part.norm.cut.bands, part.cores) * part.rope.chunks) * tile +
          rotation.first_bytes / kSharedRead;
 }

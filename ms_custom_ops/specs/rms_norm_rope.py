@@ -131,8 +131,8 @@ def _separate_launches(backward: bool, x: Tensor, **options: Any) -> list[Launch
 
 def _modelled(model: Model, tokens: int) -> Iterator[Modelled]:
     shape, options = (1, tokens, model.heads, model.head_dim), {"kv_heads": model.kv_heads}
-    for name in ("rms_norm_rope_qk", "rms_norm_rope_qk_grad"):
-        yield Modelled(name, shape, options)
+    for name, share in (("rms_norm_rope_qk", 0.7), ("rms_norm_rope_qk_grad", 0.62)):
+        yield Modelled(name, shape, options, share)
         yield Modelled(f"{name}_unfused", shape, options)
 
 

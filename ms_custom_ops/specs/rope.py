@@ -327,16 +327,16 @@ DEEPSEEK = {"interleaved": True, "rotary_dim": 64}
 
 def _modelled(model: Model, tokens: int) -> Iterator[Modelled]:
     lengths = {"B": 1, "S": tokens, "T": tokens, "H": model.heads, "D": model.head_dim}
-    for layout in LAYOUTS:
+    for layout in LAYOUTS[:2]:  # the others have the memory order of BSHD
         shape, options = (
             tuple(lengths[axis] for axis in layout),
             {"layout": layout, "kv_heads": model.kv_heads},
         )
         lower = {"Ascend910B1": 0.875} if layout == "BHSD" and model.kv_heads < model.heads else {}
-        yield Modelled("rope_qk", shape, options, 0.9, lower, swept=layout in LAYOUTS[:2])
+        yield Modelled("rope_qk", shape, options, 0.9, lower, swept=True)
         yield Modelled("rope_qk_grad", shape, options, 0.9, lower)
         for name in ("rope_qk", "rope_qk_grad"):
-            yield Modelled(name, shape, {**options, "interleaved": True}, 0.75)
+            yield Modelled(name, shape, {**options, "interleaved": True}, 0.8)
     yield Modelled("rope", (1, tokens, model.heads, model.head_dim), {"layout": "BSHD"})
     yield Modelled("rope_extended", (1, tokens, 64, 512), DEEPSEEK, 0.8)  # DeepSeek-V4's q
 

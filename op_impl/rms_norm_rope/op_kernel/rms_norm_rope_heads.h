@@ -112,7 +112,7 @@ class NormRopeHeads {
   }
 
   // The weight is read again only when a tile has other channels.
-  __aicore__ inline void Weigh(const LocalTensor<float>& plane, const RopeTile& tile) {
+  __aicore__ inline const LocalTensor<float>& WeightOf(const RopeTile& tile) {
     if (weight_channel_ != tile.channel) {
       if (float_weights_) {
         ReadChannels(weight_, TensorAt<float>(weight_source_), tile);
@@ -122,7 +122,11 @@ class NormRopeHeads {
       if (part_.norm.offset != 0) AscendC::Adds(weight_, weight_, part_.norm.offset, tile.pitch);
       weight_channel_ = tile.channel;
     }
-    Combine<Op::kMul>(plane, plane, PerColumn(weight_), RowsOf(tile).rows);
+    return weight_;
+  }
+
+  __aicore__ inline void Weigh(const LocalTensor<float>& plane, const RopeTile& tile) {
+    Combine<Op::kMul>(plane, plane, PerColumn(WeightOf(tile)), RowsOf(tile).rows);
   }
 
   const uint32_t tensor_;  // 0 for q, 1 for k

@@ -45,10 +45,25 @@ class NormRopeKernel : NormRopeHeads<T, Table> {
       scales_.Prescale(x_, rows);
     }
     scales_.Scale(x_, rows);
-    Base::Weigh(x_, tile);
+    if (!Base::read_once_ || t_.interleaved || t_.whole_heads) {
+      Base::Weigh(x_, tile);
+    } else if (rotation_.Select(tile, work_)) {
+      WeighTables(tile);
+    }
     rotation_.Turn(x_, work_, tile);
     rotation_.SpoilBadTokens(x_, tile);
     Base::Write(x_, tile);
+  }
+
+  // All heads share the tables, so weighing those saves a pass over the tile. A sine meets the other half.
+  __aicore__ inline void WeighTables(const RopeTile& tile) {
+    const LocalTensor<float> weight = Base::WeightOf(tile), cos = rotation_.tables().Cos(),
+                             sin = rotation_.tables().Sin();
+    const uint32_t b = tile.part_pitch;
+    const Rows whole{tile.tokens, tile.pitch, tile.pitch, tile.pitch}, halves{tile.tokens, b, b, tile.pitch};
+    Combine<Op::kMul>(cos, cos, PerColumn(weight), whole);
+    Combine<Op::kMul>(sin, sin, PerColumn(weight[b]), halves);
+    Combine<Op::kMul>(sin[b], sin[b], PerColumn(weight), halves);
   }
 };
 

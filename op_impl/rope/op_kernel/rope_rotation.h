@@ -18,14 +18,18 @@ class RopeRotation {
     if (t_.gathers) swap_.Init(pipe, 2, 1, 0);
   }
 
-  // Loads the tile's rows of the tables, unless they are there. `scratch` is a plane.
-  __aicore__ inline void Select(const RopeTile& tile, const LocalTensor<float>& scratch) {
-    if (!tile.rotates || tile.block == block_) return;
+  // Loads the tile's rows of the tables, unless they are there, and says whether it did. `scratch` is a
+  // plane.
+  __aicore__ inline bool Select(const RopeTile& tile, const LocalTensor<float>& scratch) {
+    if (!tile.rotates || tile.block == block_) return false;
     const RopeTile turning = tile.Turning(t_);
     positions_valid_ = tables_.CopyIn(turning);
     tables_.Prepare(turning, swap_, scratch);
     block_ = tile.block;
+    return true;
   }
+
+  __aicore__ inline RopeTables<Table>& tables() { return tables_; }
 
   // The partners of interleaved channels. Only 16-bit ones need the scratch.
   template <class T>

@@ -3,6 +3,9 @@
 namespace mco {
 namespace {
 
+// Reads from memory have to start earlier than those from a cache, by this many bytes.
+constexpr int64_t kFurther = 2048;
+
 template <class T, bool kInterleaved, bool kStreams, class Size>
 void Rotate(const RopeArgs& args, int tensor, const RopeTokens& tokens, Size head_dim, Size rotary_dim) {
   const T* in = static_cast<const T*>(args.in[tensor]);
@@ -13,7 +16,7 @@ void Rotate(const RopeArgs& args, int tensor, const RopeTokens& tokens, Size hea
     T* y = out + start;
     if (!factors) return FillWithNan(y, head_dim);
     for (int64_t i = 0; i < head_dim; i += kCacheLine / sizeof(T)) {
-      Prefetch(x + i);
+      Prefetch(x + i + (kStreams ? kFurther / sizeof(T) : 0));
       if (!kStreams) Prefetch(y + i);
     }
     PassThrough(x, y, first, kStreams);
@@ -30,7 +33,8 @@ void Rotate(const RopeArgs& args, int tensor, const RopeTokens& tokens, Size hea
 template <>
 void RopeBlock<kIsa>(const RopeArgs& args, const RopeTokens& tokens) {
   const RopeProblem& p = args.problem;
-  const bool stream = args.stream && (p.interleaved ? p.rotary_dim : p.rotary_dim / 2) % kStep == 0;
+  const int64_t part = p.interleaved ? p.rotary_dim : p.rotary_dim / 2;
+  const bool stream = args.stream && part % kStep == 0 && part <= kMostStreamedHalf;
   WithElement(args.element, [&](auto t) {
     using T = decltype(t);
     PrepareBlock<T>(args, tokens);

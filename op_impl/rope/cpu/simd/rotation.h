@@ -78,8 +78,11 @@ MCO_INLINE const float* FactorsOf(const RopeTokens& tokens, int64_t token, int64
   return tokens.rows[token] >= 0 ? tokens.factors + token * FactorsOfToken(rotary_dim) : nullptr;
 }
 
+constexpr int64_t kMostStreamedHalf = 512;
+
 // Calls put(offset, result, lanes) for the rotated channels, which get(offset, lanes) gives.
-// `kStreams` puts them in the order of memory, as writing around the cache needs, but gets each half twice.
+// `kStreams` puts them in the order of memory, as writing around the cache needs. A half then has whole
+// steps, and at most kMostStreamedHalf channels.
 template <class Order, bool kInterleaved, bool kStreams = false, class Get, class Put>
 MCO_INLINE void Turn(const float* factors, int64_t rotary_dim, Get get, Put put) {
   const auto mix = [](const float* step, VecPair v, VecPair partner) MCO_LAMBDA {
@@ -87,15 +90,20 @@ MCO_INLINE void Turn(const float* factors, int64_t rotary_dim, Get get, Put put)
   };
   const int64_t half = rotary_dim / 2;
   const float* second = factors + PaddedFactors(half);
+  VecPair later[kStreams ? kMostStreamedHalf / kStep : 1];
   ForSteps(kInterleaved ? rotary_dim : half, [&](int64_t i, auto lanes) MCO_LAMBDA {
     const VecPair a = get(i, lanes), b = kInterleaved ? SwapPairs<Order>(a) : get(half + i, lanes);
     put(i, mix(factors + 2 * i, a, b), lanes);
-    if (!kInterleaved && !kStreams) put(half + i, mix(second + 2 * i, b, a), lanes);
+    if (kInterleaved) return;
+    const VecPair turned = mix(second + 2 * i, b, a);
+    if (kStreams) {
+      later[i / kStep] = turned;
+    } else {
+      put(half + i, turned, lanes);
+    }
   });
   if (kInterleaved || !kStreams) return;
-  ForSteps(half, [&](int64_t i, auto lanes) MCO_LAMBDA {
-    put(half + i, mix(second + 2 * i, get(half + i, lanes), get(i, lanes)), lanes);
-  });
+  for (int64_t i = 0; i < half; i += kStep) put(half + i, later[i / kStep], Whole{});
 }
 
 // Calls body(row, token) for each head of the tokens in a tensor, in the order of memory. `row` counts the

@@ -74,7 +74,10 @@ def test_other_sources_or_another_mindspore_get_another_file(monkeypatch, tmp_pa
     (tmp_path / "sources/kernel.h").write_text("")
     files.add(eager_build.location())
     monkeypatch.setattr(ms, "__version__", "9.9")
-    assert len(files | {eager_build.location()}) == 3
+    files.add(eager_build.location())
+    monkeypatch.setattr(ms, "__file__", str(tmp_path / "__init__.py"))
+    (tmp_path / ".commit_id").write_text("a nightly build of that version")
+    assert len(files | {eager_build.location()}) == 4
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,10 @@ def location() -> Path:
     import mindspore
 
     digest = hashlib.sha256()
-    for file in sorted([*SOURCES.glob("*.h"), *SOURCES.glob("*.cpp")]):
+    commit = Path(mindspore.__file__).parent.glob(
+        ".commit_id"
+    )  # builds of one version differ in their classes
+    for file in [*sorted([*SOURCES.glob("*.h"), *SOURCES.glob("*.cpp")]), *commit]:
         digest.update(file.read_bytes())
     name = f"{mindspore.__version__}-{digest.hexdigest()[:16]}{sysconfig.get_config_var('EXT_SUFFIX')}"
     return ascend_package.home() / "eager" / name

@@ -53,8 +53,9 @@ def define(
     With lists among its inputs, `reference` takes one tuple of all the tensors and attributes.
 
     An eager call keeps the bprop's arguments for the backward pass, but for those whose names start with an
-    underscore. An input in `read_for` is kept only if one of the inputs listed for it has a gradient; else the
-    bprop sees just its shape and dtype. If only the leading outputs have gradients, `differentiable` counts them.
+    underscore. A tensor in `read_for` is kept only if one of the inputs listed for it has a gradient; else the
+    bprop sees just an input's shape and dtype, and None for an output. Users cannot change a kept tensor in place.
+    If only the leading outputs have gradients, `differentiable` counts them.
     """
     definitions[name] = Definition(reference, make_bprop, fallbacks or {}, read_for or {}, differentiable)
 

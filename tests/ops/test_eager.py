@@ -117,6 +117,76 @@ def test_a_second_derivative_is_refused_and_never_zero(device, name):
         ms.grad(ms.grad(lambda x: losses(x)[name]()))(ms.Tensor(normal(2, 4)))
 
 
+def scalar_of(call, backend, then=lambda y: y):
+    """A function of the call's float inputs, which is not linear in its results. Also returns those inputs."""
+    tensors = call.tensors()
+
+    def scalar(*floats):
+        given = dict(enumerate(tensors)) | dict(zip(call.float_inputs, floats, strict=True))
+        results = call.function(*given.values(), **call.options, backend=backend)
+        ys = [
+            then(y) for y in (results if isinstance(results, tuple) else [results]) if y.dtype == ms.float32
+        ]
+        return sum((y * y * ms.Tensor(normal(*y.shape))).sum() for y in ys)
+
+    return scalar, [tensors[index] for index in call.float_inputs]
+
+
+def gradients(function, inputs):
+    result = ms.grad(function, tuple(range(len(inputs))))(*inputs)
+    return result if isinstance(result, tuple) else (result,)
+
+
+@pytest.mark.parametrize("backend", ["cpu"], indirect=True)
+def test_a_second_derivative_is_right_or_refused(make_call, backend):
+    """The first derivatives are checked against float64 elsewhere."""
+    if not (call := make_call("float32", 3)).differentiable:
+        pytest.skip("it has no gradient")
+    scalar, inputs = scalar_of(call, backend)
+    direction = [ms.Tensor(normal(*x.shape, seed=7 + index)) for index, x in enumerate(inputs)]
+
+    def slope(*xs):
+        return sum((dx * along).sum() for dx, along in zip(gradients(scalar, xs), direction, strict=True))
+
+    try:
+        curvature = gradients(slope, inputs)
+    except RuntimeError as error:
+        if "second-order" not in str(error):
+            raise
+        return
+    step = 2**-12
+    after, before = (
+        gradients(scalar, [x + along * by for x, along in zip(inputs, direction, strict=True)])
+        for by in (step, -step)
+    )
+    for actual, high, low in zip(curvature, after, before, strict=True):
+        expected = (high - low).asnumpy() / (2 * step)
+        np.testing.assert_allclose(actual.asnumpy(), expected, atol=0.01 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("backend", ["reference"], indirect=True)
+def test_what_the_refusal_advises_gives_second_derivatives(backend):
+    """A rotation keeps lengths, so the squared length has the gradient 2x."""
+    x, angles = ms.Tensor(normal(1, 2, 1, 4)), np.tile(normal(2, 2), 2)
+    cos, sin = ms.Tensor(np.cos(angles)), ms.Tensor(np.sin(angles))
+
+    def squares(x):
+        return mco.rope(x, cos, sin, backend=backend) ** 2
+
+    assert_close(ms.jit(ms.grad(ms.grad(squares)))(x), np.full(x.shape, 2))
+
+
+def test_a_result_may_be_changed_in_place(make_call, device):
+    """On an NPU, `loss /= steps` does that."""
+    call = make_call("float32", 3)
+    if not call.differentiable or call.name == "attention":
+        pytest.skip("it has no gradient, or one that reads the result")
+    expected = gradients(*scalar_of(call, device, lambda y: y * 2))
+    actual = gradients(*scalar_of(call, device, lambda y: y.copy_(y * 2)))
+    for one, other in zip(actual, expected, strict=True):
+        assert_close(one, other.asnumpy())
+
+
 def test_only_wanted_gradients_are_computed(device, launched, monkeypatch):
     """All arguments of a differentiated function are traced, whichever are asked for."""
     monkeypatch.delattr(rope, "_sum_into_rows")
@@ -140,6 +210,8 @@ def kept_by(function, x):
 @pytest.mark.skipif(not HAS_SAVED_TENSOR_HOOKS, reason="this MindSpore cannot show what is kept")
 def test_only_what_the_gradients_read_is_kept(device):
     assert kept_by(mco.swiglu_packed, normal(3, 8)) == [(3, 8)]
+    bias = ms.Tensor(normal(8))  # which a balancing step may update before the backward pass
+    assert kept_by(lambda x: mco.moe_route(x, 2, bias=bias)[0], normal(3, 8)) == [(3, 8), (3, 2)]
     if device == "cpu":  # the input of a product is read only for the weight's gradient
         assert kept_by(lambda x: matmul(x, ms.Tensor(normal(4, 3))), normal(2, 4)) == [(4, 3)]
 

@@ -22,6 +22,11 @@ _times_transposed = ops.MatMul(transpose_b=True)
 _transposed_times = ops.MatMul(transpose_a=True)
 
 
+def unshared(result: Tensor) -> Tensor:
+    """For an eager caller, who may write `loss /= steps`. A view, or a cell's result, would lose its gradient."""
+    return result if in_graph() else call_uncast(ops.mul, (result, 1))
+
+
 def losses_in_chunks(
     backend: str | None, options: Options, group: Any, x: Tensor, weight: Tensor, labels: Tensor
 ) -> tuple[Tensor, Tensor]:
@@ -49,7 +54,7 @@ def reduced_in_chunks(
 
 def _losses(backend: Any, options: Options, group: Any, x: Tensor, weight: Tensor, labels: Tensor) -> Any:
     softmax = _recomputing(backend, options, group, _product_dtype(x))(x, weight, labels)
-    return softmax[0].reshape(ops.shape(labels)), softmax[1].reshape(ops.shape(labels))
+    return unshared(softmax[0].reshape(ops.shape(labels))), unshared(softmax[1].reshape(ops.shape(labels)))
 
 
 def _reduced(

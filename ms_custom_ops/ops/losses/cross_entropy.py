@@ -165,5 +165,5 @@ def unfused(
     return joined[0], joined[2], joined[3]
 
 
-define("cross_entropy", unfused, _make_bprop, differentiable=1)
+define("cross_entropy", unfused, _make_bprop, read_for={"loss": []}, differentiable=1)
 declare_loss_axes(cross_entropy, {"logits": "...V", "labels": "..."}, {})

@@ -11,7 +11,7 @@ from ...runtime.dispatch import Fallback, check, define, launch
 from ...runtime.groups import find_group
 from ...runtime.staging import in_graph, narrow, needs_grad, no_grad, widen
 from . import cross_entropy
-from .chunks import losses_in_chunks, reduced_in_chunks
+from .chunks import losses_in_chunks, reduced_in_chunks, unshared
 from .cross_entropy import declare_loss_axes, loss_attrs, reduce
 from .saved_gradients import scaled
 
@@ -47,7 +47,7 @@ def linear_cross_entropy(
         frozen, mean = not needs_grad(weight), reduction == "mean"
         if ranks is None:
             return _reduced(backend, (*attrs, frozen, mean), x, weight, labels)
-        return reduced_in_chunks(backend, (*attrs, 0.0), ranks, frozen, mean, x, weight, labels)
+        return unshared(reduced_in_chunks(backend, (*attrs, 0.0), ranks, frozen, mean, x, weight, labels))
     if ranks is None:
         losses = launch("linear_cross_entropy", backend, attrs, x, weight, labels)
     else:
@@ -66,7 +66,7 @@ def _reduced(
     backend: str | None, attrs: tuple[Any, ...], x: Tensor, weight: Tensor, labels: Tensor
 ) -> Tensor:
     loss = launch("linear_cross_entropy_sum", backend, attrs, x, weight, labels)[0]
-    return loss.reshape(()) if in_graph() else call_uncast(ops.reshape, (loss, ()))
+    return loss.reshape(()) if in_graph() else unshared(call_uncast(ops.reshape, (loss, ())))
 
 
 def _make_bprop(backend: str, ignore_index: int, smoothing: float, softcap: float) -> Bprop:
@@ -162,6 +162,7 @@ define(
     _unfused_sum,
     _make_sum_bprop,
     fallbacks=in_slices(_sum_in_chunks),
+    read_for={"x": ["weight"], "weight": ["weight"], "loss": []},
     differentiable=1,
 )
 declare_loss_axes(linear_cross_entropy, HEAD_AXES, WHOLE_PRODUCTS)

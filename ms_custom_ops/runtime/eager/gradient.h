@@ -12,9 +12,8 @@ struct Gradient {
   // Never released, since a record may end on a thread without the GIL. None for an operator without a
   // gradient.
   py::handle bprop;
-  // For each input, the inputs whose gradients read its values.
+  // For each input and then each output, the inputs whose gradients read its values.
   std::vector<std::vector<size_t>> readers;
-  bool reads_outputs;
   size_t differentiable_outputs;  // the leading ones
 };
 
@@ -52,16 +51,18 @@ class Node : public autograd::CppFunctionNode<Node> {
     if (std::find(traced.begin(), traced.end(), true) == traced.end()) return;
 
     Tensors kept;
+    std::vector<size_t> kept_outputs;
     for (size_t i = 0; i < gradient->readers.size(); ++i) {
       const std::vector<size_t>& readers = gradient->readers[i];
       node->kept_.push_back(
           std::any_of(readers.begin(), readers.end(), [&](size_t reader) { return traced[reader]; }));
-      if (node->kept_.back()) kept.push_back(inputs[i]);
+      if (!node->kept_.back()) continue;
+      if (i >= inputs.size()) kept_outputs.push_back(i - inputs.size());
+      kept.push_back(i < inputs.size() ? inputs[i] : outputs->at(kept_outputs.back()));
     }
-    if (gradient->reads_outputs) kept.insert(kept.end(), outputs->begin(), outputs->end());
     autograd::AutogradContext& context = node->context_;
     node->SetContextBackwardNode(node);
-    node->saved_.Keep(context, kept, gradient->reads_outputs ? outputs->size() : 0);
+    node->saved_.Keep(context, kept, kept_outputs);
 
     // That list would keep tensors that a recomputation drops, and an output would keep itself.
     const std::shared_ptr<void> forget(nullptr, [&](void*) { context.SaveForBackward({}); });
@@ -147,7 +148,8 @@ class Node : public autograd::CppFunctionNode<Node> {
     return douts;
   }
 
-  // The inputs, out and dout. An input that was not kept has a shape and a dtype, but no data.
+  // The inputs, out and dout. An input that was not kept has only a shape and a dtype, and such an output
+  // is None.
   py::tuple Arguments(const Tensors& douts, const std::vector<bool>& wanted) {
     static const py::handle kWanted = PyUnicode_InternFromString("gradient_is_wanted");
     const Tensors saved = saved_.Read(context_, shared_from_this());
@@ -160,7 +162,7 @@ class Node : public autograd::CppFunctionNode<Node> {
       arguments[i] = input;
     }
     for (size_t i = 0; i < outputs; ++i) {
-      out[i] = gradient_->reads_outputs ? ToPython(*next++) : py::none();
+      out[i] = kept_[inputs + i] ? ToPython(*next++) : py::none();
       dout[i] = i < douts.size() ? ToPython(douts[i]) : py::none();
     }
     arguments[inputs] = OneOrAll(out);

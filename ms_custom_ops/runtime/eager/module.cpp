@@ -118,9 +118,8 @@ PYBIND11_MODULE(mco_eager, module) {
   });
   module.def("plan", [](KernelPtr kernel, std::string name, const Described& inputs, const Described& outputs,
                         std::vector<bool> written, py::function regularize, py::object bprop,
-                        std::vector<std::vector<size_t>> readers, bool reads_outputs, size_t differentiable) {
-    Gradient gradient{name,    ToSpecs(inputs), ToSpecs(outputs), bprop.release(),
-                      readers, reads_outputs,   differentiable};
+                        std::vector<std::vector<size_t>> readers, size_t differentiable) {
+    Gradient gradient{name, ToSpecs(inputs), ToSpecs(outputs), bprop.release(), readers, differentiable};
     return py::cpp_function(Plan(kernel, gradient, written, regularize));
   });
 }

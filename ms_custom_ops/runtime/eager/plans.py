@@ -52,18 +52,19 @@ def _regularize(name: str, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
     return tuple(x if x.is_contiguous() else call_uncast(Tensor.contiguous, (x,)) for x in tensors)
 
 
-def _gradient(name: str, backend: str, attrs: Attrs) -> tuple[Any, list[list[int]], bool, int]:
+def _gradient(name: str, backend: str, attrs: Attrs) -> tuple[Any, list[list[int]], int]:
     """The fields of Gradient in gradient.h, from `bprop` on."""
     schema, bprop = library.load("cpu").schemas[name], bprop_of(name, backend, attrs)
     if bprop is None:
-        return None, [], False, len(schema.outputs)
+        return None, [], len(schema.outputs)
     definition = definitions[name]
     *inputs, out, _ = (not argument.startswith("_") for argument in inspect.signature(bprop).parameters)
+    named = dict(zip(schema.inputs, inputs, strict=True)) | dict.fromkeys(schema.outputs, out)
     readers = [
-        [schema.inputs.index(reader) for reader in definition.read_for.get(argument, schema.inputs * is_read)]
-        for argument, is_read in zip(schema.inputs, inputs, strict=True)
+        [schema.inputs.index(reader) for reader in definition.read_for.get(tensor, schema.inputs * is_named)]
+        for tensor, is_named in named.items()
     ]
-    return bprop, readers, out, definition.differentiable or len(schema.outputs)
+    return bprop, readers, definition.differentiable or len(schema.outputs)
 
 
 def _address(function: Any) -> int | None:

@@ -1,4 +1,5 @@
-// The tensors that a backward pass will read. The last `outputs` of them are the operator's own results.
+// The tensors that a backward pass will read. The last of them are the operator's own results, with the
+// indices `outputs`.
 #pragma once
 
 #include "mindspore.h"
@@ -11,7 +12,8 @@ namespace autograd = mindspore::pynative::autograd;
 
 // MindSpore keeps them, so that its hooks on saved tensors apply: recomputation, and offloading.
 struct Saved {
-  void Keep(autograd::AutogradContext& context, const Tensors& tensors, size_t /*outputs*/) {
+  void Keep(autograd::AutogradContext& context, const Tensors& tensors,
+            const std::vector<size_t>& /*outputs*/) {
     context.SaveForBackward(tensors);
   }
 
@@ -25,9 +27,10 @@ struct Saved {
 // MindSpore 2.7 has no such hooks, and cannot give saved tensors back to an operator with several outputs.
 class Saved {
  public:
-  void Keep(autograd::AutogradContext&, const Tensors& tensors, size_t outputs) {
+  void Keep(autograd::AutogradContext&, const Tensors& tensors, const std::vector<size_t>& outputs) {
     tensors_ = tensors;
-    first_output_ = tensors.size() - outputs;
+    outputs_ = outputs;
+    first_output_ = tensors.size() - outputs.size();
     for (const TensorPtr& tensor : tensors) versions_.push_back(tensor->version().current_version());
     // An output itself would keep its node alive, and so itself.
     for (size_t i = first_output_; i < tensors.size(); ++i) tensors_[i] = Alias(tensors[i], nullptr);
@@ -42,7 +45,7 @@ class Saved {
       }
       if (i < first_output_) continue;
       const auto origin = std::make_shared<autograd::AutoGradMetaData>(node, mindspore::InputType::kOpOutput);
-      origin->set_output_index(i - first_output_);
+      origin->set_output_index(outputs_[i - first_output_]);
       tensors[i] = Alias(tensors[i], origin);
     }
     return tensors;
@@ -57,6 +60,7 @@ class Saved {
 
   Tensors tensors_;
   std::vector<uint32_t> versions_;
+  std::vector<size_t> outputs_;
   size_t first_output_ = 0;
 };
 

@@ -20,7 +20,7 @@ def main() -> None:
 
     print(f"loading {args.model}", file=sys.stderr)
     model = LlamaForCausalLM.from_pretrained(args.model, dtype=devices.frozen_dtype(), backend=args.backend)
-    tokenizer = models.load_tokenizer(args.model)
+    tokenizer = models.Checkpoint(args.model).tokenizer()
     prompts = tokenizer(args.prompts)["input_ids"]
     padding = [max(map(len, prompts)) - len(ids) for ids in prompts]
     output = model.generate(

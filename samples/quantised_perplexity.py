@@ -55,7 +55,7 @@ def main() -> None:
     args = parser.parse_args()
 
     text = corpus.read_text(args.text, args.encoding) if args.text else corpus.builtin_text()
-    tokens = np.array(models.load_tokenizer(args.model).encode(text, verbose=False), np.int32)
+    tokens = np.array(models.Checkpoint(args.model).tokenizer().encode(text, verbose=False), np.int32)
     first, second = np.array_split(tokens, 2)  # the factors come from text that is not scored
     calibration = corpus.random_batches(first, 2, 1, args.length)
     windows = corpus.random_batches(second, args.windows, 1, args.length)

@@ -79,7 +79,7 @@ def compare(args: argparse.Namespace, text: str) -> LlamaForCausalLM:
 
 def fine_tune(args: argparse.Namespace, text: str) -> LlamaForCausalLM:
     model = LlamaForCausalLM.from_pretrained(args.model, backend=args.backend)
-    tokens = np.array(models.load_tokenizer(args.model).encode(text, verbose=False), np.int32)
+    tokens = np.array(models.Checkpoint(args.model).tokenizer().encode(text, verbose=False), np.int32)
     run = Run(model, args.learning_rate or 5e-5)
     train([run], corpus.random_batches(tokens, args.steps or 20, args.batch or 1, args.length))
     print(f"step time: {run.milliseconds:.1f} ms on {args.backend}")

@@ -41,7 +41,7 @@ def pieces(tokenizer: Any, tokens: Iterable[int]) -> Iterator[str]:
 
 
 def converse(args: argparse.Namespace) -> None:
-    template = ChatTemplate(models.load_tokenizer(args.model), datetime.now())
+    template = ChatTemplate(models.Checkpoint(args.model).tokenizer(), datetime.now())
     model = LlamaForCausalLM.from_pretrained(args.model, dtype=devices.frozen_dtype(), backend=args.backend)
     stops = sorted({*model.stop_tokens, template.stop})
     longest = args.max_new_tokens or model.generation_config.get("max_new_tokens") or 256

@@ -15,7 +15,7 @@ import mindspore as ms
 import numpy as np
 
 from .. import __version__
-from ..llama import LlamaConfig, LlamaForCausalLM
+from ..llama import LlamaForCausalLM
 from . import devices, memory, models, output_folder, state
 from .data import dataset, first_states
 from .data.labelling import Labeller
@@ -33,10 +33,10 @@ class Job:
         args.precision = devices.precision(args.precision)
         self.args, self.sources = args, dataset.read(args)
         self.folder = output_folder.OutputFolder(args.output, args.resume, args.overwrite)
-        self.config = LlamaConfig.from_pretrained(args.model)
-        args.length = models.row_length(args.length, self.config)
+        self.checkpoint = models.Checkpoint(args.model)
+        args.length = self.checkpoint.row_length(args.length)
         # A run goes on by the rules that it began with. Those of format 1 merged a stored adapter.
-        self.format, adapter = self.folder.format(), models.adapter_options(args.model)
+        self.format, adapter = self.folder.format(), self.checkpoint.adapter_options
         self.merges_first = adapter is not None and self.format == 1
         models.settle_lora(args, None if self.merges_first else adapter)
         self.workers = devices.Workers(args.tensor_parallel, lora=bool(args.lora))
@@ -73,9 +73,7 @@ class Job:
         args, first = self.args, first_states.CHECKSUM in self.folder.earlier and self.args.resume
         self.started = self.workers.agreed_time(self.folder.started())
         length = math.inf if first else args.length
-        labeller = Labeller(
-            models.load_tokenizer(args.model), self.started, length, as_served=self.format > 1
-        )
+        labeller = Labeller(self.checkpoint.tokenizer(), self.started, length, as_served=self.format > 1)
         self.stops = labeller.stops
         if first:
             (self.rows, self.held), notes = first_states.rows(args, self.sources, labeller)
@@ -87,7 +85,7 @@ class Job:
         args = self.args
         data = self.rows.nbytes + (self.held.nbytes if args.validation else 0)
         plan = memory.Plan(
-            self.config,
+            self.checkpoint.config,
             length=self.rows.width,
             batch=args.batch,
             accumulate=args.accumulate,

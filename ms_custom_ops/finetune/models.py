@@ -1,6 +1,7 @@
 """What `--model` names: its tokenizer, its adapter if it has one, and its weights, ready to train."""
 
 import argparse
+import functools
 import hashlib
 from typing import Any
 
@@ -10,32 +11,41 @@ import numpy as np
 from ..layers.lora import LoRA
 from ..layers.settings import read_json
 from ..llama import LlamaConfig, LlamaForCausalLM
-from ..llama.storage.source import ADAPTER_CONFIG, VOCABULARIES, Source
+from ..llama.storage.source import ADAPTER_CONFIG, CONFIG, VOCABULARIES, Source
 from . import command
 
 
-def load_tokenizer(model: str) -> Any:
-    """transformers' own, so that a text is spelt here as `pipeline` will spell it. An adapter may use its base's."""
-    command.require("transformers")
-    from transformers import AutoTokenizer
+class Checkpoint:
+    """Its small files, which are looked up on the hub only once."""
 
-    source = Source(model)
-    source = source if any(map(source.find, VOCABULARIES)) else source.base()
-    if not any(map(source.find, VOCABULARIES)):
-        raise FileNotFoundError(f"'{model}' has no tokenizer: save one into its folder")
-    return AutoTokenizer.from_pretrained(source.folder)
+    def __init__(self, name: str) -> None:
+        self.name, self.source = name, Source(name)
+        path = self.source.find(ADAPTER_CONFIG)
+        self.adapter_options = read_json(path) if path else None
 
+    @functools.cached_property
+    def base(self) -> Source:
+        return self.source.base()
 
-def row_length(given: int | None, config: LlamaConfig) -> int:
-    limit = config.max_position_embeddings
-    if given and given > limit:
-        raise ValueError(f"--length is {given}, but the model has {limit} positions")
-    return given or min(command.DEFAULT_LENGTH, limit)
+    @functools.cached_property
+    def config(self) -> LlamaConfig:
+        return LlamaConfig.from_config(self.base.require(CONFIG))
 
+    def tokenizer(self) -> Any:
+        """transformers' own, so that a text is spelt as `pipeline` will spell it. An adapter may use its base's."""
+        command.require("transformers")
+        from transformers import AutoTokenizer
 
-def adapter_options(model: str) -> dict[str, Any] | None:
-    path = Source(model).find(ADAPTER_CONFIG)
-    return read_json(path) if path else None
+        source = self.source if any(map(self.source.find, VOCABULARIES)) else self.base
+        if not any(map(source.find, VOCABULARIES)):
+            raise FileNotFoundError(f"'{self.name}' has no tokenizer: save one into its folder")
+        return AutoTokenizer.from_pretrained(source.folder)
+
+    def row_length(self, given: int | None) -> int:
+        limit = self.config.max_position_embeddings
+        if given and given > limit:
+            raise ValueError(f"--length is {given}, but the model has {limit} positions")
+        return given or min(command.DEFAULT_LENGTH, limit)
 
 
 def settle_lora(args: argparse.Namespace, adapter: dict[str, Any] | None) -> None:

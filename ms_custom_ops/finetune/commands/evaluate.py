@@ -20,15 +20,16 @@ def run(args: argparse.Namespace) -> int:
     command.require_transformers(args.own_process)
     from tqdm import tqdm
 
-    from ...llama import LlamaConfig, LlamaForCausalLM
+    from ...llama import LlamaForCausalLM
     from .. import devices, models, trainer
     from ..data import dataset, reading
     from ..data.labelling import Labeller
 
     dtype = devices.frozen_dtype(devices.precision(args.precision))
     examples = reading.read(args.data, args.encoding, args.ignore_keys)
-    length = models.row_length(args.length, LlamaConfig.from_pretrained(args.model))
-    labeller = Labeller(models.load_tokenizer(args.model), datetime.now(), length)
+    checkpoint = models.Checkpoint(args.model)
+    length = checkpoint.row_length(args.length)
+    labeller = Labeller(checkpoint.tokenizer(), datetime.now(), length)
     rows = dataset.all_rows(examples, labeller, length)
     print(dataset.summary(rows, labeller), flush=True)
     model = trainer.Loss(LlamaForCausalLM.from_pretrained(args.model, dtype=dtype, backend=args.backend))

@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> int:
 
     if not args.overwrite:
         output_folder.require_no_model(args.output)
-    if models.adapter_options(args.adapter) is None:
+    if models.Checkpoint(args.adapter).adapter_options is None:
         raise ValueError(f"{args.adapter} has no adapter_config.json, so there is nothing to merge")
     model = LlamaForCausalLM.from_pretrained(args.adapter)
     model.merge_lora()

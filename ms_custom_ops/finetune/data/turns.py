@@ -40,7 +40,8 @@ class Turns:
                 spans = []
             text = prompt + answer
             spans.append((len(prompt), len(text)))
-            if len(prompt) >= self.length and len(self.template.encode(prompt)) >= self.length:
+            may_be_late = index != conversation.trained[-1] and len(prompt) >= self.length
+            if may_be_late and len(self.template.encode(prompt)) >= self.length:
                 break
         yield text, spans
 

@@ -45,10 +45,12 @@ class Plan:
         kept = config.num_hidden_layers * (hidden if self.recompute else block) + block
         logits = 2 * config.vocab_size / self.tensor if self.on_npu else 0  # and their gradient
         sharing = self.workers if self.on_npu and (self.tensor > 1 or not self.lora) else 1
+        # The projections that one NPU trains are bfloat16, as are their gradients. AdamW has the float32 values.
+        narrow = weights - hidden * tables if self.width == 2 and self.workers == 1 and not self.lora else 0
         return {
-            "weights": 4 * trained / sharing + whole * weights / self.tensor,
-            "gradients": 4 * trained * (2 if self.accumulate > 1 else 1) / sharing,
-            "optimiser": 8 * trained / sharing,
+            "weights": 4 * (trained - narrow) / sharing + whole * weights / self.tensor,
+            "gradients": (4 * trained * (2 if self.accumulate > 1 else 1) - 2 * narrow) / sharing,
+            "optimiser": (8 * trained + 4 * narrow) / sharing,
             "activations": self.width * self.batch * self.length * (kept + logits),
         } | ({} if self.on_npu else {"data": self.data, "program": self.program})
 

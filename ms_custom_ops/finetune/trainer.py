@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 
 import mindspore as ms
+import ml_dtypes
 import numpy as np
 from mindspore import Tensor, nn
 
@@ -58,6 +59,8 @@ class Trainer:
         self.workers, self.batch, self.loss = workers, args.batch * workers.data, Loss(model)
         self.seed, self.drops = args.seed, any(layer.dropout for layer in models.adapters(model))
         self.done = 0
+        narrow = args.precision == "bfloat16" and not args.lora and not workers.splits
+        exact = _narrow_projections(model) if narrow else {}
         self.optimizer = AdamW(
             model.trainable_params(),
             rates,
@@ -65,6 +68,10 @@ class Trainer:
             max_grad_norm=args.clip or None,
             backend=model.backend,
         )
+        self._masters = {x.name.removeprefix("master."): x for x in self.optimizer.master}
+        self._weights = {x.name: x for x in self.optimizer.parameters}
+        for name, master in self._masters.items():
+            self._set(name, master, exact.pop(name))
 
     def step(self, rows: np.ndarray) -> tuple[float, float]:
         """The loss, and the gradient's norm before clipping."""
@@ -90,19 +97,27 @@ class Trainer:
         return [as_batch(self._own(rows[start : start + self.batch]), count) for start in starts]
 
     def state(self) -> dict[str, ms.Parameter]:
-        """What a run needs to go on, besides the number of its steps."""
-        adam = self.optimizer
-        return {x.name: x for x in (*adam.parameters, *adam.moment1, *adam.moment2)}
+        """What a run needs to go on, besides the number of its steps. A master takes its weight's place."""
+        return (
+            self._weights
+            | self._masters
+            | {x.name: x for x in (*self.optimizer.moment1, *self.optimizer.moment2)}
+        )
 
     def restore(self, read: Callable[[str], np.ndarray], done: int) -> None:
         for name, parameter in self.state().items():
-            parameter.set_data(Tensor(read(name)))
+            self._set(name, parameter, read(name))
         self.optimizer.global_step.set_data(Tensor([done], ms.int32))
         self.done = done
 
     def layouts(self) -> dict[str, tuple]:
         """How MindSpore has split the parameters over devices, by name."""
         return {}
+
+    def _set(self, name: str, parameter: ms.Parameter, values: np.ndarray) -> None:
+        parameter.set_data(Tensor(values))
+        if name in self._masters:  # which counts only while the weight is its rounding
+            self._weights[name].set_data(Tensor(values.astype(ml_dtypes.bfloat16)))
 
     def _own(self, rows: np.ndarray) -> np.ndarray:
         """This worker's part of a batch. It is padded, so that all workers make the same passes, of one shape."""
@@ -124,3 +139,16 @@ class Trainer:
                 last = len(gradients) - 1
                 sums[last] = sums[last].astype(ms.float32) + gradients.pop().astype(ms.float32)
         return loss, sums
+
+
+def _narrow_projections(model: nn.Cell) -> dict[str, np.ndarray]:
+    """Holds them in bfloat16, and gives their float32 values for AdamW's masters.
+
+    The products read only the rounded values anyway, so this saves that copy and changes no loss.
+    The embedding gains nothing, and sums its gradient in its own dtype.
+    """
+    weights = [cell.weight for _, cell in model.cells_and_names() if isinstance(cell, nn.Dense)]
+    exact = {weight.name: weight.asnumpy().copy() for weight in weights}
+    for weight in weights:
+        weight.set_dtype(ms.bfloat16)
+    return exact

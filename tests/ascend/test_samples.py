@@ -2,12 +2,16 @@
 
 import io
 import re
+import signal
 import sys
 from pathlib import Path
 
+import mindspore as ms
 import numpy as np
 import pytest
 
+from ms_custom_ops.finetune import trainer
+from ms_custom_ops.finetune.trainer import Trainer
 from tests.llama.models import distance
 from tests.samples.chat_model import TALKS, figures, talk, write
 from tests.samples.conftest import run, save_base, saved, start, two_workers  # noqa: F401  (run is a fixture)
@@ -41,6 +45,31 @@ def test_twenty_packed_steps_follow_the_cpus(run):
         assert {x[0][0] for name, x in launched if "FlashAttention" in name} == {dtype}
         assert not [name for name, _ in launched if "Softmax" in name and "Mco" not in name]
     assert distance(saved("float32"), saved("cpu")) < 1e-3
+
+
+def test_bfloat16_weights_take_the_steps_of_float32_ones_and_resume(run, monkeypatch):
+    save_base(**QWEN3)
+    command = [
+        *COMMAND.split(),
+        "--learning-rate=1e-5",
+        "--accumulate=2",
+        "--warmup=0",
+    ]  # far below a last place
+    held, step = [], Trainer.step
+
+    def stopping(self, rows):
+        held.append({x.dtype for x in self.optimizer.parameters if "proj" in x.name})
+        signal.raise_signal(signal.SIGINT)
+        return step(self, rows)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="stopped after step 1"):
+        patch.setattr(Trainer, "step", stopping)
+        run("fine_tune.py", *command, "--steps=2")
+    run("fine_tune.py", *command, "--steps=2", "--resume")
+    monkeypatch.setattr(trainer, "_narrow_projections", lambda _: {})
+    run("fine_tune.py", *command, "--steps=2", "--output=float32")
+    assert held == [{ms.bfloat16}]
+    assert distance(saved(), saved("float32")) < 0.02 * distance(saved(), saved("base"))
 
 
 def test_lora_on_a_rounded_base_is_merged_into_the_exact_one_and_recomputed(run):

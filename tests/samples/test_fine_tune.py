@@ -16,7 +16,7 @@ from ms_custom_ops.llama import LlamaConfig, LlamaForCausalLM
 
 from ..llama.models import distance, their_model
 from .chat_model import DATA, TALKS, TEMPLATE, byte_tokenizer, figures, talk, write
-from .conftest import save_base, saved
+from .conftest import save_base, saved, start
 
 torch = pytest.importorskip("torch")
 
@@ -142,6 +142,19 @@ def test_a_missing_package_is_named_with_its_install_command(name, command, monk
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(RuntimeError, match="pip install 'transformers>=5' jinja2"):
         command(name)
+
+
+def test_the_command_tokenises_without_pytorch():
+    byte_tokenizer().save_pretrained("base")
+    program = """
+import sys
+from ms_custom_ops.finetune import command
+command.require_transformers(own_process=True)
+from transformers import AutoTokenizer
+AutoTokenizer.from_pretrained("base").apply_chat_template([{"role": "user", "content": "hi"}])
+print("torch" in sys.modules)
+"""
+    assert start(sys.executable, "-c", program) == "False\n"
 
 
 def test_a_base_model_learns_to_answer_and_to_stop_in_the_chat_and_in_a_pipeline(fine_tune, run, monkeypatch):

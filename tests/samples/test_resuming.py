@@ -72,6 +72,18 @@ def test_a_stopped_run_resumes_exactly(options, fine_tune, stopped):
     assert logged("loss") == logged("loss", Path("whole"))
 
 
+def test_an_adapter_with_dropout_resumes_exactly(fine_tune, stopped):
+    for folder, dropout in (("adapter", 0.5), ("without", 0.0)):
+        model = LlamaForCausalLM.from_pretrained("base")
+        model.add_lora(2, dropout=dropout)
+        model.save_adapter(folder)
+        fine_tune(f"{RUN} --model={folder} --output=whole-{folder}")
+    stopped(f"{RUN} --model=adapter")
+    refused(fine_tune, f"{RUN} --model=without --resume", "the checksum of the base model was")
+    fine_tune(f"{RUN} --model=adapter --resume")
+    assert distance(saved(), saved("whole-adapter")) == 0 < distance(saved(), saved("whole-without"))
+
+
 def test_the_log_goes_on_after_a_crash_with_no_step_twice(fine_tune, monkeypatch):
     def step(self, rows, step=Trainer.step):
         if self.done == 3:

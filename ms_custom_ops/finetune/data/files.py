@@ -49,11 +49,10 @@ def _shards(folder: Path) -> list[Path]:
     names = [name for name in names if not any(part.startswith((".", "_")) for part in name.parts)]
     if not (names := [name for name in names if not _NOT_DATA.fullmatch(name.name)]):
         raise FileNotFoundError(f"the folder {folder} holds no data")
-    splits = {tuple(_SPLIT.findall(str(name).lower())): name for name in reversed(names)}
-    if len(found := sorted(name for split, name in splits.items() if split)) > 1:
-        raise ValueError(
-            f"{folder} holds several splits, such as {found[0]} and {found[1]}: name one's files"
-        )
+    splits = {tuple(_SPLIT.findall(str(name).lower()))[-1:] or ("train",): name for name in reversed(names)}
+    if len(splits) > 1:
+        first, second, *_ = sorted(splits.values())
+        raise ValueError(f"{folder} holds several splits, such as {first} and {second}: name one's files")
     return [folder / name for name in names]
 
 
@@ -211,7 +210,9 @@ def _parquet(path: Path, advance: Callable[[float], object]) -> Records:
 
     try:
         table = pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
-        batches = table.iter_batches(batch_size=64, use_threads=False)
+        # Times are never learnt, and Python cannot hold nanoseconds.
+        columns = [x.name for x in table.schema_arrow if not pyarrow.types.is_temporal(x.type)]
+        batches = table.iter_batches(64, columns=columns, use_threads=False)
         rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="strict"))
         share = path.stat().st_size / max(table.metadata.num_rows, 1)
         for number, row in enumerate(rows, 1):

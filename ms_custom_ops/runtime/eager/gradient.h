@@ -76,7 +76,8 @@ class Node : public autograd::CppFunctionNode<Node> {
     if (gradient.bprop.is_none() || ReachesHiddenOutput(incoming)) {
       throw std::runtime_error(gradient.name +
                                "'s bprop not defined: the kernels have no second-order gradients. " +
-                               "Use backend='reference' for those.");
+                               "Use backend='reference' for those, under ms.jit: in PyNative mode, some of "
+                               "MindSpore's own are wrong without an error.");
     }
     if (released_)
       throw std::runtime_error(gradient.name + ": a second backward pass needs retain_graph=True");

@@ -11,27 +11,37 @@ from ..rules import Members, Operators
 from ..view import View, borrowed, view
 from .layouts import layout, split
 
-# The mask, not the label, says which tokens count, and a masked one may have any negative label.
-_NEGATIVE = -1
+# The mask, not the label, says which tokens count. A masked token may have any label, so it gets this one.
+_IGNORED = -1
 
 
 def graph_members(_: Any, __: Operators, backend: str | None) -> Members:
+    def construct(self: Any, logits: Tensor, label: Tensor, input_mask: Tensor) -> Any:
+        masked = self._equal(input_mask.reshape(-1), 0)
+        ignored = Tensor(_IGNORED, label.dtype)
+        return self._unfused_construct(logits, self._fill(label, masked, ignored), input_mask)
+
     def _log_softmax(self: Any, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        return logits, self._at_least(labels, _NEGATIVE)
+        return logits, self._at_least(labels, _IGNORED)
 
     def _nllloss(self: Any, logits: Tensor, labels: Tensor) -> Tensor:
-        return self._fused(logits, labels, ignore_index=_NEGATIVE, reduction="none", backend=backend)
+        return self._fused(logits, labels, ignore_index=_IGNORED, reduction="none", backend=backend)
 
-    return {"_log_softmax": _log_softmax, "_nllloss": _nllloss}
+    return {"construct": construct, "_log_softmax": _log_softmax, "_nllloss": _nllloss}
 
 
 def graph_attributes(cell: nn.Cell, *_: Any) -> Members:
-    at_least = ops.Maximum()
+    at_least, equal, fill = ops.Maximum(), ops.Equal(), ops.MaskedFill()
     if cell.enable_force_redistribute:
-        at_least.shard(cell.add_label.attrs["in_strategy"])
+        tokens, scalar = cell.add_label.attrs["in_strategy"]
+        at_least.shard((tokens, scalar))
+        equal.shard((tokens, scalar))
+        fill.shard((tokens, tokens, scalar))
     return {
         "_fused": split(cross_entropy, lambda: (layout("dp_cp", "tp"), layout("dp_cp"))),
         "_at_least": at_least,
+        "_equal": equal,
+        "_fill": fill,
         "enable_force_redistribute": False,  # a copy of the logits, which only its own two cells need
     }
 
@@ -48,9 +58,9 @@ def model_attributes(cell: nn.Cell, *_: Any) -> Members:
 
 def eager_members(original: Any, _: Operators, backend: str | None) -> Members:
     def losses(logits: Tensor, labels: Tensor, **options: Any) -> Tensor:
-        rows, labels = logits.reshape(-1, logits.shape[-1]), ops.maximum(labels.reshape(-1), _NEGATIVE)
+        rows, labels = logits.reshape(-1, logits.shape[-1]), ops.maximum(labels.reshape(-1), _IGNORED)
         return cross_entropy(
-            rows, labels, ignore_index=_NEGATIVE, reduction="none", backend=backend, **options
+            rows, labels, ignore_index=_IGNORED, reduction="none", backend=backend, **options
         )
 
     def split_losses(
@@ -62,8 +72,15 @@ def eager_members(original: Any, _: Operators, backend: str | None) -> Members:
         return values + (found - values) * size if scaled else found
 
     names = {"_VocabParallelCrossEntropy": types.SimpleNamespace(apply=split_losses)}
+    own = rebound(original.construct, names)
+
+    def construct(self: Any, logits: Tensor, label: Tensor, input_mask: Tensor | None = None) -> Any:
+        if input_mask is not None:
+            label = label.masked_fill(input_mask.reshape(label.shape) == 0, _IGNORED)
+        return own(self, logits, label, input_mask)
+
     return {
-        "construct": rebound(original.construct, names),
+        "construct": construct,
         "log_softmax": staticmethod(lambda logits: logits),
         "nll_loss": staticmethod(losses),
     }

@@ -1,6 +1,7 @@
-"""Trains as mindformers' run_mindformer.py does, which its wheel lacks. Writes each step's loss to result.json."""
+"""Trains as mindformers' run_mindformer.py does, which its wheel lacks. Writes each step's loss to rank_N.pickle."""
 
-import json
+import os
+import pickle
 import sys
 from pathlib import Path
 
@@ -24,4 +25,5 @@ if __name__ == "__main__":
     with recording() as launches:
         Trainer(config, callbacks=[losses]).train()
         ours = sorted({name for name, _ in launches() if "Mco" in name})
-    Path("result.json").write_text(json.dumps({"losses": losses.values, "ours": ours}))
+    result = {"losses": losses.values, "ours": ours}
+    Path(f"rank_{os.environ.get('MS_NODE_ID', 0)}.pickle").write_bytes(pickle.dumps(result))

@@ -9,32 +9,58 @@ import argparse
 import runpy
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-SWITCHES = ("rope", "swiglu", "rms_norm", "attention", "loss")
+SWITCHES = ("rope", "swiglu", "rms_norm", "attention", "router", "loss")
 
 
 def patch_when_built(switches: dict[str, Any]) -> list[Any]:
-    """Both of mindformers' trainers get their models from its registry. Returns a list that gains their reports."""
+    """Returns a list that gains the models' reports.
+
+    Both of mindformers' trainers get their models from its registry. For a pipeline, the PyNative one then drops
+    that model and builds a new one for each stage.
+    """
+    import mindformers
     from mindformers.tools.logger import logger
     from mindformers.tools.register import MindFormerModuleType, MindFormerRegister
 
     from .patching import patch
+    from .patching.mindformers.table import PYNATIVE, RELEASES
 
     build, reports = MindFormerRegister.get_instance_from_cfg, []
+
+    def patch_and_log(model: Any) -> None:
+        reports.append(patch(model, **switches))
+        logger.info("ms_custom_ops: %s", reports[-1])
 
     def build_and_patch(
         cfg: Any, module_type: str = MindFormerModuleType.TOOLS, default_args: Any = None
     ) -> Any:
         built = build(cfg, module_type, default_args)
         if module_type == MindFormerModuleType.MODELS:
-            reports.append(patch(built, **switches))
-            logger.info("ms_custom_ops: %s", reports[-1])
+            patch_and_log(built)
         return built
 
     MindFormerRegister.get_instance_from_cfg = staticmethod(build_and_patch)
+    if mindformers.__version__ in RELEASES[PYNATIVE]:
+        _with_each_stage(patch_and_log)
     return reports
+
+
+def _with_each_stage(function: Callable[[Any], None]) -> None:
+    from mindformers.pynative.distributed.pipeline_parallel import StageModelBuilder
+
+    build = StageModelBuilder.build_stages
+
+    def build_stages(*args: Any, **kwargs: Any) -> Any:
+        stages, models = build(*args, **kwargs)
+        for model in models:
+            function(model)
+        return stages, models
+
+    StageModelBuilder.build_stages = build_stages
 
 
 def main() -> None:

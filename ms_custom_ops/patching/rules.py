@@ -1,7 +1,7 @@
 """The form in which a library's table tells `patch` what to do with each class of cells."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from mindspore import nn
@@ -49,9 +49,10 @@ class Rule:
 class Table:
     covers: str  # for the message about a model that has none of its classes
     rules: Mapping[str, Rule]  # by the full name of a class
-    lookalikes: Mapping[
-        str, tuple[str, ...]
-    ]  # by the end of an unknown class's name: the switches that it misses
+    # By the end of an unknown class's name: the switches that it misses.
+    lookalikes: Mapping[str, tuple[str, ...]]
+    # By the full name of a class: the flag of the library's config that fuses steps of it which we leave alone.
+    own_switches: Mapping[str, str] = field(default_factory=dict)
 
 
 def stock_class(cell: Any) -> str:

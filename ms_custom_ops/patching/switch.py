@@ -6,6 +6,7 @@ names, and every other instance of the class stay as they are. What changes is i
 
 import functools
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +25,7 @@ _TABLES = (MINDONE, MINDFORMERS)
 class PatchReport:
     replaced: dict[str, list[str]] = field(default_factory=dict)  # the names of the cells, by operator
     skipped: dict[str, str] = field(default_factory=dict)  # the reason, by the name of the cell
+    switches_off: list[str] = field(default_factory=list)  # the library's own, which would fuse more
 
     def __str__(self) -> str:
         counts = ", ".join(f"{operator} in {len(cells)} cells" for operator, cells in self.replaced.items())
@@ -33,6 +35,8 @@ class PatchReport:
             lines.append(
                 f"left {names[0]}{f' and {len(names) - 1} more' if names[1:] else ''} alone: {reason}"
             )
+        if self.switches_off:
+            lines.append(f"to fuse more, turn on {' and '.join(self.switches_off)} in the model's config")
         return "; ".join(lines)
 
 
@@ -43,6 +47,7 @@ def patch(
     swiglu: bool = True,
     rms_norm: bool = True,
     attention: bool = True,
+    router: bool = True,
     loss: bool = True,
     keep_logits: bool = True,
     backend: str | None = None,
@@ -58,6 +63,7 @@ def patch(
         raise ValueError("patch: keep_logits=False needs the fused loss, but loss is False")
     unpatch(model)
     wanted = {"rope": rope, "swiglu": swiglu, "rms_norm": rms_norm, "attention": attention, "loss": loss}
+    wanted["router"] = router
     request = Request(frozenset(filter(wanted.get, wanted)), keep_logits)
     cells = {name or type(cell).__name__: cell for name, cell in model.cells_and_names()}
     classes = {stock_class(cell) for cell in cells.values()}
@@ -66,6 +72,7 @@ def patch(
         for name, cell in cells.items():
             if operators := _choose(table, name, cell, request, report):
                 _switch(cell, table.rules[stock_class(cell)], operators, backend)
+        report.switches_off = _switches_off(table, cells.values())
         forget_graphs(model)
     else:
         covered = ", or of ".join(each.covers for each in _TABLES)
@@ -108,6 +115,11 @@ def _choose(table: Table, name: str, cell: nn.Cell, request: Request, report: Pa
         except Obstacle as reason:
             report.skipped[name] = str(reason)
     return tuple(operators)
+
+
+def _switches_off(table: Table, cells: Iterable[nn.Cell]) -> list[str]:
+    flags = [(cell, table.own_switches.get(stock_class(cell))) for cell in cells]
+    return sorted({flag for cell, flag in flags if flag and not getattr(cell.config, flag, True)})
 
 
 def _switch(cell: nn.Cell, rule: Rule, operators: Operators, backend: str | None) -> None:

@@ -63,6 +63,10 @@ def build(parallel=None, recompute=None, spread=0.1, **changes):
     build_parallel_config(job)
     config = MindFormerConfig(model_config={**SIZES, **changes})
     model = build_model(config, {"parallel_config": job.parallel_config})
+    return seeded(model, spread)
+
+
+def seeded(model, spread=0.1):
     random = np.random.default_rng(0)
     for weight in model.trainable_params() if spread else ():
         values = random.normal(weight.ndim == 1, 0.3 if weight.ndim == 1 else spread, weight.shape)
@@ -76,6 +80,7 @@ def batch():
     ids, labels = random.integers(1, VOCABULARY, (2, BATCH, LENGTH), np.int32)
     labels[:, :3], labels[0, 3] = -100, -1
     mask = (labels >= 0) & (random.random(labels.shape) < 0.8)
+    labels[1, 3], mask[1, 3] = VOCABULARY + 5, False
     positions = np.arange(LENGTH, dtype=np.int32) % np.array([[5], [11]], np.int32)
     return ids, labels, mask.astype(np.int32), positions
 
@@ -87,10 +92,16 @@ class Step(nn.Cell):
         self.set_train()
 
     def loss(self, ids, labels, mask, positions):
-        return self.model(ids, positions, labels=labels, loss_mask=mask)[0]
+        return self.model(input_ids=ids, position_ids=positions, labels=labels, loss_mask=mask)[0]
 
     def construct(self, ids, labels, mask, positions):
         return ms.value_and_grad(self.loss, None, self.weights)(ids, labels, mask, positions)
+
+
+def eager_batch():
+    """In PyNative mode its own loss gathers at every label, masked or not."""
+    ids, labels, mask, positions = batch()
+    return ids, labels.clip(0, VOCABULARY - 1), mask, positions
 
 
 def run(model, inputs=None):
@@ -110,8 +121,11 @@ def assert_close(actual, expected, loss=2e-5, gradients=2e-3):
     """The defaults are for float32, in which mindformers still runs attention in float16."""
     assert abs(actual.loss - expected.loss) <= loss
     assert actual.gradients.keys() == expected.gradients.keys()
+    sizes = {name: np.linalg.norm(wanted) for name, wanted in expected.gradients.items()}
     for name, wanted in expected.gradients.items():
-        assert np.linalg.norm(actual.gradients[name] - wanted) <= gradients * np.linalg.norm(wanted), name
+        # V4's residual streams start out equal, so the terms of most of its hyper-connections' gradients cancel.
+        least = 1e-3 * max(sizes.values()) if "_hc." in name or ".hc_head." in name else 0
+        assert np.linalg.norm(actual.gradients[name] - wanted) <= gradients * max(sizes[name], least), name
 
 
 def on_release(release):

@@ -45,7 +45,7 @@ class Logits(nn.Cell):
         self.loss = CrossEntropyLoss()
         self.loss.enable_vocab_parallel(GlobalComm.WORLD_COMM_GROUP, get_rank(), 2)
 
-    def construct(self, _ids, _positions, labels, loss_mask):
+    def construct(self, input_ids, position_ids, labels, loss_mask):
         return (self.loss(self.logits, labels, loss_mask),)
 
 

@@ -8,7 +8,7 @@ import pytest
 import ms_custom_ops as mco
 
 from . import qwen3
-from .qwen3 import assert_close, on_release
+from .qwen3 import assert_close, eager_batch, on_release
 
 FLOAT32 = {"compute_dtype": "float32"}  # so that rounding hides no fault
 REPLACED = {"rms_norm": 9, "add_rms_norm": 2, "rms_norm_rope_qk": 2, "swiglu": 2, "cross_entropy": 1}
@@ -78,8 +78,8 @@ def test_selected_recomputation_is_kept(graph):
 def test_experts_keep_the_vendors_kernels(graph):
     model = qwen3.build(**qwen3.EXPERTS, **FLOAT32, num_hidden_layers=1)
     plain = qwen3.run(model)
-    with pytest.warns(UserWarning, match="mlp.experts alone: experts keep the vendor's kernels"):
-        mco.patch(model)
+    with pytest.warns(UserWarning, match="in a graph, experts and their router keep the vendor's kernels"):
+        assert mco.patch(model).switches_off == ["moe_permute_fusion"]
     patched = qwen3.run(model)
     assert_close(patched, plain)
     assert patched.counts["SwiGlu"] == plain.counts["SwiGlu"] > 0 == patched.counts["RmsNorm"]
@@ -133,20 +133,15 @@ def test_the_older_pynative_model_is_left_alone(eager):
         mco.patch(qwen3.build())
 
 
-def eager_batch():
-    """In PyNative mode its own loss gathers at every label, masked or not."""
-    ids, labels, mask, positions = qwen3.batch()
-    return ids, labels.clip(0), mask, positions
-
-
 @on_release("2.1.0")
 def test_qwen3_in_pynative_mode(eager):
     model = qwen3.build(**FLOAT32)
     plain = qwen3.run(model, eager_batch())
-    assert counts(mco.patch(model)) == REPLACED
+    assert counts(mco.patch(model)) == {**REPLACED, "attention": 2}
     patched = qwen3.run(model)
     assert_close(patched, plain)
-    assert not {"RmsNorm", "Silu", "Neg", "Exp"} & patched.counts.keys()
+    assert not {"Silu", "Neg", "Exp"} & patched.counts.keys()
+    assert patched.counts["RmsNorm"] == 1  # of the embeddings, which are a view
     mco.unpatch(model)
     assert_close(qwen3.run(model, eager_batch()), plain, loss=0, gradients=0)
 
@@ -158,7 +153,7 @@ def test_a_hook_that_comes_after_the_patch_is_called(eager):
         if patched:
             mco.patch(model)
         layer = model.model.decoder.layers[0]
-        for cell in (layer.pre_mlp_layernorm, layer.self_attention.q_layernorm):
+        for cell in (layer.pre_mlp_layernorm, layer.self_attention.q_layernorm, layer.mlp.activation_func):
             cell.register_forward_hook(lambda cell, inputs, output: output * 2)
         return qwen3.run(model, eager_batch())
 

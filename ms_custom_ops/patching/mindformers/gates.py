@@ -1,4 +1,4 @@
-"""SwiGLU between an MLP's two projections, which are called as cells, so that adapters and hooks work."""
+"""SwiGLU in a graph, between an MLP's two projections, which are called as cells, so that adapters and hooks work."""
 
 from typing import Any
 
@@ -38,12 +38,3 @@ def graph_attributes(interleaved: bool, cell: nn.Cell, *_: Any) -> Members:
         "_splits_first": splits_first,
         "_fused": split(function, lambda: (layout("cp", "dp", "tp"),) * inputs),
     }
-
-
-def eager_members(_: Any, __: Operators, backend: str | None) -> Members:
-    def construct(self: Any, hidden_states: Tensor, input_ids: Any = None) -> Tensor:
-        limit = self.activation_func.clamp_value if self.use_clamped_swiglu else None
-        packed = self.linear_fc1(hidden_states)
-        return self.linear_fc2(swiglu_packed(packed, interleaved=True, limit=limit, backend=backend))
-
-    return {"construct": construct}

@@ -84,3 +84,15 @@ def eager_members(original: Any, _: Operators, backend: str | None) -> Members:
         "log_softmax": staticmethod(lambda logits: logits),
         "nll_loss": staticmethod(losses),
     }
+
+
+def predicting_members(original: Any, *_: Any) -> Members:
+    """For a PyNative model with multi-token prediction, which applies the mask only after the loss."""
+
+    def _preprocess_input_labels_and_masks(self: Any, *args: Any, **kwargs: Any) -> Any:
+        labels, attention_mask, loss_mask = original._preprocess_input_labels_and_masks(self, *args, **kwargs)
+        if labels is not None:
+            labels = labels.masked_fill(loss_mask == 0, 0)  # which any class of loss takes
+        return labels, attention_mask, loss_mask
+
+    return {"_preprocess_input_labels_and_masks": _preprocess_input_labels_and_masks}

@@ -15,14 +15,29 @@ from .layouts import layouts_of, split
 _is_distributed = AtCompileTime("is_distributed", lambda weight: hasattr(weight, "to_local"), lambda _: False)
 
 
+def local(weight: Tensor) -> Tensor:
+    return weight.to_local() if _is_distributed(weight) else weight
+
+
 def weight_for(x: Tensor, weight: Tensor) -> Tensor:
-    local = weight.to_local() if _is_distributed(weight) else weight
-    return local if local.dtype in (x.dtype, ms.float32) else widen(local)
+    part = local(weight)
+    return part if part.dtype in (x.dtype, ms.float32) else widen(part)
 
 
 def norm_members(_: Any, __: Operators, backend: str | None) -> Members:
     def construct(self: Any, x: Tensor) -> Tensor:
         return self._fused(x, weight_for(x, self.weight), self.eps, backend=backend)
+
+    return {"construct": construct}
+
+
+def eager_norm_members(_: Any, __: Operators, backend: str | None) -> Members:
+    """The vendor's kernel takes a view, such as a part of latent attention's projection. Ours would need a copy."""
+
+    def construct(self: Any, x: Tensor) -> Tensor:
+        if not x.is_contiguous():
+            return self._unfused_construct(x)
+        return rms_norm(x, weight_for(x, self.weight), self.eps, backend=backend)
 
     return {"construct": construct}
 

@@ -17,6 +17,7 @@ _KNOWN = {
     f"{PYNATIVE}.base_models.common.embeddings.rope_utils.ApplyRotaryPosEmb",
     f"{GRAPH}.transformer.identity_op.IdentityOp",
     f"{PYNATIVE}.layers.identity_op.IdentityOp",
+    *(f"{PYNATIVE}.layers.activation.{name}" for name in ("SiLU", "FusedSwiGlu", "ClampedSwiGlu")),
 }
 _MARKS = {"recompute", "recompute_comm_op", "offload"}
 
@@ -55,3 +56,15 @@ def joined_members(*_: Any) -> Members:
         return self._unfused_construct(*args, **kwargs)
 
     return {"construct": construct}
+
+
+def joined_method(name: str, original: Any, *_: Any) -> Members:
+    """The same for another method, in PyNative mode."""
+    own = getattr(original, name)
+
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if _may_join(self):
+            return getattr(self._joined, name)(*args, **kwargs)
+        return own(self, *args, **kwargs)
+
+    return {name: method}

@@ -57,7 +57,9 @@ inline uint32_t Cut(SwigluTiling& t, const Work& work, int64_t size, int64_t mos
       if (search.Offer(trial.tiles, CostOf(trial, work, size))) t = trial;
     }
   }
-  t.lead = static_cast<uint32_t>(kLeadUnit * search.Lead(t.tiles, CostOf(t, work, size)));
+  // The first cores also take the tiles that are left over, which stands in for a lead of less than one.
+  const double lead = search.Lead(t.tiles, CostOf(t, work, size));
+  t.lead = lead < 1 && t.tiles % search.cores() != 0 ? 0 : static_cast<uint32_t>(kLeadUnit * lead);
   return search.cores();
 }
 

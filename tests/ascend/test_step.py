@@ -8,6 +8,7 @@ import pytest
 from mindspore import nn
 
 import ms_custom_ops as mco
+from ms_custom_ops.llama import arguments as checks
 from ms_custom_ops.ops.losses import pieces
 from tests.llama.models import distance, their_results, their_twin, tiny, token_ids
 
@@ -71,10 +72,13 @@ def test_an_eager_step_never_waits_and_takes_no_aclop_launch(monkeypatch):
 
 
 @pytest.mark.parametrize("bad", [-1, 50])
-def test_a_bad_id_is_an_error_on_the_host_and_nan_on_the_device(bad):
+def test_a_bad_id_is_an_error_on_the_host_and_nan_on_the_device(bad, monkeypatch):
     model, labels = tiny(num_hidden_layers=1).set_train(), ms.Tensor([[1, 2, 3]])
     step, ids = ms.value_and_grad(model, None, model.trainable_params()), np.array([[1, bad, 3]])
     assert np.isnan(float(step(ms.Tensor(ids) + 0, labels)[0]))
-    for call in (lambda: model(ms.Tensor(ids) + 0), lambda: step(ms.Tensor(ids), labels)):
-        with pytest.raises(ValueError, match=f"input_ids holds {bad}"):
-            call()
+    with pytest.raises(ValueError, match=f"input_ids holds {bad}"):
+        model(ms.Tensor(ids) + 0)
+    # An exception inside a real gradient would leave MindSpore recording in the later tests.
+    monkeypatch.setattr(checks, "records_gradients", lambda: True)
+    with pytest.raises(ValueError, match=f"input_ids holds {bad}"):
+        model(ms.Tensor(ids), labels)

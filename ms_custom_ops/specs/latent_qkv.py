@@ -22,11 +22,12 @@ def _exact(x: Array) -> Expected:
 
 
 def _turn_tail(x: Array, rotation: list[Any]) -> Expected:
-    return rope(x, *[*rotation, True])[0]
+    with_tail: list[Any] = [*rotation, True]
+    return rope(x, *with_tail)[0]
 
 
 def latent_qkv(q: Array, kv: Array, k_rope: Array, *rest: Any) -> list[Expected]:
-    rotation = [*rest, False]  # forward
+    rotation: list[Any] = [*rest, False]  # forward
     plain, v = np.split(kv, [q.shape[-1] - k_rope.shape[-1]], -1)
     (key,) = rope(k_rope, *rotation)
 
@@ -38,7 +39,8 @@ def latent_qkv(q: Array, kv: Array, k_rope: Array, *rest: Any) -> list[Expected]
 
 
 def latent_qkv_grad(dq: Array, dk: Array, dv: Array, *rest: Any) -> list[Expected]:
-    cos, _, _, layout, *_ = rotation = [*rest, True]  # backward
+    rotation: list[Any] = [*rest, True]  # backward
+    cos, _, _, layout, *_ = rest
     plain, shared = np.split(dk, [-cos.shape[-1]], -1)
     (key,), (sizes,) = (
         rope(x.sum(_head_axis(layout), keepdims=True), *rotation) for x in (shared, np.abs(shared))

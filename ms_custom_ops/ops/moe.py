@@ -151,8 +151,14 @@ def _unfused_load(logits: Tensor, top_k: int, score: int) -> tuple[Tensor, Tenso
     return shares.sum(0), _count(_take_best(_keys(scores), top_k)[1])
 
 
-define("moe_route", _unfused_route, _make_route_bprop, read_for={"bias": [], "weights": [], "counts": []})
-define("moe_load", _unfused_load, _make_load_bprop)
+define(
+    "moe_route",
+    _unfused_route,
+    _make_route_bprop,
+    differentiable=1,
+    read_for={"bias": [], "weights": [], "counts": []},
+)
+define("moe_load", _unfused_load, _make_load_bprop, differentiable=1)
 
 _EXPERTS, _TOKENS = "a token chooses among all experts", "the counts are those of all tokens"
 

@@ -70,9 +70,10 @@ def around_graphs(before: Callable[[Any], Any], after: Callable[[Any], None]) ->
 
 
 def end_bytecode_capture() -> bool:
-    """If `capture_mode="bytecode"` is tracing this call, turn that mode off for all later calls.
+    """If `capture_mode="bytecode"` is tracing this call, turn that mode off, from now on.
 
     MindSpore has no query for that mode. Its `api` module starts all other graphs, even from within it.
+    The mode swallows every error, and keeps its graphs with the code, so no single function can be refused.
     """
     for frame, _ in traceback.walk_stack(None):
         module = frame.f_globals.get("__name__", "")
@@ -81,5 +82,6 @@ def end_bytecode_capture() -> bool:
         if module.startswith("mindspore.") and module.endswith("pijit_context"):
             find("bytecode capture on an NPU", f"{module}:jit_mode_pi_enable")
             frame.f_globals["jit_mode_pi_enable"] = lambda: None
+            find("bytecode capture on an NPU", f"{module}:jit_mode_pi_disable")()  # for the rest of this call
             return True
     return False

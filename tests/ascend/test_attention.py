@@ -149,6 +149,23 @@ def test_too_many_documents_are_refused():
         Packed(None)(x, x, x, ms.Tensor(np.arange(4098, dtype=np.int32) % 2))
 
 
+@pytest.mark.parametrize(
+    ("limit", "most", "dynamic"), [("MOST_SEQUENCES", 3, False), ("MOST_TOKENS", 6, True)]
+)
+def test_a_graph_that_has_run_refuses_a_batch_past_a_limit(limit, most, dynamic, graph_mode, monkeypatch):
+    """The error is MindSpore's own, which comes before any rule of the stand-in."""
+    monkeypatch.setattr(documents, limit, most)
+    net, x = Packed(None), ms.Tensor(np.ones((1, 8, 1, 8), np.float32))
+    if dynamic:
+        any_length = ms.Tensor(shape=[1, None, 1, 8], dtype=ms.float32)
+        net.set_inputs(any_length, any_length, any_length, ms.Tensor(shape=[None], dtype=ms.int32))
+    fits = ms.Tensor(x.asnumpy()[:, : 6 if dynamic else 8])
+    y = net(fits, fits, fits, ms.Tensor(np.arange(fits.shape[1], dtype=np.int32) % 3))
+    np.testing.assert_allclose(y.asnumpy(), 1, 1e-6)
+    with pytest.raises(RuntimeError, match=r"actual_seq_qlen .* the last number is equal to T"):
+        net(x, x, x, ms.Tensor(np.arange(8, dtype=np.int32) % 2)).asnumpy()
+
+
 def test_a_call_that_runs_unfused_says_why_once(mode):
     attention_npu._warn_once.cache_clear()
     with warnings.catch_warnings(record=True) as caught:

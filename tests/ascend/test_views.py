@@ -71,7 +71,18 @@ class Captured(nn.Cell):
 
 def test_bytecode_capture_runs_eagerly():
     cell, up, labels = Captured(), ms.Tensor(UP), ms.Tensor([0, 1, 2, 3])
+    plain = up * 1
+
+    def layer(x):
+        return cell.gate(ops.matmul(x, up), up)
+
+    @ms.jit(capture_mode="bytecode")
+    def twice(first, second):
+        return layer(first), layer(second)
+
     with pytest.warns(UserWarning, match="such functions run eagerly"):
+        for result, values in zip(twice(plain.T, plain), (UP.T, UP), strict=True):  # within the first call
+            assert_close(result, swiglu(values @ UP, UP))
         for x, values in list(in_turn())[1:]:
             net = ms.jit(cell, capture_mode="bytecode")  # each finds the graphs of the one before
             gated, losses, product = net(x, up, labels)
@@ -99,19 +110,39 @@ for view in (x.T, ms.ops.stack([x, x])[1]):
     with pytest.raises(RuntimeError, match="aclnnMcoSwiglu"):
         check(unguarded, view, values)
 
+with pytest.raises(RuntimeError, match="aclnnMcoSumOfSquares"):
+    ms.nn.GraphCell(ms.load("step.mindir"))(x, x.T).asnumpy()
+
 mco.guard_against_views()
+step = ms.nn.GraphCell(ms.load("step.mindir"))
+step(x, x.T)
+np.testing.assert_allclose(step(x, x).asnumpy(), 0.09 * values.T + 0.1 * values, 1e-5)
 guarded = ms.nn.GraphCell(ms.load("gate.mindir"))
 check(guarded, x.T, values.T)
 check(guarded, x, values)
 """
 
 
+class Step(nn.Cell):
+    """The gradients reach the kernels as a list."""
+
+    def __init__(self):
+        super().__init__()
+        self.optimizer = mco.AdamW([ms.Parameter(ms.Tensor(UP), name) for name in "ab"], 1e-2)
+
+    def construct(self, first, second):
+        self.optimizer((first, second))
+        return self.optimizer.moment1[1] * 1
+
+
 def test_a_loaded_graph_refuses_views_until_it_is_guarded(graph_mode):
-    ms.export(mco.SwiGLU(), ms.Tensor(UP), ms.Tensor(UP), file_name="gate", file_format="MINDIR")
+    for name, net in (("gate", mco.SwiGLU()), ("step", Step())):
+        ms.export(net, ms.Tensor(UP), ms.Tensor(UP), file_name=name, file_format="MINDIR")
     Path("script.py").write_text(LOADING)
     done = python("script.py", PYTHONPATH=os.environ["PYTHONPATH"])
     assert done.returncode == 0, done.stderr
-    assert "swiglu: an input is a view" in done.stderr  # MindSpore logs the reason, and raises at the launch
+    for name in ("swiglu", "sum_of_squares"):  # MindSpore logs the reason, and raises at the launch
+        assert f"{name}: an input is a view" in done.stderr
 
 
 def test_gradients_that_enter_a_backward_graph():

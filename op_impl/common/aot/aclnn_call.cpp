@@ -44,7 +44,7 @@ int Operator::AclnnGetWorkspaceSize(void* function, const std::vector<void*>& in
 
   const size_t tensors = schema_.inputs.size();
   for (size_t i = 0; i < tensors; ++i) {
-    if (!schema_.inputs[i].is_list) RefuseUnguardedView(schema_.name, inputs[i]);
+    RefuseUnguardedView(schema_.name, inputs[i], schema_.inputs[i].is_list);
     add_pointer(inputs[i]);
   }
   void* const* const attributes = inputs.data() + tensors;

@@ -12,12 +12,18 @@ namespace {
 
 std::atomic<bool> is_guarded{false};
 
-template <class... Results>
-void Ask(const char* function, const void* tensor, Results*... results) {
+template <class Function>
+Function* Find(const char* name) {
   static void* const cann = dlopen("libnnopbase.so", RTLD_LAZY);
-  const auto call =
-      reinterpret_cast<int (*)(const void*, Results*...)>(cann ? dlsym(cann, function) : nullptr);
-  if (!call || call(tensor, results...) != 0) throw std::runtime_error(std::string(function) + " failed");
+  void* const function = cann ? dlsym(cann, name) : nullptr;
+  if (!function) throw std::runtime_error(std::string("CANN's libnnopbase.so lacks ") + name);
+  return reinterpret_cast<Function*>(function);
+}
+
+template <class... Results>
+void Ask(const char* function, const void* object, Results*... results) {
+  if (Find<int(const void*, Results*...)>(function)(object, results...) != 0)
+    throw std::runtime_error(std::string(function) + " failed");
 }
 
 Shape AskForLengths(const char* function, const void* tensor) {
@@ -40,14 +46,22 @@ bool IsView(const void* tensor) {
   return offset != 0;
 }
 
+bool HoldsView(const void* list) {
+  uint64_t count = 0;
+  Ask("aclGetTensorListSize", list, &count);
+  // aclTensorList::GetData() const, of opdev/common_types.h. No C function gives a list's members.
+  const void* const* members = Find<const void* const*(const void*)>("_ZNK13aclTensorList7GetDataEv")(list);
+  return std::any_of(members, members + count, IsView);
+}
+
 }  // namespace
 
-void RefuseUnguardedView(const std::string& operator_name, const void* tensor) {
-  if (is_guarded || !IsView(tensor)) return;
+void RefuseUnguardedView(const std::string& operator_name, const void* input, bool is_list) {
+  if (is_guarded || !(is_list ? HoldsView(input) : IsView(input))) return;
   throw std::runtime_error(
       operator_name +
-      ": an input is a view, and MindSpore would read this graph's later inputs with that view's strides. "
-      "Call ms_custom_ops.guard_against_views() before the graph first runs, or give it x.clone().");
+      ": an input is a view, and MindSpore would read a later plain tensor with that view's strides. "
+      "Call ms_custom_ops.guard_against_views() before the graph first runs.");
 }
 
 }  // namespace mco

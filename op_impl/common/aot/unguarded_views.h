@@ -6,8 +6,9 @@
 
 namespace mco {
 
-// Throws if the aclTensor has an offset or is out of order, and the process has no guard. MindSpore logs
-// the message, and the launch then fails for want of an executor.
-void RefuseUnguardedView(const std::string& operator_name, const void* tensor);
+// Throws if the aclTensor, or a member of the aclTensorList, has an offset or is out of order, and the
+// process has no guard. MindSpore logs the message, and the launch then fails for want of an executor. A view
+// that the graph makes itself is harmless, but looks the same here.
+void RefuseUnguardedView(const std::string& operator_name, const void* input, bool is_list);
 
 }  // namespace mco

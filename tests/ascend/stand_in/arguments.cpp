@@ -65,6 +65,11 @@ int aclGetViewStrides(const Tensor* tensor, int64_t** strides, uint64_t* rank) {
 
 int aclGetViewOffset(const Tensor* tensor, int64_t* offset) { return *offset = tensor->offset, 0; }
 
+int aclGetTensorListSize(const TensorList* list, uint64_t* count) { return *count = list->tensors.size(), 0; }
+
+// aclTensorList::GetData() const
+Tensor* const* _ZNK13aclTensorList7GetDataEv(const TensorList* list) { return list->tensors.data(); }
+
 int aclDestroyTensor(Tensor* tensor) {
   if (tensor) tensor->storage->destroyed = true;
   return delete tensor, 0;

@@ -4,7 +4,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from mindspore import Parameter, Tensor
+import numpy as np
+from mindspore import Parameter, Tensor, get_rng_state
 
 from .names import find
 
@@ -20,10 +21,15 @@ def trainable(parameters: Sequence[Parameter]) -> tuple[bool, ...]:
 
 
 def generator_for_graphs() -> Any:
-    """The default generator, exempt from recomputation, which would step it again for the gradient's mask."""
+    """The default generator, exempt from recomputation, which would step it again for the gradient's mask.
+
+    On MindSpore 2.10, `manual_seed` and `set_rng_state` write the offset that graphs read, but not the seed.
+    """
     generator = find("dropout", "mindspore.common.generator:default_generator")
     find("dropout", "_step", generator)
     find("dropout", "_generator", generator).add_prim_attr("recompute", False)
+    seed = get_rng_state().asnumpy().view(np.int64)[0]
+    find("dropout", "_seed", generator).set_data(Tensor(seed))
     return generator
 
 

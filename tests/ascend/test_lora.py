@@ -6,9 +6,15 @@ import numpy as np
 from tests.llama.models import distance, their_model, tiny
 from tests.llama.test_peft import adapted, adapter_grads, logits, peft, their_adapter_grads
 
-from ..layers.test_lora import test_dropout_masks_the_adapters_input_alone_and_alike_when_recomputed
+from ..layers.test_lora import (
+    test_a_seed_and_an_offset_decide_the_masks,
+    test_dropout_masks_the_adapters_input_alone_and_alike_when_recomputed,
+)
 
-__all__ = ["test_dropout_masks_the_adapters_input_alone_and_alike_when_recomputed"]
+__all__ = [
+    "test_a_seed_and_an_offset_decide_the_masks",
+    "test_dropout_masks_the_adapters_input_alone_and_alike_when_recomputed",
+]
 
 
 def test_training_and_merging(mode):

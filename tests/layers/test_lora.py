@@ -88,6 +88,19 @@ def test_dropout_masks_the_adapters_input_alone_and_alike_when_recomputed(mode):
         mco.LoRA(nn.Dense(2, 2), 1, dropout=1)
 
 
+def test_a_seed_and_an_offset_decide_the_masks(mode):
+    def outputs(seed, *offsets):
+        layer = mco.LoRA(nn.Dense(40, 40, has_bias=False), 40, 40, dropout=0.5).set_train()
+        for matrix in layer.get_parameters():
+            matrix.set_data(ms.Tensor(np.eye(40), ms.float32))
+        for offset in offsets:
+            ms.set_rng_state(ms.Tensor(np.array([seed, offset]).view(np.uint8)))
+            yield layer(ms.Tensor(np.ones((4, 40)), ms.float32)).tolist()
+
+    (first, later), (other,), (resumed,) = outputs(1, 0, 2**32), outputs(2, 0), outputs(1, 2**32)
+    assert later == resumed and first not in (later, other)
+
+
 def test_it_starts_as_its_dense_and_can_learn():
     layer = mco.LoRA(host_dense(), 3)
     found = results(layer, [layer.up])

@@ -51,7 +51,9 @@ class AdamW(nn.Optimizer):
         weights = self.parameters
         rates = self.group_lr if self.is_group else [None] * len(weights)
         decays = self.group_weight_decay if self.is_group else rates
-        self._planner = Planner(weights, zip(map(id, rates), decays, strict=True), backend, group is not None)
+        self._planner = Planner(
+            weights, zip(map(id, rates), decays, strict=True), backend, self._add_up is not None
+        )
         self.moment1, self.moment2 = _zeros(weights, "moment1"), _zeros(weights, "moment2")
         self.master = _zeros((x for x in weights if x.dtype != ms.float32), "master")
         self._whole_sizes = tuple(None if x.sliced else x.size for x in weights)
@@ -113,12 +115,12 @@ class AdamW(nn.Optimizer):
         rate = self.learning_rate[index] if self.is_group_lr else self.learning_rate
         if self._rate_axes[index] == 0:
             return rate.learning_rate if self.dynamic_lr and self.is_group_lr else rate
-        return widen(rate(self.global_step))
+        return _one_number(rate(self.global_step), "learning_rate")
 
     def _decay(self, index: int) -> Tensor:
         decay = self.weight_decay[index] if self.is_group else self.weight_decay
         scheduled = self.dynamic_decay_flags[index] if self.is_group else self.dynamic_decay_flags
-        return widen(decay(self.global_step)) if scheduled else decay
+        return _one_number(decay(self.global_step), "weight_decay") if scheduled else decay
 
 
 _plan = AtCompileTime(
@@ -126,6 +128,13 @@ _plan = AtCompileTime(
     lambda optimizer, _weights, gradients: optimizer._planner.eagerly(gradients),
     lambda optimizer, weights, gradients: optimizer["value"]._planner.in_graph(weights, gradients),
 )
+
+
+def _one_number(value: Any, name: str) -> Tensor:
+    """The kernel would refuse it too, but only after earlier groups have moved."""
+    if not isinstance(value, Tensor) or value.shape not in ((), (1,)):
+        raise ValueError(f"AdamW: a schedule of {name} needs to give a tensor of shape [] or [1]")
+    return widen(value)
 
 
 def _within_list(steps_taken: Tensor, rates: int) -> Tensor:

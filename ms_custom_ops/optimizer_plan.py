@@ -31,15 +31,6 @@ def set_adapted(parameter: Parameter, adapted: bool) -> None:
     parameter.requires_grad, parameter.adapted = not adapted, adapted
 
 
-def forget_compiled_steps(parameters: Iterable[Parameter]) -> None:
-    """For a model that is about to change. A graph that steps it would go on with the model as it was.
-
-    Nothing leads from the parameters to that graph, so if there is one, all graphs compile again.
-    """
-    if [x for x in parameters if vars(x).pop("in_compiled_step", False)]:
-        ms.ms_memory_recycle()
-
-
 class Planner:
     """Weights share an update if their `settings` and their dtypes are equal."""
 
@@ -87,8 +78,6 @@ class Planner:
         return plan
 
     def in_graph(self, weights: dict[str, Any], gradients: dict[str, Any]) -> Plan:
-        for x in self.weights:
-            x.in_compiled_step = True
         described = describe_in_graph(weights), describe_in_graph(gradients)
         self._check_frozen(flags := trainable(self.weights))
         return self._plan(*described, flags, choice.requested(self.backend))
@@ -122,10 +111,11 @@ class Planner:
                 raise RuntimeError(
                     f"AdamW: {cause} took {x.name.removesuffix(_RETIRED)} out of its model. {_ADVICE}"
                 )
-        if len(frozen) == len(self.weights) and not self.has_peers:
+        if len(frozen) == len(self.weights):
             if any(getattr(x, "adapted", False) for x in frozen):
                 raise RuntimeError(f"AdamW: an adapter has frozen all of its parameters. {_ADVICE}")
-            warnings.warn("AdamW: all of its parameters are frozen, so a step does nothing", stacklevel=2)
+            if not self.has_peers:
+                warnings.warn("AdamW: all of its parameters are frozen, so a step does nothing", stacklevel=2)
 
     def _check(self, index: int, weight: Description, gradient: Description, backend: str) -> None:
         (shape, dtype), (given_shape, given_dtype), x = weight, gradient, self.weights[index]

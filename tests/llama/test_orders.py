@@ -187,3 +187,20 @@ def test_a_compiled_step_follows_the_adapter(graph_mode):
     model.load_adapter("other")
     with pytest.raises(RuntimeError, match=r"load_adapter took .* out of its model"):
         step(ids, ids)
+
+
+def test_graphs_around_the_model_compile_again_and_no_others():
+    model, dense = load("same"), nn.Dense(2, 2)
+    mlp, x, pair = model.model.layers[0].mlp, ms.ops.ones((1, model.config.hidden_size)), ms.ops.ones((1, 2))
+    ms.export(dense, pair, file_name="dense", file_format="MINDIR")
+    loaded = nn.GraphCell(ms.load("dense.mindir"))
+
+    def around(hidden):
+        return mlp(hidden)
+
+    compiled = ms.jit(around)
+    for alpha in (4, 12):
+        model.load_adapter("same", lora_alpha=alpha)
+        found, expected = (ms.grad(each)(x).asnumpy() for each in (compiled, around))
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+        np.testing.assert_allclose(loaded(pair).asnumpy(), dense(pair).asnumpy(), atol=1e-6)

@@ -9,6 +9,7 @@ from mindspore import nn
 
 import ms_custom_ops as mco
 from ms_custom_ops.backends import library
+from ms_custom_ops.optimizer_plan import Planner, set_adapted
 from ms_custom_ops.runtime.interception import intercepted
 from ms_custom_ops.specs import normal
 
@@ -187,6 +188,14 @@ def test_a_frozen_weight_stays_and_does_not_count(device, mode):
     np.testing.assert_equal(state(optimizer), before)
 
 
+def test_a_rank_refuses_to_step_once_an_adapter_has_frozen_its_weights():
+    weights = parameters([1.0])
+    planner = Planner(weights, [None], None, has_peers=True)
+    set_adapted(weights[0], True)
+    with pytest.raises(RuntimeError, match="an adapter has frozen all"):
+        planner.eagerly((tensor([1.0]),))
+
+
 def test_the_rate_follows_ones_own_schedule(device, mode):
     single, grouped = parameters([1.0]), parameters([1.0], [1.0], [1.0])
     groups = [{"params": [x], "lr": rate} for x, rate in zip(grouped, (0.0, 0.0, Falling()), strict=True)]
@@ -208,6 +217,20 @@ def test_nothing_moves_when_the_rates_run_out(device, mode):
     with pytest.raises(ValueError, match="list of learning rates has run out, after 2 steps"):
         optimizer((tensor([1.0]),) * 2).asnumpy()
     np.testing.assert_equal(state(optimizer), before)
+
+
+class TwoNumbers(nn.learning_rate_schedule.LearningRateSchedule):
+    def construct(self, step):
+        return ms.ops.cast(ms.ops.concat((step, step)), ms.float32)
+
+
+@pytest.mark.parametrize("key", ["lr", "weight_decay"])
+def test_nothing_moves_when_a_schedule_gives_no_single_number(key, mode):
+    first, second = parameters([1.0], [2.0])
+    optimizer = mco.AdamW([{"params": [first]}, {"params": [second], key: TwoNumbers()}])
+    with pytest.raises(ValueError, match=r"a schedule of \w+ needs to give a tensor of shape"):
+        optimizer((tensor([1.0]),) * 2)
+    assert first.tolist() == [1]
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,10 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn
 
-from ..._mindspore import cells, recompute
+from ..._mindspore import cells, graphs, recompute
 from ...layers.lora import LoRA
 from ...layers.settings import Settings, read_json
-from ...optimizer_plan import forget_compiled_steps, retire, set_adapted
+from ...optimizer_plan import retire, set_adapted
 from . import checkpoint
 from . import folder as folders
 from .source import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Source
@@ -71,7 +71,7 @@ def _projections(model: Any, targets: Targets) -> dict[str, nn.Cell]:
 
 def _install(model: Any, adapters: Mapping[str, LoRA]) -> None:
     """In place of those that the model has. With any, all else is frozen; with none, all is trainable."""
-    forget_compiled_steps(model.get_parameters())
+    graphs.forget_graphs_with(model.get_parameters())
     owners, earlier = dict(model.cells_and_names()), layers(model)
     if _shapes(earlier) == _shapes(adapters):  # an optimiser may hold these parameters
         for path, layer in adapters.items():

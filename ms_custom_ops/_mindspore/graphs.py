@@ -1,0 +1,33 @@
+"""The graphs that MindSpore has compiled."""
+
+import sys
+from collections.abc import Iterable
+
+import mindspore as ms
+from mindspore import Parameter
+
+from .names import find
+
+_FEATURE = "changing an adapter"
+
+
+def forget_graphs_with(parameters: Iterable[Parameter]) -> None:
+    """Have each graph that uses one of them compile again, at its next call.
+
+    `ms_memory_recycle` would drop all others too, and a graph that was loaded from MindIR does not survive that.
+    """
+    api, wanted = sys.modules[ms.ms_memory_recycle.__module__], set(map(id, parameters))
+    caches = [find(_FEATURE, "ms_compile_cache", api), *find(_FEATURE, "cells_compile_cache", api).values()]
+    for kind in ("GraphExecutor_", "JitExecutor_"):
+        executor = find(_FEATURE, kind, api).get_instance()
+        for names in filter(None, caches):
+            stale = {
+                name
+                for name in names
+                if executor.has_compiled(name) and wanted & set(map(id, executor.get_params(name).values()))
+            }
+            if stale:
+                executor.del_net_res(None, stale)
+                names -= stale
+                if names is caches[0]:  # PyNative mode keeps a jitted function's gradient under the same name
+                    find(_FEATURE, "_pynative_executor", api).clear_res()

@@ -21,6 +21,17 @@ def follow_parameters(cell: nn.Cell) -> None:
         cell._recompute_cell = _wrapper_class()(wrapper.wrap_cell.function)
 
 
+def follow_construct(cell: nn.Cell) -> None:
+    """If the cell is recomputed, have PyNative mode run its present `construct`, not that of `recompute()`'s time."""
+    wrapper = find(_FEATURE, "_recompute_cell", cell)
+    if isinstance(wrapper, nn.Cell):
+        wrapper.wrap_cell.function = cell.construct
+    elif wrapper is not None:  # a closure, from `use_reentrant=False`
+        for variable in wrapper.__closure__:
+            if getattr(variable.cell_contents, "__self__", None) is cell:
+                variable.cell_contents = cell.construct
+
+
 def recompute_with(owner: nn.Cell, cell: nn.Cell) -> None:
     """Have graphs recompute a new child if they recompute its owner."""
     if (owner.get_scope() or "").startswith(_SCOPE):

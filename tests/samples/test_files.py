@@ -55,6 +55,37 @@ def test_shards_are_read_in_the_order_of_their_names():
         read("set")
 
 
+def test_no_shard_is_passed_over_for_its_name_or_for_a_link():
+    for folder in ("set", "disk"):
+        Path(folder).mkdir()
+    Path("set/LICENSE").write_text("no data")
+    Path("set/more").symlink_to("../disk")
+    Path("disk/back").symlink_to("../set")
+    for name, record in zip(("set/licences.jsonl", "disk/a", "set/readme_qa.jsonl"), RECORDS, strict=False):
+        write(record, path=Path(name))
+    assert [x.messages for x in read("set")] == TALKS[:3]
+
+
+@pytest.mark.parametrize(
+    "name", ["a.jsonl~", "a.jsonl.bak", "a.jsonl.gz", "a.parquet", "testset.jsonl", "evaluation.jsonl"]
+)
+def test_a_copy_or_another_split_in_a_folder_is_not_learnt(name):
+    Path("set").mkdir()
+    for each in ("a.jsonl", name):
+        write(*RECORDS, path=Path("set", each))
+    with pytest.raises(ValueError, match=f"set holds (both|several splits).* {name}"):
+        read("set")
+
+
+@pytest.mark.parametrize("as_spark", [False, True])
+def test_parquet_may_have_nanoseconds_within_a_column(as_spark):
+    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    kind = pyarrow.struct({"role": "string", "timestamp": pyarrow.timestamp("ns"), "content": "string"})
+    column = pyarrow.array([[{**x, "timestamp": 1} for x in each] for each in TALKS], pyarrow.list_(kind))
+    parquet.write_table(pyarrow.table({"messages": column}), DATA, use_deprecated_int96_timestamps=as_spark)
+    assert [x.messages for x in read(DATA)] == TALKS
+
+
 def test_a_pipe_is_read():
     source, sink = os.pipe()
     os.write(sink, json.dumps(RECORDS).encode())

@@ -93,7 +93,9 @@ def test_lora_on_a_16_bit_base_is_merged_exactly_or_saved_for_peft(fine_tune, co
     command("merge adapter --output=merged")
     assert distance(saved("merged"), saved()) < 1e-6
     with pytest.raises(FileExistsError, match="holds a model"):
-        command("merge adapter --output=base")
+        command("merge adapter --output=merged")
+    with pytest.raises(ValueError, match="the adapter's base"):
+        command("merge adapter --output=base --overwrite")
     with pytest.raises(ValueError, match="nothing to merge"):
         command("merge base --output=other")
 
@@ -116,6 +118,18 @@ def test_pefts_adapter_goes_on_training(flags, fine_tune):
     assert not Path("fine-tuned/model.safetensors").exists()
     config = peft.PeftConfig.from_pretrained("fine-tuned")
     assert (config.lora_alpha, config.base_model_name_or_path) == (5, str(Path("base").resolve()))
+
+
+def test_a_folder_of_data_may_hold_the_validation_and_the_output(fine_tune, command):
+    Path("set").mkdir()
+    write(*TALKS[:3], path=Path("set/log.jsonl"))
+    write(TALKS[3], path=Path("set/held.jsonl"))
+    for more in ("--steps=1", "--steps=2 --resume"):
+        output = command(f"fine-tune set --model=base --validation=set/held.jsonl --output=set/run {more}")
+        assert "training: 3 conv" in output and "validation: 1 conv" in output
+    for data in ("set", "set/log.jsonl", "data.jsonl --validation=set/log.jsonl"):
+        with pytest.raises(ValueError, match="is data, but the run would write there"):
+            command(f"fine-tune {data} --model=base --output=set --overwrite")
 
 
 def test_plain_text_has_pytorchs_loss_and_a_run_leaves_its_settings_and_a_plot(command):

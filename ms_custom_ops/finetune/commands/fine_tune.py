@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 
 from ...backends import BACKENDS
-from .. import command
+from .. import command, log
 from ..command import names, positive, within
 
 
@@ -55,6 +55,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.output.resolve() == Path(args.model).expanduser().resolve():
         raise ValueError("--output is the folder of --model, which resuming needs unchanged: choose another")
+    written = {(args.output / name).resolve() for name in (".", *log.FILES)}
+    for path in (*args.data, *(args.validation or [])):
+        if path.expanduser().resolve() in written:
+            raise ValueError(f"{path} is data, but the run would write there: choose another --output")
     command.require_transformers(args.own_process)
     from ..job import Job
 

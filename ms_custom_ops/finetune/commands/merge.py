@@ -17,10 +17,14 @@ def run(args: argparse.Namespace) -> int:
     from ...llama import LlamaForCausalLM
     from .. import models, output_folder
 
+    if (checkpoint := models.Checkpoint(args.adapter)).adapter_options is None:
+        raise ValueError(f"{args.adapter} has no adapter_config.json, so there is nothing to merge")
+    if args.output.resolve() == checkpoint.base.folder:
+        raise ValueError(
+            "--output is the folder of the adapter's base, which its adapters need unchanged: choose another"
+        )
     if not args.overwrite:
         output_folder.require_no_model(args.output)
-    if models.Checkpoint(args.adapter).adapter_options is None:
-        raise ValueError(f"{args.adapter} has no adapter_config.json, so there is nothing to merge")
     model = LlamaForCausalLM.from_pretrained(args.adapter)
     model.merge_lora()
     model.save_pretrained(args.output, dtype=args.dtype)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import reading
+from . import files, reading
 from .conversations import Plain
 from .labelling import IGNORED, Document, Labeller
 from .packing import Rows, Store
@@ -28,7 +28,8 @@ class Sources(NamedTuple):
 
 def read(args: argparse.Namespace) -> Sources:
     validation = reading.read(args.validation, args.encoding, args.ignore_keys) if args.validation else None
-    return Sources(reading.read(args.data, args.encoding, args.ignore_keys), validation)
+    training = files.find(args.data, apart=[args.output, *(args.validation or [])])
+    return Sources(reading.read(training, args.encoding, args.ignore_keys), validation)
 
 
 def rows(args: argparse.Namespace, sources: Sources, labeller: Labeller) -> tuple[Rows, Rows]:

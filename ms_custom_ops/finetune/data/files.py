@@ -32,27 +32,43 @@ _UNREADABLE = {
     (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh"): "compressed with zstd, xz or bzip2: unpack it",
     (b"ARROW1", b"\xff\xff\xff\xff"): "in Arrow's format: export it with to_parquet or to_json",
 }
-_NOT_DATA = re.compile(r"(readme|licen[cs]e).*|.*\.(md|py|crc)|dataset_infos?\.json", re.IGNORECASE)
-_SPLIT = re.compile(r"(?<![a-z])(train|test|val|dev|eval)(?:ing|id|idation)?(?![a-z])")
+_NOT_DATA = re.compile(
+    r"(readme|licen[cs]e)(\.txt|\.rst)?|.*\.(md|py|crc)|dataset_infos?\.json", re.IGNORECASE
+)
+_SPLIT = re.compile(r"(?<![a-z])(train|test|val|dev|eval)(?:ing|id|idation|uation)?(?:set|data)?(?![a-z])")
+_ENDINGS = re.compile(r"(\.(jsonl?|ndjson|parquet|gz|bak|backup|old|orig)|~)+$", re.IGNORECASE)
 _SPACE = re.compile(r"\s*")
 _DECODER = json.JSONDecoder(object_pairs_hook=unique)
 
 
-def find(paths: Iterable[Path]) -> list[Path]:
-    """A folder stands for the files in and below it, by name."""
-    paths = [path.expanduser() for path in paths]
-    return [file for path in paths for file in (_shards(path) if path.is_dir() else [path])]
+def find(paths: Iterable[Path], apart: Iterable[Path] = ()) -> list[Path]:
+    """A folder stands for the files in and below it, by name, without the files and folders that are `apart`."""
+    paths, others = [path.expanduser() for path in paths], {path.expanduser().resolve() for path in apart}
+    return [file for path in paths for file in (_shards(path, others) if path.is_dir() else [path])]
 
 
-def _shards(folder: Path) -> list[Path]:
-    names = sorted(path.relative_to(folder) for path in folder.rglob("*") if not path.is_dir())
-    names = [name for name in names if not any(part.startswith((".", "_")) for part in name.parts)]
+def _below(folder: Path, apart: set[Path]) -> Iterator[Path]:
+    """Without what is hidden. It follows links, but none back to a folder that it is in."""
+    apart = apart | {folder.resolve()}
+    for path in sorted(folder.iterdir()):
+        if not path.name.startswith((".", "_")) and path.resolve() not in apart:
+            yield from _below(path, apart) if path.is_dir() else [path]
+
+
+def _shards(folder: Path, apart: set[Path]) -> list[Path]:
+    names = [path.relative_to(folder) for path in _below(folder, apart)]
     if not (names := [name for name in names if not _NOT_DATA.fullmatch(name.name)]):
         raise FileNotFoundError(f"the folder {folder} holds no data")
     splits = {tuple(_SPLIT.findall(str(name).lower()))[-1:] or ("train",): name for name in reversed(names)}
     if len(splits) > 1:
         first, second, *_ = sorted(splits.values())
         raise ValueError(f"{folder} holds several splits, such as {first} and {second}: name one's files")
+    stems: dict[str, Path] = {}
+    for name in names:
+        if (first := stems.setdefault(_ENDINGS.sub("", str(name)), name)) != name:
+            raise ValueError(
+                f"{folder} holds both {first} and {name}, which may be copies: name the files to read"
+            )
     return [folder / name for name in names]
 
 
@@ -210,8 +226,12 @@ def _parquet(path: Path, advance: Callable[[float], object]) -> Records:
 
     try:
         table = pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
-        # Times are never learnt, and Python cannot hold nanoseconds.
-        columns = [x.name for x in table.schema_arrow if not pyarrow.types.is_temporal(x.type)]
+        # A column of times is never learnt. Within other values, Python cannot hold nanoseconds, as INT96 has.
+        times = {x.name for x in table.schema_arrow if pyarrow.types.is_temporal(x.type)}
+        times |= {
+            x.path for x in table.schema if x.physical_type == "INT96" or "nanos" in str(x.logical_type)
+        }
+        columns = [x.path for x in table.schema if x.path not in times]
         batches = table.iter_batches(64, columns=columns, use_threads=False)
         rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="strict"))
         share = path.stat().st_size / max(table.metadata.num_rows, 1)

@@ -112,7 +112,7 @@ _MIXED_FALLBACKS = {
 }
 
 define("linear_swiglu", _unfused, _make_bprop)
-define("linear_swiglu_mixed", _unfused, _make_bprop, fallbacks=_MIXED_FALLBACKS)
+define("linear_swiglu_mixed", _unfused, _make_bprop, fallbacks=_MIXED_FALLBACKS, variant_of="linear_swiglu")
 declare_axes(
     linear_swiglu,
     Axes(

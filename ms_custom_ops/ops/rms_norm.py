@@ -70,9 +70,16 @@ def _unfused_add_offset(x: Tensor, residual: Tensor, weight: Tensor, eps: float,
 
 
 define("rms_norm", unfused_rms_norm, partial(_make_bprop, "rms_norm_grad"))
-define("rms_norm_offset", _unfused_offset, partial(_make_bprop, "rms_norm_offset_grad"))
+define(
+    "rms_norm_offset", _unfused_offset, partial(_make_bprop, "rms_norm_offset_grad"), variant_of="rms_norm"
+)
 define("add_rms_norm", _unfused_add, partial(_make_add_bprop, "add_rms_norm_grad"))
-define("add_rms_norm_offset", _unfused_add_offset, partial(_make_add_bprop, "add_rms_norm_offset_grad"))
+define(
+    "add_rms_norm_offset",
+    _unfused_add_offset,
+    partial(_make_add_bprop, "add_rms_norm_offset_grad"),
+    variant_of="add_rms_norm",
+)
 
 _ROW = {"C": "a row is normalised by the mean square of all its elements"}
 declare_axes(rms_norm, Axes({"x": "...C", "weight": "C"}, ("...C",), _ROW))

@@ -103,7 +103,9 @@ def _make_unfused(tail: bool) -> Callable[..., tuple[Tensor, Tensor]]:
 
 
 define("rms_norm_rope_qk", _make_unfused(False), partial(_make_bprop, False))
-define("rms_norm_rope_qk_tail", _make_unfused(True), partial(_make_bprop, True))
+define(
+    "rms_norm_rope_qk_tail", _make_unfused(True), partial(_make_bprop, True), variant_of="rms_norm_rope_qk"
+)
 
 
 def _axes(call: Mapping[str, Any]) -> Axes:

@@ -252,12 +252,19 @@ def for_tables(*heads: str) -> dict[str, list[str]]:
 
 define("rope", _unfused, partial(_make_bprop, "rope"), read_for=for_tables("x"))
 define("rope_qk", _unfused_qk, partial(_make_qk_bprop, "rope_qk"), read_for=for_tables("q", "k"))
-define("rope_extended", unfused_rope, partial(_make_bprop, "rope_extended"), read_for=for_tables("x"))
+define(
+    "rope_extended",
+    unfused_rope,
+    partial(_make_bprop, "rope_extended"),
+    read_for=for_tables("x"),
+    variant_of="rope",
+)
 define(
     "rope_qk_extended",
     _unfused_qk_extended,
     partial(_make_qk_bprop, "rope_qk_extended"),
     read_for=for_tables("q", "k"),
+    variant_of="rope_qk",
 )
 
 

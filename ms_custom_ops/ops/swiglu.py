@@ -111,11 +111,12 @@ def _unfused_clamped_packed(
 
 define("swiglu", unfused, partial(_make_bprop, "swiglu_grad"))
 define("swiglu_packed", _unfused_packed, partial(_make_packed_bprop, "swiglu_packed_grad"))
-define("swiglu_clamped", _unfused_clamped, partial(_make_bprop, "swiglu_clamped_grad"))
+define("swiglu_clamped", _unfused_clamped, partial(_make_bprop, "swiglu_clamped_grad"), variant_of="swiglu")
 define(
     "swiglu_clamped_packed",
     _unfused_clamped_packed,
     partial(_make_packed_bprop, "swiglu_clamped_packed_grad"),
+    variant_of="swiglu_packed",
 )
 define("geglu", _unfused_geglu, partial(_make_bprop, "geglu_grad"))
 

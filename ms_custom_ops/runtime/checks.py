@@ -9,6 +9,7 @@ import numpy as np
 from mindspore import Tensor
 
 from ..backends import library
+from .definitions import public_name
 
 Attrs = tuple[Any, ...]
 Spec = tuple[tuple[int, ...], str] | str  # a tensor's shape and dtype, or the type of anything else
@@ -54,20 +55,23 @@ def specs_in_text(text: str) -> tuple[Spec, ...]:
 def checked(name: str, attrs: Attrs, specs: Sequence[Spec]) -> Call:
     """Apply the operator's C++ rule."""
     rules = library.load("cpu")
-    schema = rules.schemas[name]
+    schema, caller = rules.schemas[name], public_name(name)
     shapes, dtypes = [], []
     for argument, spec in zip(schema.arguments(len(specs)), specs, strict=True):
         if spec == _DISTRIBUTED:
             raise TypeError(
-                f"{name}: {argument} is a DTensor, of which a kernel sees only this device's part. "
+                f"{caller}: {argument} is a DTensor, of which a kernel sees only this device's part. "
                 "If the operator may work on each part alone, pass its to_local()."
             )
         if isinstance(spec, str):
-            raise TypeError(f"{name}: {argument} has type {spec}, but needs to be a mindspore.Tensor")
+            raise TypeError(f"{caller}: {argument} has type {spec}, but needs to be a mindspore.Tensor")
         shapes.append(spec[0])
         dtypes.append(spec[1].lower())
-    values = tuple(_attribute(name, attr, value) for attr, value in zip(schema.attrs, attrs, strict=True))
-    return Call(schema, values, shapes, dtypes, *rules.check(name, shapes, dtypes, values))
+    values = tuple(_attribute(caller, attr, value) for attr, value in zip(schema.attrs, attrs, strict=True))
+    try:
+        return Call(schema, values, shapes, dtypes, *rules.check(name, shapes, dtypes, values))
+    except (TypeError, ValueError) as error:
+        raise type(error)(str(error).replace(f"{name}:", f"{caller}:", 1)) from None
 
 
 def _attribute(name: str, attr: list[str], value: Any) -> bool | int | float:

@@ -34,6 +34,7 @@ class Definition:
     fallbacks: Mapping[str, Fallback]
     read_for: Mapping[str, Sequence[str]]
     differentiable: int | None
+    variant_of: str | None
 
 
 definitions: dict[str, Definition] = {}
@@ -47,6 +48,7 @@ def define(
     fallbacks: Mapping[str, Fallback] | None = None,
     read_for: Mapping[str, Sequence[str]] | None = None,
     differentiable: int | None = None,
+    variant_of: str | None = None,
 ) -> None:
     """Add the Python side of an operator whose schema is in tiling/. Gradient kernels need none.
 
@@ -56,8 +58,17 @@ def define(
     underscore. A tensor in `read_for` is kept only if one of the inputs listed for it has a gradient; else the
     bprop sees just an input's shape and dtype, and None for an output. Users cannot change a kept tensor in place.
     If only the leading outputs have gradients, `differentiable` counts them.
+
+    `variant_of` is the public function that launches the operator, if that has another name.
     """
-    definitions[name] = Definition(reference, make_bprop, fallbacks or {}, read_for or {}, differentiable)
+    definitions[name] = Definition(
+        reference, make_bprop, fallbacks or {}, read_for or {}, differentiable, variant_of
+    )
+
+
+def public_name(name: str) -> str:
+    """What the user called, for errors to start with."""
+    return (definitions[name].variant_of if name in definitions else None) or name
 
 
 @functools.cache

@@ -16,7 +16,7 @@ from ..backends import ascend, choice, library, primitive, views
 from . import amp, eager
 from .ascend_bprop import with_attribute_arguments
 from .checks import Attrs, Call, Spec, checked, specs_in_graph, specs_in_text, specs_of
-from .definitions import Fallback, Function, bprop_of, define, definitions, fallback_of
+from .definitions import Fallback, Function, bprop_of, define, definitions, fallback_of, public_name
 from .eager.plans import make_plan
 from .interception import interceptor
 from .spelled_out import spell_out, spread
@@ -111,7 +111,7 @@ def _resolve(call: Call, backend: str | None) -> str | Function:
     try:
         backend = choice.resolve(backend)
     except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None
+        raise ValueError(f"{public_name(name)}: {error}") from None
     if backend == "reference":
         reference = definitions[name].reference
         return spell_out(reference, len(call.shapes) + len(call.attrs)) if call.schema.lists else reference

@@ -6,18 +6,19 @@ from mindspore import Tensor
 
 from ..backends import library
 from ..backends.views import is_view
+from .definitions import public_name
 
 
 def check_storage(name: str, tensors: Sequence[Tensor]) -> None:
-    schema = library.load("cpu").schemas[name]
+    schema, caller = library.load("cpu").schemas[name], public_name(name)
     for argument, x in zip(schema.arguments(len(tensors)), tensors, strict=True):
         if x.init is not None and not _has_data(x):
             raise RuntimeError(
-                f"{name}: {argument} is uninitialized. Load it from a checkpoint, or call its init_data()."
+                f"{caller}: {argument} is uninitialized. Load it from a checkpoint, or call its init_data()."
             )
         if argument in schema.written and is_view(x):  # the kernel would get a copy
             raise ValueError(
-                f"{name}: {argument} is written in place, so it cannot be a view of another tensor"
+                f"{caller}: {argument} is written in place, so it cannot be a view of another tensor"
             )
 
 

@@ -54,6 +54,15 @@ BAD_CALLS = [
     ("linear_swiglu", [t(2, 8), t(4, 8), t(5, 8)], {}, ValueError, "w_up has shape [5, 8], but needs [4, 8]"),
     ("linear_swiglu", [t(2, 8), t(4, 8), t(4, 8), t(8)], {}, ValueError, "b_gate has shape [8], but needs [4]"),
     ("linear_swiglu", [t(2, 8, dtype="float16"), t(4, 8), t(4, 8)], {}, TypeError, "w_gate has dtype float32"),
+    # These options select a kernel of another name.
+    ("rope", [X, TABLE, t(3, 4)], {"tail": True}, ValueError, "sin has shape [3, 4]"),
+    ("rope", [X, TABLE, None], {"inverse": True}, TypeError, "sin has type NoneType"),
+    ("rope_qk", [X, X, TABLE, TABLE], {"tail": True, "backend": "npu"}, ValueError, "backend is 'npu'"),
+    ("rms_norm_rope_qk", [X, X, t(8), t(8), TABLE, TABLE], {"tail": True, "eps": None}, TypeError, "eps is None"),
+    ("rms_norm", [t(2, 8), t(4)], {"offset": 1.0}, ValueError, "weight has shape [4]"),
+    ("add_rms_norm", [t(2, 8), t(8), t(8)], {"offset": 1.0}, ValueError, "residual has shape [8]"),
+    ("swiglu", [t(2), t(3)], {"limit": 7.0}, ValueError, "up has shape [3]"),
+    ("swiglu_packed", [t(7)], {"limit": 7.0}, ValueError, "x has shape [7]"),
 ]  # fmt: skip
 
 

@@ -164,5 +164,6 @@ define(
     fallbacks=in_slices(_sum_in_chunks),
     read_for={"x": ["weight"], "weight": ["weight"], "loss": []},
     differentiable=1,
+    variant_of="linear_cross_entropy",
 )
 declare_loss_axes(linear_cross_entropy, HEAD_AXES, WHOLE_PRODUCTS)

@@ -133,6 +133,17 @@ def test_a_hook_on_the_keys_rope_is_called(eager):
     assert_close(fused, qwen3.run(model, eager_batch()))
 
 
+def test_q_is_handed_off_before_the_keys_are_projected(eager):
+    """`context_parallel_async` adds such a hook after the patch, to send q in that time."""
+    model, order = build("v3", num_hidden_layers=1), []
+    mco.patch(model)
+    attention = model.model.decoder.layers[0].self_attention
+    for name in ("q_handoff", "linear_kvb"):
+        getattr(attention, name).register_forward_hook(lambda *_, name=name: order.append(name))
+    qwen3.run(model)
+    assert order[:2] == ["q_handoff", "linear_kvb"]
+
+
 def test_each_pipeline_stage_is_patched(eager, monkeypatch):
     from mindformers.pynative.distributed.pipeline_parallel import StageModelBuilder
     from mindformers.tools.register import MindFormerRegister

@@ -16,6 +16,8 @@ from ..view import View, borrowed, view
 from .norms import local, weight_for
 
 LATENT_PARTS = ("apply_rotary_emb_q", "apply_rotary_emb_k")
+# With context_parallel_async, hooks on these send q and v while the next projection runs.
+_HANDOFFS = ("q_handoff", "k_handoff", "v_handoff")
 V4_PARTS, V4_NORMS = ("apply_rotary_emb",), ("kv_layernorm",)
 COMPRESSOR_PARTS = ("apply_rope",)
 _PAIRS: dict[str, Any] = {"interleaved": True, "layout": "SBHD"}
@@ -61,11 +63,11 @@ class _Latent(_Turning):
         q, k, v = (cell.cast(x, cell.compute_dtype) for x in heads)
         if cell.input_layout == "TND":
             q, k, v = map(cell.sbh2tnd, (q, k, v))
-        return cell.q_handoff(q), cell.k_handoff(k), cell.v_handoff(v)
+        return q, k, v
 
 
 def latent_attributes(cell: nn.Cell, _: Operators, backend: str | None) -> Members:
-    return {"_joined": view(cell, _Latent, {}, backend=backend, passes_over=LATENT_PARTS)}
+    return {"_joined": view(cell, _Latent, {}, backend=backend, passes_over=LATENT_PARTS + _HANDOFFS)}
 
 
 class _Tail(_Turning):

@@ -77,9 +77,9 @@ class Trainer:
         """The loss, and the gradient's norm before clipping."""
         self.loss.set_train()
         if self.drops:  # so that a resumed run draws the masks of an unbroken one
-            ms.manual_seed(
-                int(np.random.default_rng([self.seed, self.done, self.workers.rank]).integers(2**31))
-            )
+            seed = np.random.default_rng([self.seed, self.workers.rank]).integers(2**31)
+            # A graph keeps the seed that it compiled with, so steps differ in their offset.
+            ms.set_rng_state(ms.Tensor(np.array([seed, self.done << 32]).view(np.uint8)))
         loss, norm = self._update(self.batches(rows))
         loss, self.done = self.workers.total(loss), self.done + 1
         if not math.isfinite(loss + norm):

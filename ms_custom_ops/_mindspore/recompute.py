@@ -23,13 +23,13 @@ def follow_parameters(cell: nn.Cell) -> None:
 
 def follow_construct(cell: nn.Cell) -> None:
     """If the cell is recomputed, have PyNative mode run its present `construct`, not that of `recompute()`'s time."""
-    wrapper = find(_FEATURE, "_recompute_cell", cell)
+    wrapper, construct = find(_FEATURE, "_recompute_cell", cell), cell.construct
     if isinstance(wrapper, nn.Cell):
-        wrapper.wrap_cell.function = cell.construct
+        wrapper.wrap_cell.function = construct
     elif wrapper is not None:  # a closure, from `use_reentrant=False`
         for variable in wrapper.__closure__:
             if getattr(variable.cell_contents, "__self__", None) is cell:
-                variable.cell_contents = cell.construct
+                variable.cell_contents = construct
 
 
 def recompute_with(owner: nn.Cell, cell: nn.Cell) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 from mindspore import nn
 
 from .._mindspore.cells import forget_graphs
+from .._mindspore.recompute import follow_construct
 from ..backends import choice
 from .mindformers.table import MINDFORMERS
 from .mindone.table import MINDONE
@@ -93,6 +94,7 @@ def unpatch(model: nn.Cell) -> None:
         for name in names:
             del vars(cell)[name]
         vars(cell).update(former)
+        follow_construct(cell)
     if patched:
         forget_graphs(model)
 
@@ -128,6 +130,7 @@ def _switch(cell: nn.Cell, rule: Rule, operators: Operators, backend: str | None
     former = {name: vars(cell)[name] for name in attributes if name in vars(cell)}
     vars(cell).update(attributes, _unfused_attributes=(tuple(attributes), former))
     object.__setattr__(cell, "__class__", _fused_class(cell.__class__, rule, operators, backend))
+    follow_construct(cell)
 
 
 @functools.cache

@@ -311,3 +311,18 @@ def test_pynative_mode_and_a_chosen_backend(launched):
     assert launched == ALL - {"attention"}  # there is no mask
     mco.unpatch(layer)
     np.testing.assert_allclose(actual, layer(HIDDEN, position_embeddings=(COS, SIN)).asnumpy(), atol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"use_reentrant": False}])
+def test_patch_and_unpatch_reach_a_recomputed_cell(options, launched):
+    mlp = build().model.layers[0].mlp
+    expected = results(mlp, HIDDEN)
+    mlp.recompute(**options)
+    mco.patch(mlp)
+    assert_same(results(mlp, HIDDEN), expected)
+    assert "swiglu" in launched
+    mlp.recompute(**options)
+    mco.unpatch(mlp)
+    launched.clear()
+    assert_same(results(mlp, HIDDEN), expected)
+    assert not launched

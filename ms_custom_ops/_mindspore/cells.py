@@ -2,6 +2,7 @@
 
 import contextvars
 import functools
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -44,23 +45,36 @@ def bookkeeping() -> frozenset[str]:
 
 
 _eager = contextvars.ContextVar("eager", default=False)
+_eager_threads: set[int] = set()
+_eager_lock = threading.Lock()
 
 
 def eagerly(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Call it, and compile none of the cells that it calls, in graph mode either. Other threads notice nothing."""
-    if _eager.get() or find("a KVCache", "mindspore.context:_get_mode")() == ms.PYNATIVE_MODE:
+    """Call it, and compile none of the cells that it calls, in graph mode either. Other threads notice nothing.
+
+    A cell compiles if `_get_mode` says so, and MindSpore has one mode for the whole process. So that function
+    is replaced while such calls run. The replacement changes its answer only inside them.
+    """
+    process_mode = _process_mode()
+    if _eager.get() or process_mode() == ms.PYNATIVE_MODE:
         return function(*args, **kwargs)
-    _let_cells_ask_the_context()
-    context = contextvars.copy_context()
+    context, thread = contextvars.copy_context(), threading.get_ident()
     context.run(_eager.set, True)
-    return context.run(function, *args, **kwargs)
+    try:
+        with _eager_lock:
+            _eager_threads.add(thread)
+            ms.context._get_mode = lambda: ms.PYNATIVE_MODE if _eager.get() else process_mode()
+        return context.run(function, *args, **kwargs)
+    finally:
+        with _eager_lock:
+            _eager_threads.discard(thread)
+            if not _eager_threads:
+                ms.context._get_mode = process_mode
 
 
 @functools.cache
-def _let_cells_ask_the_context() -> None:
-    """A cell compiles if `_get_mode` says so, and MindSpore has only one mode for the whole process."""
-    process_mode = ms.context._get_mode
-    ms.context._get_mode = lambda: ms.PYNATIVE_MODE if _eager.get() else process_mode()
+def _process_mode() -> Callable[[], int]:
+    return find("a KVCache", "mindspore.context:_get_mode")
 
 
 def without_gradients(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

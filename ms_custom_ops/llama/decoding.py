@@ -13,7 +13,7 @@ from ..runtime.recorder import Recorder
 from .arguments import checked_prompt, require_known_ids
 from .cache import IDS, OTHER_LAYERS, POSITIONS, KVCache, Step, refuse_in_graph, require_cache
 from .cells import CausalAttention
-from .snapshot import Snapshot, checksum
+from .snapshot import Snapshot
 
 _CALLER = "LlamaForCausalLM"
 
@@ -66,7 +66,7 @@ def _append(model: Any, cache: KVCache, new: np.ndarray, keep: int) -> Tensor:
     fresh = KVCache()
     logits = _read(snapshot, fresh, tokens, tokens.shape[2], keep)
     fresh.filled_by = snapshot if snapshot.holds() else Snapshot(model)  # a first call initialises weights
-    fresh.checksum = None if isinstance(cache, ScratchCache) else checksum(model)
+    fresh.checksum = None if isinstance(cache, ScratchCache) else fresh.filled_by.checksum()
     cache.become(fresh)
     return logits
 
@@ -119,7 +119,7 @@ def keep_prefix(model: Any, cache: KVCache, tokens: np.ndarray) -> None:
         alike = not _is_dynamic(rotary) and _is_long(rotary, kept)
     else:
         alike = not _is_long(rotary, tokens)
-    if alike and kept.size and snapshot.holds() and cache.checksum == checksum(model):
+    if alike and kept.size and snapshot.holds() and cache.checksum == snapshot.checksum():
         cache.tokens = kept
     else:
         cache.clear()

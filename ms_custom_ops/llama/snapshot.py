@@ -1,25 +1,27 @@
 """Whether a model is still the one that filled a cache: its make-up at each step, and its values on request."""
 
-import functools
 import hashlib
+import math
 import operator
 from typing import Any
 
 import mindspore as ms
 import numpy as np
-from mindspore import Tensor, nn
+from mindspore import Tensor, mint
 
 from .._mindspore import cells
 from ..backends import choice
 from ..layers.base import is_as_built
 from ..layers.rope import RotaryEmbedding
-from ..ops.matmul import matmul
+
+_FIXED_POINT = 2.0**40  # on an NPU, a weight counts in steps of 1e-12
+_PIECE = 2**24  # elements that are widened at a time
 
 
 class Snapshot:
     """A model's cells with their classes, attributes and hooks, and the address of every tensor that they hold.
 
-    It compares objects by identity, and reads no value.
+    `holds` compares objects by identity, and reads no value.
     """
 
     def __init__(self, model: Any) -> None:
@@ -52,19 +54,25 @@ class Snapshot:
             choice.requested(None),
         )
 
-
-def checksum(model: nn.Cell) -> bytes:
-    """Of all weights, which an optimiser changes in place. A matrix is read where it lies, as one product."""
-    on_cpu = ms.get_context("device_target") == "CPU"
-    results = [
-        matmul(_probe(x.shape[1], ms.float32 if on_cpu else x.dtype), x, b_transposed=True)
-        if x.ndim == 2 and x.dtype in (ms.float32, ms.float16, ms.bfloat16)
-        else x
-        for x in model.get_parameters()
-    ]
-    return hashlib.sha256(b"".join(x.asnumpy().tobytes() for x in results)).digest()
+    def checksum(self) -> bytes:
+        """Of the tensors' values, which an optimiser changes in place."""
+        digest = hashlib.sha256()
+        for x in self.tensors:
+            for part in _summary(x):
+                digest.update(part.tobytes())
+        return digest.digest()
 
 
-@functools.lru_cache(maxsize=16)
-def _probe(width: int, dtype: Any) -> Tensor:
-    return Tensor(np.random.default_rng(0).uniform(1, 2, (1, width)).astype(np.float32), dtype)
+def _summary(x: Tensor) -> list[np.ndarray]:
+    """Hashing a matrix is slow, so it gives the sums of its rows and its columns, as integers, which do not round."""
+    if x.ndim != 2 or not x.size or x.dtype not in (ms.float32, ms.float16, ms.bfloat16):
+        return [x.asnumpy()]
+    if ms.get_context("device_target") == "CPU":
+        values = np.ascontiguousarray(x.asnumpy())
+        bits = values.view(f"u{math.gcd(values[0].nbytes, 8)}")
+        return [bits.sum(axis, np.uint64) for axis in (0, 1)]
+    sums, rows = [], max(_PIECE // x.shape[1], 1)
+    for start in range(0, x.shape[0], rows):  # MindSpore 2.7.1 cannot view a float's bits
+        fixed = (x[start : start + rows].to(ms.float32) * _FIXED_POINT).to(ms.int64)
+        sums += [mint.sum(fixed, axis) for axis in (0, 1)]
+    return [mint.cat(sums).asnumpy()]

@@ -12,6 +12,7 @@ from tests.llama.models import (
     FAMILIES,
     distance,
     loss_and_grads,
+    reads_around_a_last_bit,
     their_model,
     their_results,
     their_tokens,
@@ -67,6 +68,11 @@ def test_generation():
     model.save_pretrained("model")
     expected = their_tokens(their_model("model"), ids, 3, eos_token_id=None)
     np.testing.assert_array_equal(model.generate(ms.Tensor(ids), 3).asnumpy(), expected)
+
+
+@pytest.mark.parametrize("dtype", [ms.float32, ms.bfloat16], ids=str)
+def test_generate_sees_the_smallest_step_of_a_weight(dtype):
+    assert reads_around_a_last_bit(dtype) == [1, 5]
 
 
 def test_decoding_in_16_bits_never_copies_the_cache():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from mindspore import nn
 
-from ms_custom_ops.llama import LlamaConfig, LlamaForCausalLM
+from ms_custom_ops.llama import KVCache, LlamaConfig, LlamaForCausalLM
 
 SIZES = {
     "vocab_size": 50,
@@ -47,6 +47,26 @@ def tiny(backend=None, seed=0, **changes):
 
 def token_ids(*shape, seed=1):
     return np.random.default_rng(seed).integers(0, SIZES["vocab_size"], shape)
+
+
+def reads_around_a_last_bit(dtype):
+    """How many tokens two requests read first. Before the second, one small weight moves in place by its last bit."""
+    model, cache, counts = seeded(LlamaForCausalLM(tiny().config, dtype=dtype)), KVCache(), []
+    weight = model.model.layers[0].self_attn.k_proj.weight
+    values = weight.asnumpy().copy()
+    values[3, 5] = 1e-4
+    weight.set_data(ms.Tensor(values.copy()))
+    model.register_forward_pre_hook(lambda _, inputs: counts.append(inputs[0].shape[1]))
+    for _ in range(2):
+        model.generate(token_ids(1, 5), 1, cache=cache)
+    values.view(f"u{values.itemsize}")[3, 5] += 1
+    if ms.get_context("device_target") == "CPU":
+        weight.asnumpy()[...] = values
+    else:
+        weight.copy_(ms.Tensor(values))
+    assert cache.filled_by.holds()
+    model.generate(token_ids(1, 5), 1, cache=cache)
+    return counts[1:]
 
 
 def weights(model):

@@ -12,7 +12,16 @@ from mindspore import nn
 import ms_custom_ops as mco
 from ms_custom_ops.llama import KVCache, LlamaForCausalLM
 
-from .models import distance, loss_and_grads, seeded, their_tokens, their_twin, tiny, token_ids
+from .models import (
+    distance,
+    loss_and_grads,
+    reads_around_a_last_bit,
+    seeded,
+    their_tokens,
+    their_twin,
+    tiny,
+    token_ids,
+)
 
 IDS = token_ids(2, 6)
 
@@ -98,6 +107,11 @@ def test_new_weights_in_a_loop_work_over_the_stored_keys_as_in_transformers():
     np.testing.assert_array_equal(output, their_tokens(their_twin(model), longer, 6))
 
 
+@pytest.mark.parametrize("dtype", [ms.float32, ms.bfloat16], ids=str)
+def test_generate_sees_the_smallest_step_of_a_weight(dtype):
+    assert reads_around_a_last_bit(dtype) == [1, 5]
+
+
 def test_a_hook_that_comes_and_goes_leaves_the_keys_whole():
     model, cache, logits = tiny(), KVCache(), []
     for at in range(6):
@@ -153,7 +167,7 @@ def test_a_layer_that_leaves_in_the_middle_of_a_stream_is_an_error():
 
 @pytest.mark.parametrize("wrapped", [False, True])
 def test_threads_generate_in_graph_mode_and_never_switch_it(wrapped, graph_mode):
-    model, modes = tiny(), set()
+    model, modes, get_mode = tiny(), set(), ms.context._get_mode
     expected = their_tokens(their_twin(model), IDS, 4).tolist()
     if wrapped:
         model.model.layers[1] = Around(
@@ -162,6 +176,9 @@ def test_threads_generate_in_graph_mode_and_never_switch_it(wrapped, graph_mode)
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(lambda _: model.generate(IDS, 4).tolist(), range(6))) == [expected] * 6
     assert modes <= {ms.GRAPH_MODE} and ms.get_context("mode") == ms.GRAPH_MODE
+    with pytest.raises(ValueError, match="takes no labels"):
+        model(ms.Tensor(IDS), ms.Tensor(IDS), cache=KVCache())
+    assert ms.context._get_mode is get_mode and get_mode.__module__ == "mindspore.context"
 
 
 def interrupted(function, at):

@@ -17,7 +17,8 @@ from .ops.adam_w import adam_w
 from .optimizer_plan import Planner
 from .parallel.gradient_norm import global_squares
 from .runtime.lists import pick
-from .runtime.staging import widen
+from .runtime.staging import in_graph, widen
+from .runtime.storage import contiguous
 
 
 class AdamW(nn.Optimizer):
@@ -67,6 +68,8 @@ class AdamW(nn.Optimizer):
     def construct(self, gradients: Sequence[Tensor]) -> Tensor:
         gradients = tuple(gradients)
         moving, lists, updates = _plan(self, self.parameters, gradients)
+        if not in_graph():  # `mint.nn.Linear` gives transposes, which each of the two kernels would copy
+            gradients = tuple(map(contiguous, gradients))
         steps_taken = None
         if self._listed_rates is not None:
             steps_taken = _within_list(self.global_step, self._listed_rates)

@@ -30,6 +30,8 @@ SCHEDULE = ("--learning-rate", "--warmup", "--clip", "--precision")
 
 class Job:
     def __init__(self, args: argparse.Namespace) -> None:
+        if args.own_process and not devices.on_npu():  # MindSpore's queues would spin beside the kernels
+            os.environ.setdefault("MS_DEV_HOST_BLOCKING_RUN", "1")
         args.precision = devices.precision(args.precision)
         self.args, self.sources = args, dataset.read(args)
         self.folder = output_folder.OutputFolder(args.output, args.resume, args.overwrite)

@@ -3,9 +3,8 @@
 from typing import Any
 
 import mindspore as ms
-from mindspore import Tensor, mint, nn
+from mindspore import Tensor, nn
 
-from .._mindspore import AtCompileTime
 from ..ops.matmul import amp_casts_products, linear
 from ..runtime.staging import at_compile_time
 from .base import is_as_built
@@ -38,26 +37,21 @@ class HostDense(nn.Dense):
 
 
 class NpuDense(nn.Dense):
-    """An eager call is one operator, where `nn.Dense` has six, and it avoids BiasAdd's slow aclop route."""
+    """It makes fewer calls than `nn.Dense`, and avoids BiasAdd's slow aclop route.
+
+    `mint`'s `linear` would be one call, but its weight's gradient is a transpose, which an optimiser must copy.
+    """
 
     def construct(self, x: Tensor) -> Tensor:
-        direct = _is_eager_and_not_rewritten(self)
-        if direct:
-            y = mint.nn.functional.linear(x, self.weight, self.bias)
-        else:
-            y = self.matmul(x.reshape(-1, x.shape[-1]), self.weight)
-            if self.has_bias:
-                y = y + self.bias
-            y = y.reshape(x.shape[:-1] + self.weight.shape[:1])
+        shape = x.shape
+        y = self.matmul(x.reshape(-1, shape[-1]), self.weight)
+        if self.has_bias:
+            y = y + self.bias
+        y = y.reshape(shape[:-1] + self.weight.shape[:1])
         return self.activation(y) if self.activation_flag else y
 
 
 DENSE = (HostDense, NpuDense, nn.Dense, nn.Linear)
-
-# AMP level O1 makes a subclass, and casts only around `self.matmul`.
-_is_eager_and_not_rewritten = AtCompileTime(
-    "is_eager", lambda dense: type(dense) is NpuDense, lambda _: False
-)
 
 
 @at_compile_time

@@ -1,25 +1,35 @@
 """Tensors that MindSpore's eager route to a custom operator would mishandle without an error."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from mindspore import Tensor
 
 from ..backends import library
 from ..backends.views import is_view
+from .amp import call_uncast
 from .definitions import public_name
 
 
 def check_storage(name: str, tensors: Sequence[Tensor]) -> None:
-    schema, caller = library.load("cpu").schemas[name], public_name(name)
-    for argument, x in zip(schema.arguments(len(tensors)), tensors, strict=True):
-        if x.init is not None and not _has_data(x):
-            raise RuntimeError(
-                f"{caller}: {argument} is uninitialized. Load it from a checkpoint, or call its init_data()."
-            )
-        if argument in schema.written and is_view(x):  # the kernel would get a copy
-            raise ValueError(
-                f"{caller}: {argument} is written in place, so it cannot be a view of another tensor"
-            )
+    for argument, x in zip(library.load("cpu").schemas[name].arguments(len(tensors)), tensors, strict=True):
+        check_tensor(name, argument, x)
+
+
+def check_tensor(name: str, argument: str, x: Tensor) -> None:
+    if x.init is not None and not _has_data(x):
+        raise RuntimeError(
+            f"{public_name(name)}: {argument} is uninitialized. Load it from a checkpoint, or call its init_data()."
+        )
+    if argument in library.load("cpu").schemas[name].written and is_view(x):  # the kernel would get a copy
+        raise ValueError(
+            f"{public_name(name)}: {argument} is written in place, so it cannot be a view of another tensor"
+        )
+
+
+def contiguous(x: Any) -> Any:
+    """A strided tensor's copy, in its own dtype under AMP too. Anything else is returned as it is."""
+    return call_uncast(Tensor.contiguous, (x,)) if isinstance(x, Tensor) and not x.is_contiguous() else x
 
 
 def _has_data(x: Tensor) -> bool:

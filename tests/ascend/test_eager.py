@@ -12,7 +12,8 @@ from mindspore import mint
 import ms_custom_ops as mco
 from ms_custom_ops._mindspore import synchronize
 
-from .stand_in import counters
+from ..llama.models import tiny, token_ids
+from .stand_in import counters, device
 
 
 def test_a_call_is_planned_once_and_never_waits():
@@ -63,3 +64,15 @@ def test_what_the_benchmark_compares_with_computes_a_step():
     mint.optim.AdamW([logits], lr=0.5, weight_decay=0.0)(gradients)
     np.testing.assert_allclose(loss.asnumpy(), np.log(4), rtol=1e-6)
     np.testing.assert_allclose(logits.asnumpy(), [[-0.5, 0.5, -0.5, -0.5], [0] * 4], rtol=1e-5)
+
+
+def test_an_optimiser_copies_no_gradient_of_our_model_and_any_other_once():
+    model, ids = tiny(), ms.Tensor(token_ids(1, 4))
+    assert all(x.is_contiguous() for x in ms.grad(model, None, model.trainable_params())(ids, ids))
+    weight = ms.Parameter(np.zeros((2, 3), np.float32))
+    optimizer, gradient = mco.AdamW([weight], 0.5), ms.Tensor([[1.0, -1.0]] * 3) * 1
+    synchronize()
+    with device.recording() as launches:
+        optimizer([gradient.T])
+        np.testing.assert_allclose(weight.asnumpy(), [[-0.5] * 3, [0.5] * 3], rtol=1e-5)
+        assert [name for name, _ in launches()].count("aclnnInplaceCopy") == 1

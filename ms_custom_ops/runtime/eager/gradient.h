@@ -109,11 +109,7 @@ class Node : public autograd::CppFunctionNode<Node> {
   }
 
  private:
-  static void WaitForRecords() {
-    if (Pipeline::Get().bprop_stage()->Empty()) return;
-    const py::gil_scoped_release released;
-    Pipeline::Get().WaitBpropStage();
-  }
+  static void WaitForRecords() { WaitFor(*Pipeline::Get().bprop_stage()); }
 
   static PyObject* Checked(PyObject* result) { return result ? result : throw py::error_already_set(); }
 

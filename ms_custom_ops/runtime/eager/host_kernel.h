@@ -10,6 +10,34 @@
 
 namespace mco::eager {
 
+// After a built-in kernel, MindSpore's idle threads spin for many milliseconds. While this lives, they sleep.
+class SleepingPool {
+ public:
+  SleepingPool() {
+    mindspore::ThreadPool* const pool = mindspore::ActorMgr::GetActorMgrRef()->GetActorThreadPool();
+    if (pool == nullptr) return;
+    for (mindspore::Worker* worker : pool->*Pool::kWorkers) {
+      std::atomic_int& limit = worker->*Worker::kSpinLimit;
+      limits_.emplace_back(&limit, limit.exchange(mindspore::kMinSpinCount));
+    }
+  }
+
+  ~SleepingPool() {
+    for (const auto& [limit, before] : limits_) *limit = before;
+  }
+
+ private:
+  // The public setters could not put each thread's own limit back.
+  struct Pool : mindspore::ThreadPool {
+    static constexpr auto kWorkers = &Pool::workers_;
+  };
+  struct Worker : mindspore::Worker {
+    static constexpr auto kSpinLimit = &Worker::max_spin_count_;
+  };
+
+  std::vector<std::pair<std::atomic_int*, int>> limits_;
+};
+
 class HostKernel : public Kernel {
  public:
   // `bound` is from mco_bind, which was given the array `data`. The Plan keeps both alive.
@@ -22,9 +50,11 @@ class HostKernel : public Kernel {
   void Launch(const std::string& name, const Tensors& inputs, std::vector<ms::Tensor> outputs) override {
     InPlace runner(*this, name, inputs, std::move(outputs));
     const py::gil_scoped_release released;
-    Pipeline::Get().WaitForward();
+    Drain(*Pipeline::Get().backend_stage());
+    Pipeline::Get().WaitForward();  // raises the error of an earlier operator
     static std::mutex one_at_a_time;
     const std::lock_guard<std::mutex> lock(one_at_a_time);
+    const SleepingPool pool;
     runner.LaunchKernel();
   }
 

@@ -18,6 +18,7 @@
 #else
 #include "runtime/pipeline/pipeline.h"
 #endif
+#include "actor/actormgr.h"
 #include "pybind11/stl.h"
 
 namespace mco::eager {
@@ -57,11 +58,20 @@ inline void* AddressOf(const ms::Tensor& tensor) {
 
 // PyNative mode has a thread for each stage of an operator: shapes (the frontend), the record of its
 // gradient, memory, and the launch. Waiting for one of them is not waiting for a device.
-inline void WaitForFrontend() {
-  while (!Pipeline::Get().frontend_stage()->Empty()) {  // again, since another thread has the GIL meanwhile
+// MindSpore's own wait holds on to its core, which that thread may need.
+inline void Drain(mindspore::runtime::AsyncRQueue& queue) {
+  while (!queue.Empty() && queue.CanPush())
+    std::this_thread::yield();  // a stage's thread cannot wait for itself
+}
+
+// For a caller with the GIL. Another thread has it meanwhile, and may queue more.
+inline void WaitFor(mindspore::runtime::AsyncRQueue& queue) {
+  while (!queue.Empty() && queue.CanPush()) {
     const py::gil_scoped_release released;
-    Pipeline::Get().WaitFrontend();
+    Drain(queue);
   }
 }
+
+inline void WaitForFrontend() { WaitFor(*Pipeline::Get().frontend_stage()); }
 
 }  // namespace mco::eager

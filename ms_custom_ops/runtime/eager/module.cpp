@@ -46,8 +46,8 @@ class Plan {
         regularize_(std::move(regularize)) {}
 
   py::object operator()(const py::tuple& given) const {
-    Tensors inputs, outputs;
-    if (!Read(given, &inputs)) Read(regularize_(given), &inputs);
+    const Tensors inputs = Read(given);
+    Tensors outputs;
     std::vector<ms::Tensor> fresh;
     for (const Spec& output : gradient_->outputs) {
       fresh.push_back(output.Make());
@@ -64,18 +64,20 @@ class Plan {
   }
 
  private:
-  // Returns whether the kernel can surely take the tensors as they are.
-  bool Read(const py::tuple& given, Tensors* inputs) const {
+  Tensors Read(const py::tuple& given) const {
     WaitForFrontend();
-    inputs->clear();
-    bool regular = true;
+    Tensors inputs;
     for (const py::handle item : given) {
-      const TensorPtr tensor = mindspore::tensor::ConvertToTensor(item);
-      if (tensor->storage_info()) regular &= tensor->is_contiguous() && !written_.at(inputs->size());
-      regular &= !MayLackData(item, tensor);
-      inputs->push_back(tensor);
+      TensorPtr tensor = mindspore::tensor::ConvertToTensor(item);
+      const bool is_odd_view =
+          tensor->storage_info() && (!tensor->is_contiguous() || written_.at(inputs.size()));
+      if (is_odd_view || MayLackData(item, tensor)) {
+        tensor = mindspore::tensor::ConvertToTensor(regularize_(inputs.size(), item));
+      }
+      inputs.push_back(tensor);
     }
-    return regular;
+    WaitForFrontend();
+    return inputs;
   }
 
   static bool MayLackData(py::handle item, const TensorPtr& tensor) {
@@ -89,7 +91,7 @@ class Plan {
   const std::shared_ptr<Kernel> kernel_;
   const std::shared_ptr<const Gradient> gradient_;
   const std::vector<bool> written_;
-  const py::function regularize_;  // refuses the tensors, or makes them contiguous
+  const py::function regularize_;  // of an input's index and tensor: refuses it, or makes it contiguous
 };
 
 }  // namespace

@@ -12,10 +12,9 @@ import mindspore as ms
 from mindspore import Tensor
 
 from ...backends import ascend_package, library, primitive
-from ..amp import call_uncast
 from ..checks import Attrs, Call
 from ..definitions import bprop_of, definitions
-from ..storage import check_storage
+from ..storage import check_tensor, contiguous
 
 _CANN_FUNCTIONS = (
     "aclCreateTensor", "aclCreateTensorList", "aclDestroyTensor", "aclDestroyTensorList", "aclSetTensorAddr",
@@ -25,7 +24,7 @@ _CANN_FUNCTIONS = (
 
 def make_plan(module: ModuleType, call: Call, backend: str) -> Callable[[tuple[Tensor, ...]], Any]:
     """A function of tensors with the call's shapes and dtypes."""
-    schema = call.schema
+    schema, arguments = call.schema, call.schema.arguments(len(call.shapes))
     if backend == "ascend":
         kernel, release = _npu_kernel(module, call), None
     else:
@@ -38,8 +37,8 @@ def make_plan(module: ModuleType, call: Call, backend: str) -> Callable[[tuple[T
             (str(getattr(ms, dtype)), shape)
             for shape, dtype in zip(call.out_shapes, call.out_dtypes, strict=True)
         ],
-        [name in schema.written for name in schema.arguments(len(call.shapes))],
-        functools.partial(_regularize, schema.name),
+        [name in schema.written for name in arguments],
+        functools.partial(_regularize, schema.name, arguments),
         *_gradient(schema.name, backend, call.attrs),
     )
     if release:
@@ -47,9 +46,9 @@ def make_plan(module: ModuleType, call: Call, backend: str) -> Callable[[tuple[T
     return plan
 
 
-def _regularize(name: str, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    check_storage(name, tensors)
-    return tuple(x if x.is_contiguous() else call_uncast(Tensor.contiguous, (x,)) for x in tensors)
+def _regularize(name: str, arguments: Sequence[str], index: int, x: Tensor) -> Tensor:
+    check_tensor(name, arguments[index], x)
+    return contiguous(x)
 
 
 def _gradient(name: str, backend: str, attrs: Attrs) -> tuple[Any, list[list[int]], int]:

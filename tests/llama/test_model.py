@@ -189,10 +189,8 @@ def test_thirty_steps_would_catch_an_error_of_one_percent(kernel, forward, unfus
     def swiglu(gate, up, **options):
         return one_percent_off(true_swiglu(gate, up, **options), forward)
 
-    def rope_qk(q, k, cos, sin, positions, layout, interleaved, backend):
-        q, k = true_rope_qk(
-            q, k, cos, sin, positions, layout=layout, interleaved=interleaved, backend=backend
-        )
+    def rope_qk(q, k, cos, sin, positions, **options):
+        q, k = true_rope_qk(q, k, cos, sin, positions, **options)
         return one_percent_off(q, forward), one_percent_off(k, forward)
 
     monkeypatch.setattr(*((gates, kernel, swiglu) if kernel == "swiglu" else (rope, kernel, rope_qk)))

@@ -67,7 +67,8 @@ def test_logits(backend, ids, expected, mode):
     assert np.abs(logits.asnumpy() - expected[0]).max() < 2e-3
 
 
-def test_loss_and_every_gradient_in_a_graph_then_twenty_steps(ids, expected, graph_mode):
+@CHEAP_BY_DEFAULT
+def test_loss_and_every_gradient_then_twenty_steps(ids, expected, mode):
     model = LlamaForCausalLM.from_pretrained(NAME)
     step, losses = checked_step(model, ids, expected), []
     optimizer = nn.SGD(model.trainable_params(), 1e-3)

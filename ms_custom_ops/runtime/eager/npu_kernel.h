@@ -168,6 +168,21 @@ class NpuKernel : public Kernel {
   }
 
  private:
+  // Runs on the launch thread.
+  struct Start : ms::pynative::PyboostRunner {
+    Start(const std::string& name, std::shared_ptr<Executor> own, std::vector<void*> data, void* workspace,
+          void* stream)
+        : PyboostRunner(name), executor(std::move(own)), addresses(std::move(data)) {
+      _workspace_ptr_ = workspace, _stream_ = stream;
+    }
+
+    void Queue() { _DispatchLaunchTask(); }
+    void LaunchKernel() override { executor->Launch(addresses.data(), _workspace_ptr_, _stream_); }
+
+    const std::shared_ptr<Executor> executor;
+    const std::vector<void*> addresses;
+  };
+
   struct Queued : Runner {
     Queued(std::shared_ptr<NpuKernel> own, const std::string& name, const Tensors& in,
            std::vector<ms::Tensor> out)
@@ -193,8 +208,14 @@ class NpuKernel : public Kernel {
       return executor->workspace_bytes();
     }
 
-    // On the launch thread.
-    void LaunchKernel() override { executor->Launch(addresses.data(), workspace_ptr(), stream()); }
+    // The tensors stay behind. So their memory serves the next operators, as after a built-in, and does not
+    // wait for the launch thread.
+    void _DispatchLaunchTask() override {
+      std::make_shared<Start>(_op_name_, executor, std::move(addresses), _workspace_ptr_, _stream_)->Queue();
+      ProcessCrossStreamAddress();
+    }
+
+    void LaunchKernel() override {}
 
     std::shared_ptr<NpuKernel> kernel;
     std::vector<void*> addresses;

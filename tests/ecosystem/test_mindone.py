@@ -97,8 +97,9 @@ def _exact_tanh(monkeypatch):
 @pytest.fixture
 def launched(monkeypatch):
     """The operators that have been called or compiled."""
-    names, find = set(), dispatch._find
+    names, find, checked = set(), dispatch._find, dispatch.checked  # for eager calls, and for graphs
     monkeypatch.setattr(dispatch, "_find", lambda name, *rest: names.add(name) or find(name, *rest))
+    monkeypatch.setattr(dispatch, "checked", lambda name, *rest: names.add(name) or checked(name, *rest))
     return names
 
 

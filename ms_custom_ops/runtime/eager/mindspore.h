@@ -69,6 +69,7 @@ inline void WaitFor(mindspore::runtime::AsyncRQueue& queue) {
   while (!queue.Empty() && queue.CanPush()) {
     const py::gil_scoped_release released;
     Drain(queue);
+    queue.Wait();  // raises the error of a task that failed
   }
 }
 

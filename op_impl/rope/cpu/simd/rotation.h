@@ -152,9 +152,12 @@ MCO_INLINE void FillWithNan(T* head, int64_t head_dim) {
 template <class Body>
 void WithHeadForm(const RopeProblem& p, Body body) {
   const auto with_sizes = [&](auto interleaved) {
+// A sanitizer takes minutes to compile the unrolled loops, and the general ones make the same accesses.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
     const auto whole = [&](auto size) { body(interleaved, size, size); };
     if (p.rotary_dim == p.head_dim && p.head_dim == 128) return whole(std::integral_constant<int64_t, 128>{});
     if (p.rotary_dim == p.head_dim && p.head_dim == 64) return whole(std::integral_constant<int64_t, 64>{});
+#endif
     body(interleaved, p.head_dim, p.rotary_dim);
   };
   p.interleaved ? with_sizes(std::true_type{}) : with_sizes(std::false_type{});

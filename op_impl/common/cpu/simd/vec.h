@@ -131,37 +131,6 @@ MCO_INLINE void Store(BFloat* to, Vec v, Lanes lanes) {
   Write(to, UpperHalves(v == v ? bits + HalfUnit(bits) : bits), lanes);
 }
 
-// The two vectors' worth of lanes that hold a pair of elements for each of `lanes`.
-template <class Body>
-MCO_INLINE void ForBothVectors(Whole lanes, Body body) {
-  body(lanes, lanes);
-}
-
-template <class Body>
-MCO_INLINE void ForBothVectors(Tail tail, Body body) {
-  const int64_t count = 2 * tail.count, first = count < kLanes ? count : kLanes;
-  body(Tail{first}, Tail{count - first});
-}
-
-// a0, b0, a1, b1, ... as {a, b}.
-template <class T, class Lanes>
-MCO_INLINE VecPair LoadPairs(const T* from, Lanes lanes) {
-  VecPair pairs;
-  ForBothVectors(lanes, [&](auto low, auto high) MCO_LAMBDA {
-    pairs = Unzip(LoadNext(from, low), LoadNext(from + kLanes, high));
-  });
-  return pairs;
-}
-
-template <class T, class Lanes>
-MCO_INLINE void StorePairs(T* to, VecPair pairs, Lanes lanes) {
-  const VecPair zipped = Zip(pairs.first, pairs.second);
-  ForBothVectors(lanes, [&](auto low, auto high) MCO_LAMBDA {
-    Store(to, zipped.first, low);
-    Store(to + kLanes, zipped.second, high);
-  });
-}
-
 MCO_INLINE float SumOfLanes(Vec v) {
   for (int width = kLanes / 2; width > 0; width /= 2) {
     for (int i = 0; i < width; ++i) v[i] += v[i + width];

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "op_impl/rms_norm/cpu/simd/steps.h"
+#include "op_impl/common/cpu/simd/steps.h"
 
 namespace mco {
 namespace {

@@ -1,7 +1,7 @@
 // The rotation of one head, and the walk over the heads of a block of tokens.
 #pragma once
 
-#include "op_impl/rms_norm/cpu/simd/steps.h"
+#include "op_impl/common/cpu/simd/steps.h"
 #include "op_impl/rope/cpu/rope.h"
 
 namespace mco {
@@ -12,11 +12,6 @@ template <class Order>
 MCO_INLINE VecPair SwapPairs(VecPair v) {
   if constexpr (std::is_same_v<Order, BFloat>) return {v.second, v.first};
   return {SwapNeighbours(v.first), SwapNeighbours(v.second)};
-}
-
-template <class T>
-MCO_INLINE void PrefetchStep(const T* from) {
-  for (size_t at = 0; at < kStep * sizeof(T); at += kCacheLine) Prefetch(from + at / sizeof(T));
 }
 
 template <class Order, class W, class Lanes>

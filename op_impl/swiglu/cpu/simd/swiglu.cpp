@@ -1,16 +1,11 @@
 #include "op_impl/swiglu/cpu/swiglu.h"
 
 #include "op_impl/common/cpu/simd/output.h"
-#include "op_impl/rms_norm/cpu/simd/steps.h"
+#include "op_impl/common/cpu/simd/steps.h"
 #include "op_impl/swiglu/cpu/simd/gated.h"
 
 namespace mco {
 namespace {
-
-template <class T>
-MCO_INLINE void RequestStep(const T* from) {
-  for (size_t at = 0; at < kStep * sizeof(T); at += kCacheLine) Prefetch(from + at / sizeof(T));
-}
 
 // Gate and up, or their gradients, in steps. With kAlternating they take turns in the first of the two
 // pointers. A step of bfloat16 then splits into gate and up by itself.
@@ -21,8 +16,8 @@ struct GateAndUp {
   };
 
   MCO_INLINE void Request(int64_t at) const {
-    RequestStep(kAlternating ? gate + 2 * at : gate + at);
-    RequestStep(kAlternating ? gate + 2 * at + kStep : up + at);
+    PrefetchStep(kAlternating ? gate + 2 * at : gate + at);
+    PrefetchStep(kAlternating ? gate + 2 * at + kStep : up + at);
   }
 
   template <class Lanes>
@@ -108,7 +103,7 @@ void Backward(Act act, const T* dy, GateAndUp<kAlternating, const T> x, T* dgate
     const GateAndUp<kAlternating, T> dx{gate_output.Open(dgate + kSpan * offset, kSpan * count),
                                         kAlternating ? nullptr : up_output.Open(dup + offset, count)};
     ForGateAndUp<true>(act, x, offset, count, [&](int64_t i, auto lanes, auto v, VecPair opened) MCO_LAMBDA {
-      RequestStep(dy + offset + i);
+      PrefetchStep(dy + offset + i);
       const VecPair d = x.FromY(LoadStep(dy + offset + i, lanes));
       const VecPair a = GatedGradient<T>(act, d.first, v.gate.first, opened.first, v.up.first);
       const VecPair b = GatedGradient<T>(act, d.second, v.gate.second, opened.second, v.up.second);

@@ -52,6 +52,11 @@ MCO_INLINE void ForSteps(int64_t count, Body body) {
   ForSteps(count, body, [](int64_t) {});
 }
 
+template <class T>
+MCO_INLINE void PrefetchStep(const T* from) {
+  for (size_t at = 0; at < kStep * sizeof(T); at += kCacheLine) Prefetch(from + at / sizeof(T));
+}
+
 // Fetches two steps into the second-level cache.
 template <class T>
 MCO_INLINE void RequestSteps(const T* from) {

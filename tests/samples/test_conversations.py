@@ -67,6 +67,29 @@ def test_of_a_prompt_and_its_completion_only_the_completion_is_learnt():
     assert read() == [*[(said, [3], {})] * 3, (said, [1, 3], {}), *plain]
 
 
+def test_unused_columns_may_be_empty_strings():
+    columns = "messages conversations instruction input output history prompt completion text system tools"
+    row = dict.fromkeys(f"{columns} functions documents chat_template_kwargs other".split(), "")
+    cells = dict.fromkeys(("role", "from", "content", "value", "tool_calls", "function_call", "weight"), "")
+    parts = [{"type": "text", "text": "b", "image_url": ""}]
+    records = [
+        {"messages": talk("a", "b")},
+        {"messages": talk("a", parts)},
+        {"messages": talk("a", "b"), "functions": [TOOL]},
+        {"conversations": share_gpt(("human", "a"), ("gpt", "b"))},
+        {"instruction": "a", "output": "b"},
+        {"prompt": "a", "completion": "b"},
+        {"text": "a"},
+    ]
+    write(*records)
+    expected = read()
+    for record in records:
+        for key in record.keys() & {"messages", "conversations"}:
+            record[key] = [cells | message for message in record[key]]
+    write(*(row | record for record in records))
+    assert read() == expected
+
+
 def test_a_switch_for_the_template_may_be_text():
     write(*({"messages": TALKS[1], "enable_thinking": x} for x in ("False", "1", "")))
     assert [x.options for x in read()] == [{"enable_thinking": False}, {"enable_thinking": True}, {}]
@@ -137,6 +160,8 @@ def test_keys_are_dropped_only_when_the_user_says_so():
         (GOOD.replace("user", "narrator"), "message 1 has the role 'narrator'"),
         (GOOD.replace('"2"', "2"), "message 2 has the content 2"),
         (GOOD.replace('"2"', '" "'), "message 2 is an empty answer"),
+        (GOOD.replace('"2"', '"", "tool_calls": "[]"'), "message 2 is an empty answer"),
+        ('{"instruction": "a", "output": "", "text": "a"}', "message 2 is an empty answer"),
         (GOOD.replace('"2"', '"2", "weight": 0.5'), 'has "weight": 0.5, but an answer counts fully'),
         (GOOD.replace('"2"', '"2", "loss": "no"'), "has \"loss\": 'no'"),
         (GOOD.replace('"2"', '"2", "loss": 1, "train": 0'), "loss and train, which disagree"),

@@ -39,6 +39,11 @@ def parse(record: Any, ignored: Collection[str] = ()) -> Example:
     if not isinstance(record, dict):
         raise ValueError(f"needs to look like {SHAPE}")
     record = messages.fields(record, ignored)
+    # An export fills a row's unused columns with "". That is a value only as text, or beside its pair's other half.
+    kept = {"text", *(key for pair in _PAIRS if any(record.get(x, "") != "" for x in pair) for key in pair)}
+    if record.get("input"):
+        kept.add("instruction")
+    record = {key: value for key, value in record.items() if value != "" or key in kept}
     for key in _TURNS:
         if turns := messages.listed(record.get(key)):
             del record[key]
@@ -48,8 +53,7 @@ def parse(record: Any, ignored: Collection[str] = ()) -> Example:
     if "prompt" in record and "completion" in record:
         return _prompted(record.pop("prompt"), record.pop("completion"), record, ignored)
     for key in record.keys() & _TURNS:
-        if record[key] != "":
-            raise ValueError(f'"{key}" is {record[key]!r:.40}, but needs to be a list of messages')
+        raise ValueError(f'"{key}" is {record[key]!r:.40}, but needs to be a list of messages')
     for pair in _PAIRS:
         for present, absent in (pair, pair[::-1]):
             if record.get(present):

@@ -13,6 +13,7 @@ _ROLES = {
     **dict.fromkeys(("function", "observation", "ipython"), "tool"),
 }
 _KEYS = {"from": "role", "value": "content"}
+_CALLS = ("tool_calls", "function_call")
 # Keys that say whether an answer is learnt, each with the value that means yes.
 _SWITCHES = {
     **dict.fromkeys(("weight", "loss", "loss_mask", "loss_weight", "loss_scale", "step_loss_mask"), True),
@@ -25,7 +26,7 @@ def parse(given: Any, name: str, ignored: Collection[str] = ()) -> tuple[Message
     """The message, with every key that is not known here as it was, and whether it is an answer to learn."""
     if not isinstance(given, dict):
         raise ValueError(f'{name} needs to be an object with "role" and "content"')
-    message = unique((_KEYS.get(key, key), value) for key, value in fields(given, ignored).items())
+    message = _respelt(fields(given, ignored))
     role = str(message.get("role")).strip().lower()
     if role not in _ROLES:
         raise ValueError(
@@ -39,8 +40,7 @@ def parse(given: Any, name: str, ignored: Collection[str] = ()) -> tuple[Message
         message["tool_calls"] = [
             as_function(call) for call in (calls if isinstance(calls, list) else [calls])
         ]
-    if "tool_calls" in message:
-        calls = unquoted(message["tool_calls"], list, f'"tool_calls" of {name}')
+    if calls := unquoted(message.pop("tool_calls", None), list, f'"tool_calls" of {name}'):
         message["tool_calls"] = [_tool_call(call, name) for call in calls]
         message.setdefault("content", "")
     message["content"] = text(message.get("content"), name)
@@ -48,6 +48,13 @@ def parse(given: Any, name: str, ignored: Collection[str] = ()) -> tuple[Message
     if trained and not message["content"].strip() and "tool_calls" not in message:
         raise ValueError(f"{name} is an empty answer")
     return message, trained
+
+
+def _respelt(given: dict[str, Any]) -> Message:
+    """An export fills the keys of the other spelling, and the calls that are not made, with an empty string."""
+    pairs = [(_KEYS.get(key, key), value) for key, value in given.items()]
+    message = unique(pair for pair in pairs if pair[1] != "")
+    return {key: message.get(key, "") for key, _ in pairs if key in message or key not in _CALLS}
 
 
 def unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -119,10 +126,10 @@ def text(content: Any, name: str) -> str:
     if isinstance(content, list) and all(isinstance(part, dict) for part in content):
         parts = [fields(part) for part in content]
         for part in parts:
-            kind = part.pop("type", "text")
+            kind = part.pop("type", "") or "text"
             if kind not in ("text", "input_text", "output_text"):
                 raise ValueError(f"{name} has a part of the type {kind!r:.40}, but only text can be learnt")
-            if extra := sorted(part.keys() - {"text"}):
+            if extra := sorted(key for key, value in part.items() if key != "text" and value != ""):
                 raise ValueError(f'{name} has a part with "{extra[0]}", which would not be used')
         return "".join(text(part.get("text"), name) for part in parts)
     if not isinstance(content, str):

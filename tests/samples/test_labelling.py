@@ -5,7 +5,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from ms_custom_ops.finetune.data import reading
+from ms_custom_ops.finetune.data import dataset, reading, tokenising
 from ms_custom_ops.finetune.data.chat_template import ChatTemplate
 from ms_custom_ops.finetune.data.labelling import Labeller
 
@@ -142,6 +142,56 @@ def test_running_text_goes_on_in_the_next_row_and_needs_no_template():
     assert label({"text": "abcdefg"}, None, length=4) == ["a*bcd*", "d*efg*", "g*</s>*"]
     with pytest.raises(ValueError, match=r"^the model has no chat template"):
         label(talk("a", "b"), None)
+
+
+@pytest.fixture
+def handed(monkeypatch):
+    """The size of each text that the tokenizer gets."""
+    sizes, whole = [], tokenising.whole
+    monkeypatch.setattr(
+        tokenising, "whole", lambda x, texts: sizes.extend(map(len, texts)) or whole(x, texts)
+    )
+    return sizes
+
+
+@pytest.mark.parametrize("form", [TEMPLATE, REASONING], ids=["appends", "rewrites"])
+def test_only_the_start_of_a_huge_record_is_tokenised(form, handed, monkeypatch, capsys):
+    tokenizer, huge = byte_tokenizer(form, ["aa", "Ġb"]), "aaa b" * 8000
+    tokenizer.add_tokens(["x" * 50])  # so that a first try gives too few tokens
+    write(
+        talk("q", huge),
+        talk(huge, "late", "q", "late"),
+        talk("q", "a", huge, "late", "q", "late"),
+        talk("q", "x" * 5000 + huge),
+        {"prompt": "q", "completion": huge},
+    )
+
+    def rows():
+        found = dataset.all_rows(reading.read([DATA]), Labeller(tokenizer, datetime.now(), 64), 64)
+        return sorted(found[np.arange(len(found))].tolist()), capsys.readouterr().out
+
+    found = rows()
+    assert max(handed) < 10**4 and "1 of 5 conversations are left out" in found[1]
+    monkeypatch.setattr(tokenising, "MARGIN", 10**6)
+    assert found == rows() and max(handed) > len(huge)
+
+
+@pytest.mark.parametrize("piece", ["aaa b 大😀\n", "a", "x" * 50], ids=["words", "one word", "long tokens"])
+def test_a_huge_text_is_tokenised_in_windows_to_the_tokens_of_the_whole(piece, handed, monkeypatch):
+    monkeypatch.setattr(tokenising, "WINDOW", 301)
+    monkeypatch.setattr(tokenising, "MARGIN", 8)
+    tokenizer, text = byte_tokenizer(None, ["aa", "Ġb"]), piece * (20000 // len(piece))
+    tokenizer.add_tokens(["x" * 50])
+    ((ids, labels),) = documents({"text": text}, tokenizer)
+    assert ids.tolist() == tokenizer.encode(text + "</s>") and (labels[1:] == ids[1:]).all()
+    assert max(handed) < len(text) / 4
+
+
+def test_a_key_that_an_empty_one_hides_is_named_in_any_record():
+    shown = template("{{ m.why if m.why is defined else m.thoughts }}{{ m.content }}")
+    write(*([*talk("q"), answer("a", why=why, thoughts="so")] for why in ("so", "")))
+    with pytest.raises(ValueError, match=r'line 2: .* not use "thoughts"'):
+        Labeller(byte_tokenizer(shown), datetime.now(), 64).label(next(reading.read([DATA])))
 
 
 def test_a_template_that_numbers_the_turns():

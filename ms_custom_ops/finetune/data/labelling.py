@@ -2,18 +2,23 @@
 
 import bisect
 import functools
+import itertools
+import math
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import tokenising
 from .chat_template import ChatTemplate
 from .conversations import Conversation, Example, Plain
 from .reading import Batch, Faults
 from .turns import Spans, Turns
 
 IGNORED = -100
+
+Ids = list[int] | np.ndarray
 
 
 class Document(NamedTuple):
@@ -52,21 +57,44 @@ class Labeller:
         """The documents of each example."""
         if any(isinstance(example, Conversation) for _, example in batch):
             self.load_template()
-        texts, faults = [], Faults()
+        texts: list[tuple[int, str, Spans]] = []
+        faults = Faults()
         for number, (place, example) in enumerate(batch):
             with faults.at(place):
                 texts += [(number, *each) for each in self._texts(example)]
         faults.require_none()
 
-        encodings = self._encode(text for _, text, _ in texts)
-        answers = [list(self._answers(x, *each[1:])) for x, each in zip(encodings, texts, strict=True)]
-        tails = list({answer.tail for each in answers for answer in each})
-        served = {tail: x.ids for tail, x in zip(tails, self._encode(tails), strict=True)}
         documents: list[list[Document]] = [[] for _ in batch]
-        for (number, _, _), encoding, each in zip(texts, encodings, answers, strict=True):
-            for ids, learnt in self._as_served(encoding.ids, each, served):
-                documents[number] += self._documents(batch[number][1], ids, learnt)
+        running = [each for each in texts if _is_running(batch[each[0]][1])]
+        answered = [each for each in texts if not _is_running(batch[each[0]][1])]
+        for number, ids, learnt in itertools.chain(self._running(running), self._answered(answered)):
+            documents[number] += self._documents(batch[number][1], ids, learnt)
         return documents
+
+    def _running(self, texts: list[tuple[int, str, Spans]]) -> Iterator[tuple[int, Ids, list[slice]]]:
+        short = iter(self._encode(text for _, text, _ in texts if len(text) <= tokenising.WINDOW))
+        for number, text, _ in texts:
+            ids = (
+                next(short).ids
+                if len(text) <= tokenising.WINDOW
+                else tokenising.running(self.tokenizer, text)
+            )
+            yield number, ids, [slice(None)]
+
+    def _answered(self, texts: list[tuple[int, str, Spans]]) -> Iterator[tuple[int, Ids, list[slice]]]:
+        """Of a long text, only the start is tokenised. Version 0.1 ordered its rows by their whole sizes."""
+        length = self.length if self.as_served else math.inf
+        labelled = []
+        for (text, tokens), (number, _, spans) in zip(
+            tokenising.starts(self.tokenizer, [text for _, text, _ in texts], length), texts, strict=True
+        ):
+            if spans[-1][1] > len(text):  # the answers beyond that start become an empty one at its end
+                spans = sorted({(min(start, len(text)), min(end, len(text))) for start, end in spans})
+            labelled.append((number, ids := tokens.ids, list(self._answers(tokens, ids, text, spans))))
+        tails = list({answer.tail for _, _, answers in labelled for answer in answers})
+        served = {tail: x.ids for tail, x in zip(tails, self._encode(tails), strict=True)}
+        for number, ids, answers in labelled:
+            yield from ((number, *each) for each in self._as_served(ids, answers, served))
 
     def _texts(self, example: Example) -> list[tuple[str, Spans]]:
         if isinstance(example, Conversation):
@@ -81,11 +109,10 @@ class Labeller:
         return [(text, [(len(prompt), len(text))])]
 
     def _encode(self, texts: Iterable[str]) -> list[Any]:
-        options = {"add_special_tokens": False, "return_attention_mask": False, "verbose": False}
-        return self.tokenizer(texts, **options).encodings if (texts := list(texts)) else []
+        return tokenising.whole(self.tokenizer, list(texts))
 
-    def _answers(self, encoding: Any, text: str, spans: Spans) -> Iterator[_Answer]:
-        ids, tokens, characters = encoding.ids, range(len(encoding)), encoding.token_to_chars
+    def _answers(self, encoded: Any, ids: list[int], text: str, spans: Spans) -> Iterator[_Answer]:
+        tokens, characters = range(len(ids)), encoded.token_to_chars
         for start, end in spans:
             first = bisect.bisect_right(tokens, start, key=lambda token: characters(token)[1]) if start else 0
             last = bisect.bisect_left(tokens, end, key=lambda token: characters(token)[0])
@@ -128,20 +155,24 @@ class Labeller:
     @functools.cached_property
     def _opening(self) -> list[int]:
         """The special tokens that the tokenizer puts before a plain text."""
-        (encoding,) = self.tokenizer(["a"]).encodings
-        return encoding.ids[: [*encoding.special_tokens_mask, 0].index(0)]
+        (encoded,) = self.tokenizer(["a"]).encodings
+        return encoded.ids[: [*encoded.special_tokens_mask, 0].index(0)]
 
-    def _documents(self, example: Example, tokens: list[int], learnt: list[slice]) -> Iterator[Document]:
-        ids = np.array(tokens, np.int32)
+    def _documents(self, example: Example, tokens: Ids, learnt: list[slice]) -> Iterator[Document]:
+        ids = np.asarray(tokens, np.int32)
         labels = np.full_like(ids, IGNORED)
         for answer in learnt:
             labels[answer] = ids[answer]
-        if isinstance(example, Plain) and tokens[: len(self._opening)] != self._opening:
+        if isinstance(example, Plain) and ids[: len(self._opening)].tolist() != self._opening:
             ids = np.insert(ids, 0, self._opening)
             labels = np.insert(labels, 0, [IGNORED] * len(self._opening))
         # Running text goes on in another document, which starts with the last token of the one before.
-        size = int(self.length) if isinstance(example, Plain) and example.prompt is None else len(ids)
+        size = int(self.length) if _is_running(example) else len(ids)
         for start in range(0, len(ids) - 1, max(size - 1, 1)):
             part = labels[start : start + size].copy()
             part[0] = IGNORED  # in a packed row, the token before it is another document's
             yield Document(ids[start : start + size], part)
+
+
+def _is_running(example: Example) -> bool:
+    return isinstance(example, Plain) and example.prompt is None

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from . import tokenising
 from .chat_template import MARK, ChatTemplate
 from .conversations import Conversation
 from .messages import Message
@@ -41,9 +42,13 @@ class Turns:
             text = prompt + answer
             spans.append((len(prompt), len(text)))
             may_be_late = index != conversation.trained[-1] and len(prompt) >= self.length
-            if may_be_late and len(self.template.encode(prompt)) >= self.length:
+            if may_be_late and self._fills_a_row(prompt):
                 break
         yield text, spans
+
+    def _fills_a_row(self, text: str) -> bool:
+        ((_, tokens),) = tokenising.starts(self.template.tokenizer, [text], self.length)
+        return len(tokens) >= self.length
 
     def _in_one_text(self, conversation: Conversation) -> list[tuple[str, Spans]] | None:
         """The same in linear time, if the template only ever appends.
@@ -75,8 +80,9 @@ class Turns:
         """Some templates cut the reasoning out of an answer's content."""
         prompt, answer = self.template.turn(messages, options)
         if (content := messages[-1]["content"].strip()) not in answer:
+            words = set(re.findall(r"\w+", answer))  # a search for each would take quadratic time
             for word in re.findall(r"\w+", content):
-                if word not in answer:
+                if word not in words and word not in answer:
                     raise ValueError(
                         f"the model's chat template leaves {word!r:.40} out of message {index + 1}"
                     )
@@ -95,8 +101,11 @@ class Turns:
             # An answer is tried as the last message, since a template may drop its reasoning later.
             answers = index > 0 and message["role"] == "assistant"
             end = index if answers else trained[bisect.bisect(trained, index)]
-            for key in [key for key, value in message.items() if key not in _HARMLESS and value != ""]:
-                if (kind := (key, message["role"], frozenset(message), index == 0)) in self._printed:
+            filled = [key for key, value in message.items() if value != ""]
+            for key in [key for key in filled if key not in _HARMLESS]:
+                if (
+                    kind := (key, message["role"], tuple(message), tuple(filled), index == 0)
+                ) in self._printed:
                     continue
                 changed = [*messages[:index], _changed(message, key), *messages[index + 1 : end + 1]]
                 if self._text(changed, options) == "".join(self.template.turn(messages[: end + 1], options)):

@@ -48,7 +48,7 @@ class DistributedTrainer(Trainer):
 
 
 class ReducingTrainer(Trainer):
-    """The same on CPUs, where MindSpore lacks the kernels that DistributedDataParallel calls."""
+    """The same on CPUs, which lack DistributedDataParallel's kernels InplaceZero and InnerCommAllReduce."""
 
     def __init__(
         self, model: LlamaForCausalLM, workers: devices.Workers, rates: list[float], args: argparse.Namespace

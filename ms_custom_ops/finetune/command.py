@@ -40,18 +40,23 @@ def folder(text: str) -> Path:
     return Path(text).expanduser()
 
 
-def add_data_arguments(add: Callable[..., object]) -> None:
-    add(
+def add_data_arguments(add: Callable[..., argparse.Action]) -> argparse.Action:
+    """Gives the action of DATA."""
+    data = add(
         "data",
         type=Path,
         nargs="+",
         metavar="DATA",
         help="JSON Lines, JSON or Parquet files, or a folder of them",
     )
+    add(
+        "--all-files", action="store_true", help="read them though their names suggest other splits or copies"
+    )
     add("--encoding", default="utf-8", help="of the files, if they have no byte-order mark")
     add("--ignore-keys", type=names, default=[], metavar="KEY,...", help="drop these keys of the data")
     add("--length", type=positive, help=f"tokens in a packed row (default: {DEFAULT_LENGTH})")
     add("--batch", type=positive, default=1, help="rows in a device's pass (default: 1)")
+    return data
 
 
 def require(module: str) -> None:

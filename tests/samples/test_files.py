@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ms_custom_ops.finetune.data import dataset, files, reading
+from ms_custom_ops.finetune.data import dataset, files, reading, shards
 from ms_custom_ops.finetune.data.labelling import Document, Labeller
 from ms_custom_ops.finetune.data.packing import Rows, Store
 
@@ -21,7 +21,7 @@ RECORDS = [{"messages": messages} for messages in TALKS]
 
 
 def read(*paths):
-    return [example for batch in reading.read(map(Path, paths)) for _, example in batch]
+    return [example for batch in reading.read(shards.find(map(Path, paths))) for _, example in batch]
 
 
 def write_parquet(path, records):
@@ -51,8 +51,21 @@ def test_shards_are_read_in_the_order_of_their_names():
     Path("set/data/train-3.json").write_text(json.dumps(RECORDS[3:]))
     assert read("set") == read(*sorted(Path("set/data").glob("train*"))) == read(DATA)
     write(*RECORDS, path=Path("set/data/test-0.jsonl"))
-    with pytest.raises(ValueError, match=r"several splits, such as data/test-0.jsonl and data/train-0"):
-        read("set")
+    for paths in (["set"], sorted(Path("set/data").glob("t*"))):
+        with pytest.raises(ValueError, match=r"splits, such as set/data/test-0.jsonl and set/data/train-0"):
+            read(*paths)
+
+
+def test_a_split_is_also_known_by_its_folder_but_not_by_one_further_up():
+    for name in ("dev/set/train/0", "dev/set/train/1", "dev/set/test/0", "more"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        write(RECORDS[0], path=Path(name))
+    for pattern in ("*", "*/*"):
+        with pytest.raises(ValueError, match="several splits"):
+            read(*Path("dev/set").glob(pattern))
+    assert len(read("dev/set/train/0", "dev/set/train/1", "more")) == 3
+    with pytest.raises(ValueError, match="may be copies"):
+        read("dev/set/train", "dev/set/train/1")
 
 
 def test_no_shard_is_passed_over_for_its_name_or_for_a_link():
@@ -73,8 +86,9 @@ def test_a_copy_or_another_split_in_a_folder_is_not_learnt(name):
     Path("set").mkdir()
     for each in ("a.jsonl", name):
         write(*RECORDS, path=Path("set", each))
-    with pytest.raises(ValueError, match=f"set holds (both|several splits).* {name}"):
-        read("set")
+    for paths in (["set"], ["set/a.jsonl", f"set/{name}"]):
+        with pytest.raises(ValueError, match=f"holds (both|several splits).* set/{name}"):
+            read(*paths)
 
 
 @pytest.mark.parametrize("as_spark", [False, True])

@@ -132,6 +132,25 @@ def test_a_folder_of_data_may_hold_the_validation_and_the_output(fine_tune, comm
             command(f"fine-tune {data} --model=base --output=set --overwrite")
 
 
+def test_what_a_shell_expands_is_trained_only_if_it_is_for_training(fine_tune, command):
+    for name, count in (("train-0", 1), ("train-1", 2), ("val-0", 4), ("val-1", 8), ("test-0", 16)):
+        write(*[TALKS[1]] * count, path=Path(name))
+
+    def counts(paths):
+        output = command(f"fine-tune --model=base --steps=1 --overwrite {paths}")
+        return figures("(?:training|validation):", output)
+
+    assert counts("train-0 train-1 val-0 val-1 --validation val-0 val-1") == [3, 12]
+    assert counts("train-0 test-0 --all-files --validation val-0 --validation val-1") == [17, 12]
+    assert counts("--validation val-0 train-1") == [2, 4]
+    for paths in ("--validation val-0 val-1 train-0", "--validation val-0 val-1", ""):
+        with pytest.raises(ValueError, match="DATA is missing"):
+            counts(paths)
+    for name in ("fine-tune", "evaluate"):
+        with pytest.raises(ValueError, match="several splits, such as test-0 and train-0"):
+            command(f"{name} test-0 train-0 train-1")
+
+
 def test_plain_text_has_pytorchs_loss_and_a_run_leaves_its_settings_and_a_plot(command):
     save_base(eos_token_id=None)
     (tokenizer := byte_tokenizer(None)).save_pretrained("base")

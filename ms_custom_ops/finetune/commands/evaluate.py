@@ -22,11 +22,11 @@ def run(args: argparse.Namespace) -> int:
 
     from ...llama import LlamaForCausalLM
     from .. import devices, models, trainer
-    from ..data import dataset, reading
+    from ..data import dataset, reading, shards
     from ..data.labelling import Labeller
 
     dtype = devices.frozen_dtype(devices.precision(args.precision))
-    examples = reading.read(args.data, args.encoding, args.ignore_keys)
+    examples = reading.read(shards.find(args.data, unchecked=args.all_files), args.encoding, args.ignore_keys)
     checkpoint = models.Checkpoint(args.model)
     length = checkpoint.row_length(args.length)
     labeller = Labeller(checkpoint.tokenizer(), datetime.now(), length)

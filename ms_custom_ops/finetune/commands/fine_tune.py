@@ -7,6 +7,7 @@ from pathlib import Path
 from ...backends import BACKENDS
 from .. import command, log
 from ..command import names, positive, within
+from ..data import shards
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,8 +15,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         'A line is {"messages": [{"role": "user", "content": "..."}, {"role": "assistant", ...}]}.'
     )
     add = parser.add_argument_group("data").add_argument
-    command.add_data_arguments(add)
-    add("--validation", type=Path, action="append", metavar="DATA", help="default: a part of the data")
+    command.add_data_arguments(add).required = False  # see `_settle_data`
+    add(
+        "--validation",
+        type=Path,
+        nargs="+",
+        action="extend",
+        metavar="DATA",
+        help="default: a part of the data",
+    )
     add("--hold-out", type=within(0, 1), default=0.05, metavar="SHARE", help="of the data (default: 0.05)")
 
     add = parser.add_argument_group("training").add_argument
@@ -52,7 +60,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace a model or another run in the output folder")
 
 
+def _settle_data(args: argparse.Namespace) -> None:
+    """In `--validation held.jsonl data.jsonl` the flag takes both paths. With more, its own end is not known."""
+    if args.data:
+        return
+    if len(args.validation or []) != 2 or shards.split_of(Path(args.validation[1].name)) != "train":
+        raise ValueError("DATA is missing: name the training data first, before the flags")
+    args.data = [args.validation.pop()]
+
+
 def run(args: argparse.Namespace) -> int:
+    _settle_data(args)
     if args.output.resolve() == Path(args.model).expanduser().resolve():
         raise ValueError("--output is the folder of --model, which resuming needs unchanged: choose another")
     written = {(args.output / name).resolve() for name in (".", *log.FILES)}

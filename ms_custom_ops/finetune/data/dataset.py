@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import files, reading
+from . import reading, shards
 from .conversations import Plain
 from .labelling import IGNORED, Document, Labeller
 from .packing import Rows, Store
@@ -27,8 +27,9 @@ class Sources(NamedTuple):
 
 
 def read(args: argparse.Namespace) -> Sources:
-    validation = reading.read(args.validation, args.encoding, args.ignore_keys) if args.validation else None
-    training = files.find(args.data, apart=[args.output, *(args.validation or [])])
+    held = shards.find(args.validation, [args.output], args.all_files) if args.validation else []
+    training = shards.find(args.data, [args.output, *(args.validation or []), *held], args.all_files)
+    validation = reading.read(held, args.encoding, args.ignore_keys) if held else None
     return Sources(reading.read(training, args.encoding, args.ignore_keys), validation)
 
 
@@ -82,7 +83,8 @@ def _usable(batches: Iterable[Batch], labeller: Labeller, length: int) -> Store:
         reason = (
             f"starts within {length} tokens: raise --length" if counts[_LATE] else "is there to be learnt"
         )
-        raise ValueError(f"no answer in {place.path} {reason}")
+        files = place.path if all(x.path == place.path for x in firsts.values()) else "the data"
+        raise ValueError(f"no answer in {files} {reason}")
     for fate, (path, record) in firsts.items():
         if fate:
             print(f"{counts[fate]} of {counts.total()} {_noun(labeller)} {fate}, from {record} of {path}")

@@ -1,4 +1,4 @@
-"""Finding the data's files, and reading their records one by one: JSON Lines, one JSON array, or Parquet."""
+"""Reading a file's records one by one: JSON Lines, one JSON array, or Parquet."""
 
 import codecs
 import gzip
@@ -7,7 +7,7 @@ import itertools
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -32,44 +32,8 @@ _UNREADABLE = {
     (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh"): "compressed with zstd, xz or bzip2: unpack it",
     (b"ARROW1", b"\xff\xff\xff\xff"): "in Arrow's format: export it with to_parquet or to_json",
 }
-_NOT_DATA = re.compile(
-    r"(readme|licen[cs]e)(\.txt|\.rst)?|.*\.(md|py|crc)|dataset_infos?\.json", re.IGNORECASE
-)
-_SPLIT = re.compile(r"(?<![a-z])(train|test|val|dev|eval)(?:ing|id|idation|uation)?(?:set|data)?(?![a-z])")
-_ENDINGS = re.compile(r"(\.(jsonl?|ndjson|parquet|gz|bak|backup|old|orig)|~)+$", re.IGNORECASE)
 _SPACE = re.compile(r"\s*")
 _DECODER = json.JSONDecoder(object_pairs_hook=unique)
-
-
-def find(paths: Iterable[Path], apart: Iterable[Path] = ()) -> list[Path]:
-    """A folder stands for the files in and below it, by name, without the files and folders that are `apart`."""
-    paths, others = [path.expanduser() for path in paths], {path.expanduser().resolve() for path in apart}
-    return [file for path in paths for file in (_shards(path, others) if path.is_dir() else [path])]
-
-
-def _below(folder: Path, apart: set[Path]) -> Iterator[Path]:
-    """Without what is hidden. It follows links, but none back to a folder that it is in."""
-    apart = apart | {folder.resolve()}
-    for path in sorted(folder.iterdir()):
-        if not path.name.startswith((".", "_")) and path.resolve() not in apart:
-            yield from _below(path, apart) if path.is_dir() else [path]
-
-
-def _shards(folder: Path, apart: set[Path]) -> list[Path]:
-    names = [path.relative_to(folder) for path in _below(folder, apart)]
-    if not (names := [name for name in names if not _NOT_DATA.fullmatch(name.name)]):
-        raise FileNotFoundError(f"the folder {folder} holds no data")
-    splits = {tuple(_SPLIT.findall(str(name).lower()))[-1:] or ("train",): name for name in reversed(names)}
-    if len(splits) > 1:
-        first, second, *_ = sorted(splits.values())
-        raise ValueError(f"{folder} holds several splits, such as {first} and {second}: name one's files")
-    stems: dict[str, Path] = {}
-    for name in names:
-        if (first := stems.setdefault(_ENDINGS.sub("", str(name)), name)) != name:
-            raise ValueError(
-                f"{folder} holds both {first} and {name}, which may be copies: name the files to read"
-            )
-    return [folder / name for name in names]
 
 
 def records(path: Path, encoding: str, advance: Callable[[float], object]) -> Records:

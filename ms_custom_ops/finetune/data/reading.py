@@ -47,7 +47,7 @@ class Faults:
 
 def read(paths: Iterable[Path], encoding: str = "utf-8", ignored: Collection[str] = ()) -> Iterator[Batch]:
     """The first batch is read at once, so that a file of the wrong kind is refused before a model is fetched."""
-    batches = _batches(files.find(paths), encoding, {key.lower() for key in ignored})
+    batches = _batches(list(paths), encoding, {key.lower() for key in ignored})
     return itertools.chain([next(batches)], batches)
 
 

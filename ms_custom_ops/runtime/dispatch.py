@@ -136,7 +136,11 @@ def _primitive(name: str, backend: str, attrs: Attrs, out_dtypes: tuple[str, ...
     dtypes = [ms.dtype.TensorType(getattr(ms, dtype)) for dtype in out_dtypes]
     bprop = bprop_of(name, backend, attrs)
     if backend != "ascend":
-        return primitive.make_primitive(backend, schema, attrs, dtypes, bprop)
-    if bprop is not None and attrs:
-        bprop = with_attribute_arguments(bprop, len(schema.inputs), attrs)
-    return ascend.make_primitive(schema, attrs, dtypes, bprop)
+        made = primitive.make_primitive(backend, schema, attrs, dtypes, bprop)
+    else:
+        if bprop is not None and attrs:
+            bprop = with_attribute_arguments(bprop, len(schema.inputs), attrs)
+        made = ascend.make_primitive(schema, attrs, dtypes, bprop)
+    if public_name(name) != name:
+        made.add_prim_attr("variant_of", public_name(name))  # for the library's errors in a dynamic graph
+    return made

@@ -107,6 +107,13 @@ def test_a_dynamic_graph_checks_each_call(fused, graph_mode):
     assert_close(mco.SwiGLU(fused)(t(1), t(1)), [0.731059])
 
 
+def test_a_dynamic_graphs_error_names_the_function_and_not_its_variant(fused, graph_mode):
+    layer = mco.SwiGLU(fused, limit=7.0)
+    layer.set_inputs(*[ms.Tensor(shape=[None], dtype=ms.float32)] * 2)
+    with pytest.raises(RuntimeError, match=re.escape("swiglu: up has shape [2], but needs [3]")):
+        layer(t(3), t(2)).asnumpy()
+
+
 def test_arrays_and_unhashable_options_are_named():
     with pytest.raises(TypeError, match="swiglu: gate has type ndarray"):
         mco.swiglu(np.ones(2, np.float32), t(2))

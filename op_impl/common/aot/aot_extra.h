@@ -21,6 +21,7 @@ class AotExtra {
   virtual bool GetAttrBool(std::string name) = 0;
   virtual int64_t GetAttrInt(std::string name) = 0;
   virtual float GetAttrFloat(std::string name) = 0;
+  virtual std::string GetAttrStr(std::string name) = 0;
 };
 
 }  // namespace mco

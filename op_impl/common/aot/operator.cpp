@@ -51,13 +51,13 @@ TypeId IdOf(const std::string& dtype) {
 
 // Calls a rule, and puts the operator's name in front of its complaint.
 template <class Rule>
-auto InNameOf(const Schema& schema, Rule rule) {
+auto InNameOf(const std::string& name, Rule rule) {
   try {
     return rule();
   } catch (const ShapeError& error) {
-    throw ShapeError(std::string(schema.name) + ": " + error.what());
+    throw ShapeError(name + ": " + error.what());
   } catch (const DTypeError& error) {
-    throw DTypeError(std::string(schema.name) + ": " + error.what());
+    throw DTypeError(name + ": " + error.what());
   }
 }
 
@@ -77,7 +77,7 @@ const Operator& Operator::Named(const std::string& name) {
 }
 
 void Operator::Check(Launch& launch) const {
-  InNameOf(schema_, [&] {
+  InNameOf(schema_.name, [&] {
     launch.output_dtypes = OutputDTypes(schema_, launch.attrs, launch.dtypes);
     launch.output_shapes = schema_.output_shapes(launch.shapes, launch.attrs);
   });
@@ -86,7 +86,9 @@ void Operator::Check(Launch& launch) const {
 Shapes Operator::AotInferShape(const int* ndims, int64_t* const* shapes, AotExtra* extra) const {
   const Attrs attrs = ReadAttrs(schema_, extra);
   const Shapes inputs = ReadShapes(ArgumentsOf(schema_, attrs).size(), ndims, shapes);
-  return InNameOf(schema_, [&] { return schema_.output_shapes(inputs, attrs); });
+  // A dynamic graph's shapes are first checked here. The user called the public function, not its variant.
+  const std::string caller = extra->HasAttr("variant_of") ? extra->GetAttrStr("variant_of") : schema_.name;
+  return InNameOf(caller, [&] { return schema_.output_shapes(inputs, attrs); });
 }
 
 TypeIds Operator::AotInferType(const TypeIds& inputs, AotExtra* extra) const {
@@ -94,7 +96,7 @@ TypeIds Operator::AotInferType(const TypeIds& inputs, AotExtra* extra) const {
   DTypes names(ArgumentsOf(schema_, attrs).size());
   for (size_t i = 0; i < names.size(); ++i) names[i] = NameOf(inputs.at(i));
   TypeIds outputs;
-  for (const std::string& dtype : InNameOf(schema_, [&] { return OutputDTypes(schema_, attrs, names); }))
+  for (const std::string& dtype : InNameOf(schema_.name, [&] { return OutputDTypes(schema_, attrs, names); }))
     outputs.push_back(IdOf(dtype));
   return outputs;
 }

@@ -176,7 +176,7 @@ SPEC = Spec(
     ],
     targets=[
         Target("latent_qkv over torch.compile, fwd+bwd", 1.3, "compile", lambda row: row.backward),
-        Target("The same over its rewritten form", 1.3, "compile*", lambda row: row.backward),
+        Target("latent_qkv over its rewritten form, fwd+bwd", 1.3, "compile*", lambda row: row.backward),
     ],
     profiled={
         "latent_qkv": Profiled(partial(_launches, False), OPTIONS, "--shape 2,50,8,192"),

@@ -104,6 +104,23 @@ def _torch_scores(logits: Any, score: str) -> Any:
     return x.softmax(-1) if score == "softmax" else x.sigmoid()
 
 
+def _torch_best(keys: Any, count: int) -> tuple[Any, Any]:
+    """As `topk`. The places are floats meanwhile, for which the compiler has its quickest loops."""
+    import torch
+
+    columns, values, places = torch.arange(keys.shape[-1], dtype=torch.float32), [], []
+    for _ in range(count):
+        values.append(keys.amax(-1, keepdim=True))
+        places.append(torch.where(keys == values[-1], columns, torch.inf).amin(-1, keepdim=True))
+        keys = keys.masked_fill(columns == places[-1], -torch.inf)
+    return torch.cat(values, -1), torch.cat(places, -1).long()
+
+
+def _torch_counts(experts: Any, length: int) -> Any:
+    every = experts.flatten()
+    return every.new_zeros(length).scatter_add(0, every, every.new_ones(every.shape))
+
+
 class MoeRoute(Call):
     name = "moe_route"
     returns = ("float32", "int32", "int32")
@@ -146,9 +163,27 @@ class MoeRoute(Call):
         experts = keys.topk(top_k).indices
         weights = scores.gather(-1, experts)
         weights = weights / (weights.sum(-1, keepdim=True) + EPS) if normalize else weights
-        every = experts.flatten()
-        counts = every.new_zeros(logits.shape[-1]).scatter_add(0, every, torch.ones_like(every))
-        return weights * scale, experts, counts
+        return weights * scale, experts, _torch_counts(experts, logits.shape[-1])
+
+    def in_torch_rewritten(self, *inputs: Any) -> Any:
+        """Maxima in place of `topk`, which the compiler cannot fuse, and a gradient of the chosen scores alone."""
+        import torch
+
+        (logits, bias), (top_k, score, groups, top_groups, normalize, scale) = inputs, self.options.values()
+        keys = logits.detach().float() if bias is None else _torch_scores(logits.detach(), score) + bias
+        if groups:
+            grouped = keys.unflatten(-1, (groups, -1))
+            sums = _torch_best(grouped, 2)[0].sum(-1, keepdim=True)
+            earlier = torch.ones(groups, groups, dtype=torch.bool).tril(-1)
+            ranks = torch.where(earlier, sums.mT >= sums, sums.mT > sums).sum(-1, keepdim=True)
+            keys = grouped.masked_fill(ranks >= top_groups, -torch.inf).flatten(-2)
+        experts = _torch_best(keys, top_k)[1]
+        if score == "softmax" and not normalize:
+            weights = _torch_scores(logits, score).gather(-1, experts)
+        else:
+            weights = _torch_scores(logits.gather(-1, experts), score)
+        weights = weights / (weights.sum(-1, keepdim=True) + EPS) if normalize else weights
+        return weights * scale, experts, _torch_counts(experts, logits.shape[-1])
 
 
 class MoeLoad(Call):
@@ -278,7 +313,7 @@ SPEC = Spec(
             4096,
             dtype,
             both,
-            peers=("unfused", "torch", "compile"),
+            peers=("unfused", "torch", "compile", *["compile*"] * (name == "moe_route")),
             default=both and (name, model, dtype) == ("moe_route", "V3", "float32"),
         )
         for name in ("moe_route", "moe_load")
@@ -287,11 +322,10 @@ SPEC = Spec(
         for both in (False, True)
     ],
     targets=[
-        Target(
-            "moe_route over torch.compile, fwd+bwd",
-            1.3,
-            "compile",
-            lambda row: row.operator == "moe_route" and row.backward,
+        Target(text, 1.3, peer, lambda row: row.operator == "moe_route" and row.backward)
+        for text, peer in (
+            ("moe_route over torch.compile, fwd+bwd", "compile"),
+            ("moe_route over its rewritten form, fwd+bwd", "compile*"),
         )
     ],
     profiled={

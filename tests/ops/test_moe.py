@@ -1,5 +1,6 @@
 """The router and its statistics: known faults, bad options, and transformers' own routers."""
 
+import dataclasses
 import re
 
 import mindspore as ms
@@ -8,7 +9,7 @@ import pytest
 
 import ms_custom_ops as mco
 from ms_custom_ops import specs
-from ms_custom_ops.specs.moe import SCORES, load_call, route_call
+from ms_custom_ops.specs.moe import SCORES, SPEC, load_call, route_call
 
 from .checks import assert_close, check, tensor
 
@@ -124,3 +125,11 @@ def test_against_transformers(family, device):
     value, gradient = ms.value_and_grad(loss)(tensor(logits))
     assert_close(value, expected.item(), 2e-5)
     assert_close(gradient, torch.autograd.grad(expected, x)[0])
+
+
+@pytest.mark.parametrize("row", [row for row in SPEC.rows if "compile*" in row.peers][::4], ids=str)
+def test_the_benchmarks_rewritten_form_computes_the_same(row):
+    torch = pytest.importorskip("torch")
+    call = dataclasses.replace(row, tokens=50).call()
+    inputs = [x if x is None else torch.tensor(x) for x in call.inputs]
+    torch.testing.assert_close(call.in_torch_rewritten(*inputs), call.in_torch(*inputs))

@@ -17,19 +17,25 @@ void MakeKeys(const float* scores, const B* bias, int64_t count, float* keys) {
 // Returns the place of the first largest key, and marks it as taken.
 int32_t TakeBest(float* keys, int64_t count) {
   Vec best = At(keys);
-  Ints starts{};
-  for (int32_t i = kLanes; i < count; i += kLanes) {
-    const Vec key = At(keys + i);
-    starts = key > best ? Ints{} + i : starts;
-    best = Larger(key, best);
-  }
-  float peak = best[0];
-  for (int lane = 1; lane < kLanes; ++lane) peak = best[lane] > peak ? best[lane] : peak;
-  const Ints places = best == peak ? starts + LaneNumbers() : Ints{} + INT32_MAX;
-  int32_t place = places[0];
-  for (int lane = 1; lane < kLanes; ++lane) place = places[lane] < place ? places[lane] : place;
-  keys[place] = kMoeTaken;
+  for (int64_t i = kLanes; i < count; i += kLanes) best = Larger(At(keys + i), best);
+  const Vec peak = Peak(best);
+  Ints negated = Ints{} - INT32_MAX;  // of each lane's first place that has the peak
+  for (int32_t i = (count - 1) & -kLanes; i >= 0; i -= kLanes)
+    negated = At(keys + i) == peak ? -i - LaneNumbers() : negated;
+  const int32_t place = -Peak(negated)[0];
+  const int32_t start = place & -kLanes;  // a whole vector, since the next load would wait for a single float
+  Store(keys + start, LaneNumbers() == place - start ? Splat(kMoeTaken) : At(keys + start), Whole{});
   return place;
+}
+
+// Of each lane's largest key and its next.
+template <int kDistance = kLanes / 2>
+MCO_INLINE float SumOfTwoBestLanes(Vec firsts, Vec seconds) {
+  const Vec others = Exchanged<kDistance>(firsts);
+  seconds = Larger(Min(firsts, others), Larger(seconds, Exchanged<kDistance>(seconds)));
+  firsts = Larger(firsts, others);
+  if constexpr (kDistance > 1) return SumOfTwoBestLanes<kDistance / 2>(firsts, seconds);
+  return firsts[0] + seconds[0];
 }
 
 float SumOfTwoBest(const float* keys, int64_t count) {
@@ -39,14 +45,7 @@ float SumOfTwoBest(const float* keys, int64_t count) {
     seconds = Min(firsts, Larger(key, seconds));
     firsts = Larger(key, firsts);
   });
-  float first = firsts[0], second = seconds[0];
-  for (int lane = 1; lane < kLanes; ++lane) {
-    const float lesser = firsts[lane] < first ? firsts[lane] : first;
-    second = seconds[lane] > second ? seconds[lane] : second;
-    second = lesser > second ? lesser : second;
-    first = firsts[lane] > first ? firsts[lane] : first;
-  }
-  return first + second;
+  return SumOfTwoBestLanes(firsts, seconds);
 }
 
 void ExcludeGroups(const MoeArgs& args, float* keys, float* sums) {

@@ -27,6 +27,26 @@ MCO_INLINE Ints LaneNumbers() {
   return numbers;
 }
 
+// Each lane changes places with the one that is kDistance away.
+template <int kDistance, class V>
+MCO_INLINE V Exchanged(V v) {
+#ifdef __clang__
+  V other{};
+  for (int lane = 0; lane < kLanes; ++lane) other[lane] = v[lane ^ kDistance];
+  return other;
+#else
+  return __builtin_shuffle(v, LaneNumbers() ^ kDistance);
+#endif
+}
+
+// The largest lane, in every lane.
+template <int kDistance = kLanes / 2, class V>
+MCO_INLINE V Peak(V v) {
+  const V other = Exchanged<kDistance>(v), larger = other > v ? other : v;
+  if constexpr (kDistance > 1) return Peak<kDistance / 2>(larger);
+  return larger;
+}
+
 // Puts `filler` in the lanes past a tail.
 MCO_INLINE Vec Padded(Vec v, float, Whole) { return v; }
 MCO_INLINE Vec Padded(Vec v, float filler, Tail tail) {
@@ -79,8 +99,7 @@ void Softmax(const T* logits, int64_t count, float* scores) {
     Store(scores + i, x, Whole{});
     peaks = Larger(x, peaks);
   });
-  float peak = peaks[0];
-  for (int lane = 1; lane < kLanes; ++lane) peak = peaks[lane] > peak ? peaks[lane] : peak;
+  const Vec peak = Peak(peaks);
   const float total = SumOf(count, [&](int64_t i) MCO_LAMBDA {
     const Vec e = Exp(At(scores + i) - peak);
     Store(scores + i, e, Whole{});

@@ -47,6 +47,14 @@ def test_a_kernel_keeps_the_share_of_its_bound_that_the_manual_gives(label):
         assert share - 0.005 <= share_profile(label, model, find_soc(soc)).efficiency <= 1
 
 
+@pytest.mark.parametrize("operator", ["latent_qkv", "latent_qkv_grad", "rope_extended"])
+def test_deepseeks_kernels_keep_their_share_at_4096_tokens(operator):
+    (share,) = re.findall(rf"(\d+)% in `{operator}`", PAGE)
+    case = cases("LLaMA-7B", 4096)[f"{operator}, interleaved"]
+    reached = profile(workload_of(case, "bfloat16"), find_soc("Ascend910B1")).efficiency
+    assert max(case.share, int(share) / 100 - 0.005) <= reached <= 1
+
+
 @pytest.mark.parametrize("tokens", [128, 2048])
 def test_fusing_nearly_halves_the_time(tokens, soc):
     assert fused_share((1, tokens, 11008), soc) <= 0.53

@@ -13,7 +13,7 @@ from ..ops.lookup import lookup
 from ..ops.losses.cross_entropy import cross_entropy
 from ..ops.losses.linear_cross_entropy import linear_cross_entropy, training_loss
 from ..ops.losses.log_probs import head_log_probs
-from ..runtime.staging import at_compile_time, in_graph, narrow, needs_grad, widen
+from ..runtime.staging import at_compile_time, in_graph, narrow, needs_grad, on_ascend, widen
 from .arguments import check_ids_if_eager
 from .cells import activation_dtype
 from .config import LlamaConfig
@@ -87,14 +87,9 @@ def _count(starts: Tensor) -> Tensor:
     return ops.stop_gradient(ops.cumsum(ops.cast(starts, ms.int32), 1))
 
 
-@ops.constexpr(reuse_result=False)
-def _on_npu() -> bool:
-    return ms.get_context("device_target") == "Ascend"
-
-
 def shifted_labels(labels: Tensor) -> Tensor:
     """What each token predicts. Shifting the labels is far cheaper than shifting the hidden states."""
-    if not in_graph() and _on_npu():  # there the operators below would take the slow aclop route
+    if not in_graph() and on_ascend():  # there the operators below would take the slow aclop route
         targets = mint.nn.functional.pad(labels[:, 1:], (0, 1), value=IGNORED_LABEL)
         return mint.where(targets < 0, IGNORED_LABEL, targets)
     ignored = ops.fill(labels.dtype, (labels.shape[0], 1), IGNORED_LABEL)

@@ -8,12 +8,12 @@ from mindspore import Tensor, mint, ops
 from .._mindspore import AtCompileTime, records_gradients
 from ..backends.primitive import Bprop
 from ..runtime.dispatch import Fallback, define, launch
-from ..runtime.staging import in_graph, narrow, needs_grad, no_grad, widen
+from ..runtime.staging import in_graph, narrow, needs_grad, no_grad, on_ascend, widen
 
 
 def lookup(table: Tensor, ids: Tensor, *, frozen: bool = False, backend: str | None = None) -> Tensor:
     """table[ids], as float32. An id outside the table gives NaN. A `frozen` table is never widened as a whole."""
-    if frozen and _on_ascend():
+    if frozen and on_ascend():
         return _gathered(table, ids)
     return launch("lookup", backend, (), table, ids)
 
@@ -38,7 +38,7 @@ def _make_bprop(_backend: str) -> Bprop:
 
 def _gathered(table: Tensor, ids: Tensor) -> Tensor:
     places, outside = _places(ids, table)
-    if in_graph() or not _on_ascend():
+    if in_graph() or not on_ascend():
         return ops.where(outside, _NAN, widen(ops.gather(table, places, 0)))
     # An eager `gather` and its gradient would take the slow aclop route.
     return ops.where(outside, _NAN, widen(mint.nn.functional.embedding(places, table)))
@@ -53,7 +53,6 @@ def _on_npu(table: Tensor, ids: Tensor) -> Tensor:
     return _unfused(table, ids) if _may_be_differentiated() else _gathered(table, ids)
 
 
-_on_ascend = AtCompileTime("on_ascend", *[lambda: ms.get_context("device_target") == "Ascend"] * 2)
 _NAN = Tensor(float("nan"), ms.float32)
 _may_be_differentiated = AtCompileTime("may_be_differentiated", records_gradients, lambda: True)
 

@@ -12,6 +12,8 @@ from .._mindspore import AtCompileTime, requires_grad
 
 in_graph = AtCompileTime("in_graph", lambda: False, lambda: True)
 
+on_ascend = AtCompileTime("on_ascend", *[lambda: ms.get_context("device_target") == "Ascend"] * 2)
+
 # A graph drops the gradients that nobody asked for. PyNative mode would compute them, so a bprop asks first.
 needs_grad = AtCompileTime("needs_grad", requires_grad, lambda _: True)
 

@@ -13,7 +13,7 @@ from mindspore import Tensor, mint, ops
 
 from ... import _mindspore
 from ...backends import choice
-from ...runtime.staging import in_graph, is_empty
+from ...runtime.staging import in_graph, is_empty, on_ascend
 from .built_in import UNLIMITED
 from .shapes import of_shapes
 
@@ -69,24 +69,19 @@ def ids_of(segments: Any) -> Any:
 def document_ids(positions: Tensor) -> Tensor:
     """int32 [rows, S]. A position that is not greater than the one before it starts a new document."""
     starts = ops.cast(_starts(positions), ms.int32)
-    return ops.stop_gradient(mint.cumsum(starts, 1, ms.int32) if _on_npu() else ops.cumsum(starts, 1))
+    return ops.stop_gradient(mint.cumsum(starts, 1, ms.int32) if on_ascend() else ops.cumsum(starts, 1))
 
 
 def left_neighbours(rows: Tensor) -> Tensor:
     """The first of each row has itself."""
-    if _on_npu():  # a CPU lacks these operators, and on an NPU the others take CANN's old, slow route
+    if on_ascend():  # a CPU lacks these operators, and on an NPU the others take CANN's old, slow route
         return mint.index_select(rows, 1, ops.maximum(mint.arange(-1, rows.shape[1] - 1), 0))
     return ops.gather(rows, ops.maximum(ops.range(-1, rows.shape[1] - 1, 1, UNLIMITED), 0), 1)
 
 
 @ops.constexpr(reuse_result=False)
-def _on_npu() -> bool:
-    return ms.get_context("device_target") == "Ascend"
-
-
-@ops.constexpr(reuse_result=False)
 def runs_flash_attention(backend: str | None) -> bool:
-    return _on_npu() and choice.requested(backend) in ("auto", "ascend")
+    return on_ascend() and choice.requested(backend) in ("auto", "ascend")
 
 
 _each_device_finds_its_own = _mindspore.AtCompileTime("is_split", lambda: False, _mindspore.splits_graphs)

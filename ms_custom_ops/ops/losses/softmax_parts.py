@@ -73,7 +73,7 @@ def cells_of(kind: Callable[..., InParts]) -> AtCompileTime:
     """A function of the class's arguments, which gives its one cell for them, in any mode."""
 
     def cell(backend: str | None, *arguments: Any) -> InParts:
-        return _cell(kind, choice.resolve(backend), *arguments)
+        return _cell(kind, choice.requested(backend), *arguments)
 
     return AtCompileTime(kind.__name__, cell, lambda *arguments: cell(*(each["value"] for each in arguments)))
 

@@ -19,6 +19,7 @@ struct Attributes {
   }
 
   std::vector<std::string> pairs;
+  std::string channel;  // of a GetNext
 };
 
 std::string Describe(int count, Description* const* descriptions, Buffer* const* buffers) {
@@ -65,15 +66,23 @@ int aclopSetAttrListInt(Attributes* all, const char* name, int count, const int6
   return all->Set(name, Json(Lengths(values, values + count)));
 }
 
+int aclopSetAttrString(Attributes* all, const char* name, const char* value) {
+  if (name == std::string("channel_name")) all->channel = value;
+  return 0;
+}
+
 int aclopCompileAndExecute(const char* name, int input_count, Description* const* inputs,
                            Buffer* const* input_buffers, int output_count, Description* const* outputs,
                            Buffer* const* output_buffers, const Attributes* attributes) {
   ++stand_in_aclop_launches;
   if (IsIdle()) return 0;
-  return Request(R"({"stage": "aclop", "name": )" + Json(name) + R"(, "inputs": )" +
-                 Describe(input_count, inputs, input_buffers) + R"(, "outputs": )" +
-                 Describe(output_count, outputs, output_buffers) + R"(, "attributes": )" +
-                 (attributes ? Json(attributes->pairs) : "[]") + "}");
+  std::string given = Describe(input_count, inputs, input_buffers);
+  if (name == std::string("GetNext")) {
+    if (const int status = TakeBatch(attributes->channel, &given)) return status;
+  }
+  return Request(R"({"stage": "aclop", "name": )" + Json(name) + R"(, "inputs": )" + given +
+                 R"(, "outputs": )" + Describe(output_count, outputs, output_buffers) +
+                 R"(, "attributes": )" + (attributes ? Json(attributes->pairs) : "[]") + "}");
 }
 
 }  // extern "C"

@@ -38,6 +38,9 @@ std::string Json(const std::vector<Item>& items) {
 // A value on the host, as bytes of one of CANN's dtypes.
 std::string HostJson(const void* data, size_t bytes, int dtype, const std::vector<int64_t>& shape = {});
 
+// Waits for the oldest batch of a data channel, and gives its columns as a list of such values.
+int TakeBatch(const std::string& channel, std::string* json);
+
 // An argument of an aclnn function: CANN's aclTensor, aclScalar, aclIntArray or aclTensorList.
 struct Object {
   virtual ~Object() = default;

@@ -87,3 +87,5 @@ define("GatherV2", gather)
 define("Split", lambda axis, x, num_split: tuple(np.split(x, num_split, int(axis))))
 define("Cast", lambda x, **_: x)
 define("Cumsum", cumsum)
+define("GetNext", lambda *columns, **_: columns)  # which channels.cpp hands it
+define("InitData", lambda: ())  # the channel exists already

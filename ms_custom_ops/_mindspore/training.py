@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from mindspore import Parameter, Tensor, get_rng_state
+from mindspore import Generator, Parameter, Tensor, get_rng_state
 
 from .names import find
 
@@ -21,16 +21,24 @@ def trainable(parameters: Sequence[Parameter]) -> tuple[bool, ...]:
 
 
 def generator_for_graphs() -> Any:
-    """The default generator, exempt from recomputation, which would step it again for the gradient's mask.
+    """One with the default generator's state. Recomputation would step that one again for the gradient's mask.
 
     On MindSpore 2.10, `manual_seed` and `set_rng_state` write the offset that graphs read, but not the seed.
     """
-    generator = find("dropout", "mindspore.common.generator:default_generator")
+    default, generator = find("dropout", "mindspore.common.generator:default_generator"), Generator()
     find("dropout", "_step", generator)
-    find("dropout", "_generator", generator).add_prim_attr("recompute", False)
+    generator._seed, generator._offset = (find("dropout", name, default) for name in ("_seed", "_offset"))
+    primitive = find("dropout", "_generator", generator)
+    primitive.add_prim_attr("manual_seed", default._generator.attrs.get("manual_seed", False))
+    primitive.add_prim_attr("recompute", False)
     seed = get_rng_state().asnumpy().view(np.int64)[0]
-    find("dropout", "_seed", generator).set_data(Tensor(seed))
+    generator._seed.set_data(Tensor(seed))
     return generator
+
+
+def npu_dropout() -> Any:
+    """What `mint`'s dropout runs: (x, p, seed, offset) give the result and the mask."""
+    return find("dropout", "mindspore.ops.auto_generate:DropoutExt")()
 
 
 def advance(generator: Any, count: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,19 +12,22 @@ import numpy as np
 from mindspore import Tensor, mint, ops
 
 from .._mindspore import AtCompileTime
-from .._mindspore.training import advance, generator_for_graphs
+from .._mindspore.training import advance, generator_for_graphs, npu_dropout
 from ..runtime.staging import in_graph, narrow
 
 _ONE = Tensor(1, ms.int64)
+_NPU_STEP = Tensor(12, ms.int64)  # how far `mint`'s dropout moves the generator
 
 
 def dropout(x: Tensor, p: float) -> Tensor:
     """Zeroes each element with probability p, and divides the others by 1 - p."""
-    generator = _host_generator()
-    if generator is None:
-        return mint.nn.functional.dropout(x, p)
+    if not _on_cpu():
+        if not in_graph():
+            return mint.nn.functional.dropout(x, p)
+        seed, offset = advance(_generator(), _NPU_STEP)
+        return _npu_dropout()(x, p, seed, offset)[0]
     if in_graph():
-        seed, offset = advance(generator, _ONE)
+        seed, offset = advance(_generator(), _ONE)
         factors = ops.stop_gradient(_drawer(p)(ops.stop_gradient(x), seed, offset))
     else:
         factors = _draw_eagerly(p, x)
@@ -51,12 +54,11 @@ def _draw_in_graph(p: float) -> ops.Custom:
     return ops.Custom(draw, lambda like, *_: like, ms.float32, "pyfunc")
 
 
-def _on_cpu(generator: Any) -> Any:
-    return generator if ms.get_context("device_target") == "CPU" else None
+def _device_is_cpu() -> bool:
+    return ms.get_context("device_target") == "CPU"
 
 
-# None on an NPU, whose graphs need the generator's exemption from recomputation all the same.
-_host_generator = AtCompileTime(
-    "host_generator", lambda: _on_cpu(True), lambda: _on_cpu(generator_for_graphs())
-)
+_on_cpu = AtCompileTime("on_cpu", _device_is_cpu, _device_is_cpu)
+_generator = AtCompileTime("dropout_generator", generator_for_graphs, generator_for_graphs)
+_npu_dropout = AtCompileTime("npu_dropout", npu_dropout, npu_dropout)
 _drawer = AtCompileTime("dropout_factors", _draw_in_graph, lambda p: _draw_in_graph(p["value"]))

@@ -8,11 +8,13 @@ from tests.llama.test_peft import adapted, adapter_grads, logits, peft, their_ad
 
 from ..layers.test_lora import (
     test_a_seed_and_an_offset_decide_the_masks,
+    test_compiled_training_with_dropout_follows_its_masks,
     test_dropout_masks_the_adapters_input_alone_and_alike_when_recomputed,
 )
 
 __all__ = [
     "test_a_seed_and_an_offset_decide_the_masks",
+    "test_compiled_training_with_dropout_follows_its_masks",
     "test_dropout_masks_the_adapters_input_alone_and_alike_when_recomputed",
 ]
 

@@ -4,6 +4,7 @@ import mindspore as ms
 import numpy as np
 import pytest
 from mindspore import amp, nn
+from mindspore.common.generator import default_generator
 
 import ms_custom_ops as mco
 from ms_custom_ops.layers.dense import HostDense
@@ -80,6 +81,7 @@ def test_dropout_masks_the_adapters_input_alone_and_alike_when_recomputed(mode):
         return y**0.25 - 1
 
     first, second = factors(), factors()
+    assert "recompute" not in default_generator._generator.attrs
     np.testing.assert_allclose(np.unique(first), [0, 4 / 3], atol=1e-5)
     assert (first == 0).mean() == pytest.approx(0.25, abs=0.04)
     assert ((first == 0) & (second == 0)).mean() == pytest.approx(0.25**2, abs=0.025)
@@ -99,6 +101,25 @@ def test_a_seed_and_an_offset_decide_the_masks(mode):
 
     (first, later), (other,), (resumed,) = outputs(1, 0, 2**32), outputs(2, 0), outputs(1, 2**32)
     assert later == resumed and first not in (later, other)
+
+
+def test_compiled_training_with_dropout_follows_its_masks(graph_mode):
+    """x is the identity, so the update of a step shows its mask."""
+    layer = mco.LoRA(nn.Dense(8, 8, has_bias=False), 8, 8, dropout=0.5)
+    for matrix in layer.get_parameters():
+        matrix.set_data(ms.Tensor(np.eye(8), ms.float32))
+    layer.recompute()
+    ms.manual_seed(0)
+    optimizer = mco.AdamW([layer.up], 0.25, (0.0, 0.0), weight_decay=0.0)
+    step = nn.TrainOneStepCell(Squared(layer), optimizer).set_train()
+    up, masks = np.ones(8), set()
+    for _ in range(3):
+        y = np.sqrt(np.diag(step(ms.Tensor(np.eye(8), ms.float32)).asnumpy()))
+        kept = y > 1.1
+        np.testing.assert_allclose(y, 1 + 2 * up * kept, atol=1e-5)
+        up, masks = up - 0.25 * kept, masks | {kept.tobytes()}
+        np.testing.assert_allclose(layer.up.asnumpy(), np.diag(up), atol=1e-5)
+    assert len(masks) > 1
 
 
 def test_it_starts_as_its_dense_and_can_learn():

@@ -10,11 +10,11 @@ from mindspore import Parameter, ParameterTuple, Tensor, communication, nn, ops
 from mindspore.common.initializer import initializer
 
 from ._mindspore import AtCompileTime, cells, splits_graphs
-from ._mindspore.training import trainable
 from .backends import choice
 from .layers.settings import Settings
 from .ops.adam_w import adam_w
-from .optimizer_plan import Planner
+from .optimizer_counts import Counts
+from .optimizer_plan import Planner, check_state, check_written
 from .parallel.gradient_norm import global_squares
 from .runtime.lists import pick
 from .runtime.staging import in_graph, widen
@@ -52,8 +52,10 @@ class AdamW(nn.Optimizer):
         weights = self.parameters
         rates = self.group_lr if self.is_group else [None] * len(weights)
         decays = self.group_weight_decay if self.is_group else rates
+        counts = Counts(weights, self.global_step)
+        self.missed_steps = counts.parameter
         self._planner = Planner(
-            weights, zip(map(id, rates), decays, strict=True), backend, self._add_up is not None
+            weights, zip(map(id, rates), decays, strict=True), counts, backend, self._add_up is not None
         )
         self.moment1, self.moment2 = _zeros(weights, "moment1"), _zeros(weights, "moment2")
         self.master = _zeros((x for x in weights if x.dtype != ms.float32), "master")
@@ -63,62 +65,77 @@ class AdamW(nn.Optimizer):
         held = self.get_lr_parameter(list(weights))
         self._rate_axes = tuple(x.ndim if isinstance(x, Tensor) else None for x in held)
         self._listed_rates = next((x.size for x in held if isinstance(x, Tensor) and x.ndim), None)
-        self._compiled_for: tuple[bool, ...] = ()
+        self._compiled_for: Any = None
 
     def construct(self, gradients: Sequence[Tensor]) -> Tensor:
         gradients = tuple(gradients)
         moving, lists, updates = _plan(self, self.parameters, gradients)
         if not in_graph():  # `mint.nn.Linear` gives transposes, which each of the two kernels would copy
             gradients = tuple(map(contiguous, gradients))
+            self._check_state(updates[1:])  # the first launch checks its own, and a graph all as it compiles
         steps_taken = None
         if self._listed_rates is not None:
             steps_taken = _within_list(self.global_step, self._listed_rates)
         settings = ()
-        for indices, _ in updates:
+        for indices, _, _ in updates:
             settings += ((self._rate(indices[0]), self._decay(indices[0])),)  # type: ignore[assignment]
 
         squares = global_squares(gradients, moving, lists, self._whole_sizes, self.backend)
         if steps_taken is not None:
             squares = ops.depend(squares, steps_taken)
+        guard = _guard(self)
+        if guard is not None:
+            squares = ops.depend(squares, guard(self.missed_steps))
         if self._add_up is not None:
             squares = self._add_up(squares.reshape(1))
         if not updates:
-            return self._step_with_the_others(ops.sqrt(squares.reshape(())))
+            norm = ops.sqrt(squares.reshape(()))
+            return norm if self._add_up is None else self._count_step(norm)
 
         norm = None
-        for index, (indices, masters) in enumerate(updates):
+        for index, (indices, masters, missed) in enumerate(updates):
+            own_steps = ops.maximum(self.global_step - missed, 0) if missed else self.global_step
             norm = adam_w(
-                (squares, self.global_step) + settings[index],
+                (squares, own_steps) + settings[index],
                 pick(self.parameters, indices),
                 pick(gradients, indices),
                 pick(self.moment1, indices),
                 pick(self.moment2, indices),
                 pick(self.master, masters) if masters else (),
                 self._options,
-                index == len(updates) - 1,
+                index == len(updates) - 1 and not missed,
                 self.backend,
             )
-        return norm
+        return self._count_step(norm) if updates[-1][2] else norm
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Graph mode calls this before each step. A graph leaves out the weights that were frozen."""
-        if (flags := trainable(self.parameters)) != self._compiled_for:
+        if self._planner.assumptions() != self._compiled_for:
             cells.forget_graphs(self)
-            self._compiled_for = flags
         super().compile(*args, **kwargs)
+        self._compiled_for = self._planner.assumptions()
 
-    def _step_with_the_others(self, norm: Tensor) -> Tensor:
-        """For a rank with nothing to update."""
-        if self._add_up is not None:
-            ops.assign(self.global_step, self.global_step + ops.cast(norm < math.inf, ms.int32))
+    def _check_state(self, updates: Any) -> None:
+        for indices, masters, _ in updates:
+            weights = pick(self.parameters, indices)
+            check_written(weights)
+            for state, places in ((self.moment1, indices), (self.moment2, indices), (self.master, masters)):
+                if places:
+                    check_state(pick(state, places), weights)
+
+    def _count_step(self, norm: Tensor) -> Tensor:
+        """Where no launch has: the rank has nothing to update, or all of its weights have missed steps."""
+        ops.assign(self.global_step, self.global_step + ops.cast(norm < math.inf, ms.int32))
         return norm
 
     def _rate(self, index: int) -> Tensor:
         """`get_lr` evaluates a group's schedule for each parameter, and beside one rounds a number by adding 1."""
         rate = self.learning_rate[index] if self.is_group_lr else self.learning_rate
         if self._rate_axes[index] == 0:
-            return rate.learning_rate if self.dynamic_lr and self.is_group_lr else rate
-        return _one_number(rate(self.global_step), "learning_rate")
+            rate = rate.learning_rate if self.dynamic_lr and self.is_group_lr else rate
+        else:
+            rate = rate(self.global_step)
+        return _one_number(rate, "learning_rate")
 
     def _decay(self, index: int) -> Tensor:
         decay = self.weight_decay[index] if self.is_group else self.weight_decay
@@ -131,6 +148,7 @@ _plan = AtCompileTime(
     lambda optimizer, _weights, gradients: optimizer._planner.eagerly(gradients),
     lambda optimizer, weights, gradients: optimizer["value"]._planner.in_graph(weights, gradients),
 )
+_guard = AtCompileTime("guard_step", lambda _: None, lambda optimizer: optimizer["value"]._planner.guard())
 
 
 def _one_number(value: Any, name: str) -> Tensor:

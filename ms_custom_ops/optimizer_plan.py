@@ -2,21 +2,29 @@
 
 import itertools
 import warnings
+import weakref
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import mindspore as ms
-from mindspore import Parameter, Tensor
+import numpy as np
+from mindspore import Parameter, Tensor, ops
 
+from ._mindspore.graphs import is_to_be_stored
 from ._mindspore.training import trainable
 from .backends import choice
-from .backends.views import is_view
+from .optimizer_counts import Counts
 from .runtime.lists import Description, Indices, batches, describe_eagerly, describe_in_graph
+from .runtime.storage import is_still_view, lacks_data
 
-# The weights that move; those of each launch of the norm; and those of each update, with their masters.
-Plan = tuple[Indices, tuple[Indices, ...], tuple[tuple[Indices, Indices], ...]]
+# The weights that move; those of each launch of the norm; and those of each update, with their masters and
+# the steps that they have missed. Those that have missed none come last.
+Plan = tuple[Indices, tuple[Indices, ...], tuple[tuple[Indices, Indices, int], ...]]
 
 _ADVICE = "Make a new optimiser, of model.trainable_params()."
+_COMPILE_AGAIN = (
+    "Nothing has moved. Make a new TrainOneStepCell, Model or ms.jit function around this optimiser."
+)
 _RETIRED = ".retired"
 
 
@@ -26,16 +34,41 @@ def retire(parameter: Parameter, cause: str) -> None:
     parameter.name += _RETIRED  # its successor takes the name, and a graph refuses two of one name
 
 
+def check_written(parameters: Iterable[Parameter]) -> None:
+    """What an eager launch would find out only when its turn has come."""
+    for x in parameters:
+        if lacks_data(x):
+            raise RuntimeError(
+                f"AdamW: {x.name} is uninitialized. Load it from a checkpoint, or call its init_data()."
+            )
+        if is_still_view(x):
+            raise ValueError(f"AdamW: {x.name} is written in place, so it cannot be a view of another tensor")
+
+
+def check_state(state: Sequence[Parameter], weights: Sequence[Parameter]) -> None:
+    check_written(state)
+    for x, weight in zip(state, weights, strict=True):
+        if x.dtype != ms.float32:
+            raise TypeError(f"AdamW: {x.name} has dtype {_name(x.dtype)}, but needs float32")
+        if x.shape != weight.shape:
+            raise ValueError(f"AdamW: {x.name} has shape {list(x.shape)}, but needs {list(weight.shape)}")
+
+
 def set_adapted(parameter: Parameter, adapted: bool) -> None:
     """Freeze a parameter for an adapter's sake, or undo that. An optimiser that holds only such refuses to step."""
     parameter.requires_grad, parameter.adapted = not adapted, adapted
 
 
 class Planner:
-    """Weights share an update if their `settings` and their dtypes are equal."""
+    """Weights share an update if their `settings`, their dtypes and their step counts are equal."""
 
     def __init__(
-        self, weights: Sequence[Parameter], settings: Iterable[Hashable], backend: str | None, has_peers: bool
+        self,
+        weights: Sequence[Parameter],
+        settings: Iterable[Hashable],
+        counts: Counts,
+        backend: str | None,
+        has_peers: bool,
     ) -> None:
         seen = set()
         for x in weights:
@@ -52,7 +85,7 @@ class Planner:
             backend,
             has_peers,
         )
-        self.made_for = describe_eagerly(weights)
+        self.counts, self.made_for = counts, describe_eagerly(weights)
         self.masters = dict(
             zip((i for i, x in enumerate(weights) if x.dtype != ms.float32), itertools.count())
         )
@@ -63,24 +96,47 @@ class Planner:
         call = weights, describe_eagerly(gradients), flags, choice.requested(self.backend)
         if not all(flags):
             self._check_frozen(flags)
-        if call != self.last[0]:
+        if (call, self.counts.stored()) != self.last[0]:
             for x, (shape, _), (earlier, _) in zip(self.weights, weights, self.made_for, strict=True):
                 if shape != earlier:
                     raise ValueError(f"AdamW: {x.name} has changed its shape to {list(shape)}. {_ADVICE}")
-            self.last = call, self._plan(*call)
-        plan = self.last[1]
-        for indices, _ in plan[2][1:]:  # the first launch checks its own
-            for index in indices:
-                if is_view(x := self.weights[index]):
-                    raise ValueError(
-                        f"AdamW: {x.name} is written in place, so it cannot be a view of another tensor"
-                    )
-        return plan
+            plan = self._plan(*call)
+            self.last = (call, self.counts.stored()), plan
+        return self.last[1]
 
     def in_graph(self, weights: dict[str, Any], gradients: dict[str, Any]) -> Plan:
         described = describe_in_graph(weights), describe_in_graph(gradients)
         self._check_frozen(flags := trainable(self.weights))
         return self._plan(*described, flags, choice.requested(self.backend))
+
+    def assumptions(self) -> tuple[tuple[bool, ...], bytes]:
+        """What a graph's plan rests on, and MindSpore would not compile it again for."""
+        return trainable(self.weights), self.counts.stored()
+
+    def guard(self) -> Any:
+        """A host operator on the counts' parameter, which raises once the present assumptions no longer hold.
+
+        MindSpore runs nothing else of an inner cell's Python in a compiled step. A file cannot hold the operator.
+        """
+        if is_to_be_stored():
+            return None
+        self._missed(trainable(self.weights))
+        (flags, stored), planner = self.assumptions(), weakref.ref(self)  # MindSpore never frees `check`
+
+        def check(counts: np.ndarray) -> np.ndarray:
+            if (alive := planner()) and (now := trainable(alive.weights)) != flags:
+                index = next(i for i, flag in enumerate(flags) if flag != now[i])
+                change = f"{alive.weights[index].name} was {'frozen' if flags[index] else 'unfrozen'}"
+            elif counts.tobytes() != stored:
+                change = "the weights' own step counts were loaded or changed"
+            else:
+                return counts
+            raise RuntimeError(f"AdamW: {change} after this step was compiled. {_COMPILE_AGAIN}")
+
+        return ops.Custom(check, lambda shape: shape, lambda dtype: dtype, "pyfunc")
+
+    def _missed(self, flags: Sequence[bool]) -> list[int]:
+        return self.counts.missed(flags) if any(flags) or self.has_peers else []  # else no step is counted
 
     def _plan(
         self,
@@ -98,11 +154,18 @@ class Planner:
         def lists(keys: Iterable[Hashable]) -> tuple[Indices, ...]:
             return tuple(tuple(moving[place] for place in places) for places in batches(keys))
 
-        updates = tuple(
-            (indices, () if weights[indices[0]][1] == ms.float32 else tuple(self.masters[i] for i in indices))
-            for indices in lists((weights[i][1], gradients[i][1], self.settings[i]) for i in moving)
-        )
-        return moving, lists(gradients[i][1] for i in moving), updates
+        missed = self._missed(flags)
+        updates = [
+            (
+                indices,
+                tuple(self.masters[i] for i in indices if weights[i][1] != ms.float32),
+                missed[indices[0]],
+            )
+            for indices in lists(
+                (weights[i][1], gradients[i][1], self.settings[i], missed[i]) for i in moving
+            )
+        ]
+        return moving, lists(gradients[i][1] for i in moving), tuple(sorted(updates, key=lambda x: -x[2]))
 
     def _check_frozen(self, flags: Sequence[bool]) -> None:
         frozen = [x for x, flag in zip(self.weights, flags, strict=True) if not flag]

@@ -1,6 +1,9 @@
 """The graphs that MindSpore has compiled."""
 
+import inspect
+import os
 import sys
+import traceback
 from collections.abc import Iterable
 
 import mindspore as ms
@@ -9,6 +12,18 @@ from mindspore import Parameter
 from .names import find
 
 _FEATURE = "changing an adapter"
+
+
+def is_to_be_stored() -> bool:
+    """Whether the graph that is compiling goes into a file: the compile cache's, or that of `ms.export`.
+
+    MindSpore has no query for the latter, and analyses a graph's branches on threads of their own.
+    """
+    cached = ms.get_context("enable_compile_cache")
+    if (os.getenv("MS_COMPILER_CACHE_ENABLE") if cached is None else cached) in (True, "1"):
+        return True
+    export, threads = inspect.unwrap(ms.export).__code__, sys._current_frames().values()
+    return any(frame.f_code is export for top in threads for frame, _ in traceback.walk_stack(top))
 
 
 def forget_graphs_with(parameters: Iterable[Parameter]) -> None:

@@ -17,11 +17,13 @@ def check_storage(name: str, tensors: Sequence[Tensor]) -> None:
 
 
 def check_tensor(name: str, argument: str, x: Tensor) -> None:
-    if x.init is not None and not _has_data(x):
+    if lacks_data(x):
         raise RuntimeError(
             f"{public_name(name)}: {argument} is uninitialized. Load it from a checkpoint, or call its init_data()."
         )
-    if argument in library.load("cpu").schemas[name].written and is_view(x):  # the kernel would get a copy
+    if argument in library.load("cpu").schemas[name].written and is_still_view(
+        x
+    ):  # the kernel would get a copy
         raise ValueError(
             f"{public_name(name)}: {argument} is written in place, so it cannot be a view of another tensor"
         )
@@ -32,9 +34,17 @@ def contiguous(x: Any) -> Any:
     return call_uncast(Tensor.contiguous, (x,)) if isinstance(x, Tensor) and not x.is_contiguous() else x
 
 
-def _has_data(x: Tensor) -> bool:
+def is_still_view(x: Tensor) -> bool:
+    """After `set_dtype`, a tensor goes on giving the storage that it had when it was first asked."""
+    if not is_view(x):
+        return False
+    storage = x.untyped_storage()
+    return not x.is_contiguous() or 0 <= x.data_ptr() - storage.data_ptr() < storage.size()
+
+
+def lacks_data(x: Tensor) -> bool:
     """`assign_value` fills a tensor and leaves its initializer.
 
     Trying an operator on it would tell too, but MindSpore may raise that error again in a later call.
     """
-    return x.nbytes == 0 or x.data_ptr() != 0
+    return x.init is not None and x.nbytes > 0 and x.data_ptr() == 0

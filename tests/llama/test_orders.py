@@ -48,7 +48,7 @@ class PlainRun:
         self.model = load("base")
 
     def start(self, names):
-        self.moments, self.steps = dict.fromkeys(names, (0, 0)), 0
+        self.moments = dict.fromkeys(names, (0, 0, 0))  # and the weight's own steps
 
     def moving(self):
         return {
@@ -58,13 +58,13 @@ class PlainRun:
         }
 
     def step(self, seed):
-        moving, self.steps = self.moving(), self.steps + 1
+        moving = self.moving()
         for (name, x), gradient in zip(
             moving.items(), gradients(self.model, list(moving.values()), seed), strict=True
         ):
-            (m, v), g = self.moments[name], gradient.asnumpy().astype(np.float64)
-            m, v = self.moments[name] = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
-            direction = m / (1 - 0.9**self.steps) / (np.sqrt(v / (1 - 0.999**self.steps)) + EPS)
+            (m, v, t), g = self.moments[name], gradient.asnumpy().astype(np.float64)
+            m, v, t = self.moments[name] = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g, t + 1
+            direction = m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.999**t)) + EPS)
             x.set_data(ms.Tensor(x.asnumpy() * (1 - RATE * DECAY) - RATE * direction, ms.float32))
 
 
@@ -137,7 +137,7 @@ def follow(actions, choose=random.Random(0).choice):  # noqa: B008
         "same step wider step merge_lora step",
         "optimizer add_lora step",
         "add_lora recompute.mlp " + "unfreeze " * 9 + "step",
-        "step freeze freeze step",
+        "step freeze freeze step unfreeze step",
     ],
 )
 def test_orders_that_lose_steps_in_mindspore(actions):

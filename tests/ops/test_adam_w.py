@@ -1,6 +1,7 @@
 """mco.AdamW as an optimiser. The generic tests hold its kernels to float64."""
 
 import math
+from pathlib import Path
 
 import mindspore as ms
 import numpy as np
@@ -188,9 +189,63 @@ def test_a_frozen_weight_stays_and_does_not_count(device, mode):
     np.testing.assert_equal(state(optimizer), before)
 
 
+# A late start, a pause, a step that is skipped, and steps in which every weight that moves is behind.
+PHASES = [
+    ("TFT", 1.0),
+    ("TFF", -2.0),
+    ("TFF", math.inf),
+    ("TTT", 0.5),
+    ("FTT", math.inf),
+    ("FTT", 3.0),
+    ("TTT", 1.0),
+]
+
+
+def enter(phase, weights):
+    """Freezes the weights as the phase says, and gives their gradients."""
+    flags, size = phase
+    for x, flag in zip(weights, flags, strict=True):
+        x.requires_grad = flag == "T"
+    return [np.array([size * (i + 1)], np.float32) for i in range(len(weights))]
+
+
+def test_each_weight_counts_its_own_steps(backend, mode):
+    weights = parameters([1.0], [-2.0], [3.0])[::-1]
+    optimizer, expected = (
+        mco.AdamW(weights, 0.1, backend=backend),
+        Torch(weights, [{"params": range(3)}], lr=0.1),
+    )
+    for phase in PHASES:
+        gradients = enter(phase, weights)
+        if math.isfinite(optimizer(tuple(map(ms.Tensor, gradients)))):
+            expected.step([g if x.requires_grad else None for g, x in zip(gradients, weights, strict=True)])
+        expected.assert_equals(weights, 1e-5 if backend == "reference" else 2e-6)  # it has no error bound
+    assert optimizer.global_step.tolist() == [5]
+
+
+@pytest.mark.parametrize("stop", [2, 3, 4, 6])
+def test_the_weights_own_counts_resume_bit_for_bit(stop, device):
+    def run(phases, order=1, checkpoint=None):
+        weights = parameters([1.0], [-2.0], [3.0])
+        optimizer = mco.AdamW(weights[::order], 0.1, backend=device)
+        if checkpoint:
+            optimizer((tensor([1.0]),) * 3)
+            assert ms.load_param_into_net(optimizer, ms.load_checkpoint(checkpoint)) == ([], [])
+        for phase in phases:
+            optimizer(tuple(map(ms.Tensor, enter(phase, weights)))[::order])
+        return optimizer
+
+    ms.save_checkpoint(run(PHASES[:stop]), "step.ckpt")
+    resumed, unbroken = (
+        {x.name: x.asnumpy().tobytes() for x in optimizer.get_parameters()}
+        for optimizer in (run(PHASES[stop:], -1, "step.ckpt"), run(PHASES))
+    )
+    assert resumed == unbroken
+
+
 def test_a_rank_refuses_to_step_once_an_adapter_has_frozen_its_weights():
     weights = parameters([1.0])
-    planner = Planner(weights, [None], None, has_peers=True)
+    planner = Planner(weights, [None], mco.AdamW(weights)._planner.counts, None, has_peers=True)
     set_adapted(weights[0], True)
     with pytest.raises(RuntimeError, match="an adapter has frozen all"):
         planner.eagerly((tensor([1.0]),))
@@ -249,6 +304,42 @@ def test_nothing_moves_when_a_weight_has_changed(change, message):
     assert first.tolist() == [1]
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda x: x.moment1[1].set_dtype(ms.float16), "moment1.w1 has dtype float16"),
+        (lambda x: x.moment2[1].set_data(tensor([1.0])), r"moment2.w1 has shape \[1\]"),
+        (lambda x: x.master[0].set_dtype(ms.float16), "master.w1 has dtype float16"),
+        (lambda x: x.moment2[1].set_data((tensor(np.ones((2, 2))) * 1).T), "moment2.w1 is written in place"),
+        (
+            lambda x: x.moment1[1].set_data((tensor(np.ones((3, 2))) * 1)[1:]),
+            "moment1.w1 is written in place",
+        ),
+        (lambda x: x.learning_rate[1].set_data(tensor([1.0, 2.0])), "learning_rate needs to give a tensor"),
+    ],
+)
+def test_nothing_moves_when_a_later_launchs_state_has_changed(change, message, device):
+    first, other = ms.Parameter(tensor([1.0]), "w0"), ms.Parameter(tensor(np.ones((2, 2)), "float16"), "w1")
+    optimizer = mco.AdamW([{"params": [first]}, {"params": [other], "lr": 0.1}], backend=device)
+    gradients = tensor([1.0]), tensor(np.ones((2, 2)))
+    optimizer(gradients)
+    change(optimizer)
+    before = state(optimizer)
+    with pytest.raises((TypeError, ValueError), match=message):
+        optimizer(gradients)
+    np.testing.assert_equal(state(optimizer), before)
+
+
+def test_weights_that_were_cast_after_a_step_are_no_views(backend):
+    weights = parameters([1.0, 1.0], [1.0, 1.0])
+    for dtype in (ms.float32, ms.float16):
+        for x in weights:
+            x.set_dtype(dtype)
+        groups = [{"params": [x], "lr": 0.25} for x in weights]
+        mco.AdamW(groups, weight_decay=0.0, backend=backend)((tensor([1.0, 1.0]),) * 2)
+    assert [x.tolist() for x in weights] == [[0.5, 0.5]] * 2
+
+
 X, Y = normal([4, 3], "float32", 0), normal([4, 2], "float32", 1)
 
 
@@ -292,6 +383,96 @@ def test_train_one_step_cell_resumes_from_a_checkpoint(mode, device, tmp_path):
     assert ms.load_param_into_net(step, ms.load_checkpoint(str(tmp_path / "step.ckpt"))) == ([], [])
     step(ms.Tensor(X), ms.Tensor(Y))
     expected.assert_equals(resumed_net.trainable_params())
+
+
+def compiled_step(kind, net, optimizer):
+    x, y = ms.Tensor(X), ms.Tensor(Y)
+    if kind == "jit":
+
+        @ms.jit
+        def step(x, y):
+            return optimizer(ms.grad(net, None, optimizer.parameters)(x, y))
+
+        return lambda: step(x, y).asnumpy()
+    ms.set_context(mode=ms.GRAPH_MODE)
+    if kind == "cell":
+        step = nn.TrainOneStepCell(net, optimizer)
+        return lambda: step(x, y).asnumpy()
+    model, batch = ms.Model(net, optimizer=optimizer), ms.dataset.NumpySlicesDataset(([X], [Y]))
+    return lambda: model.train(1, batch)
+
+
+@pytest.mark.parametrize("kind", ["jit", "model"])
+def test_a_compiled_step_refuses_to_overlook_freezing(kind, device):
+    net = Regression()
+    optimizer = mco.AdamW(net.trainable_params(), 0.1, backend=device)
+    expected = Torch(optimizer.parameters, [{"params": [0, 1]}], lr=0.1)
+    for change in ("frozen", "unfrozen", None):
+        step = compiled_step(kind, net, optimizer)
+        step()
+        weight, bias = (x.numpy() for x in expected.weights)
+        error = 2 * (X @ weight.T + bias - Y) / Y.size
+        expected.step([error.T @ X, error.sum(0) if net.bias.requires_grad else None])
+        if change:
+            before, net.bias.requires_grad = state(optimizer), change == "unfrozen"
+            with pytest.raises(RuntimeError, match=f"bias was {change} after this step was compiled"):
+                step()
+            np.testing.assert_equal(state(optimizer), before)
+    expected.assert_equals(optimizer.parameters)
+
+
+def test_a_compiled_step_refuses_to_overlook_loaded_counts(device):
+    nets = Regression(), Regression()
+    saved, optimizer = (mco.AdamW(net.trainable_params(), backend=device) for net in nets)
+    for nets[0].bias.requires_grad in (False, True):
+        saved(tuple(map(ms.ops.ones_like, saved.parameters)))
+    ms.save_checkpoint(saved, "step.ckpt")
+    step = compiled_step("cell", nets[1], optimizer)
+    step()
+    ms.load_param_into_net(optimizer, ms.load_checkpoint("step.ckpt"))
+    with pytest.raises(RuntimeError, match="step counts were loaded or changed after this step was compiled"):
+        step()
+
+
+def test_a_step_that_goes_into_a_file_calls_no_python(graph_mode, monkeypatch):
+    """Another process could not run it."""
+    net = Regression()
+    optimizer = mco.AdamW(net.trainable_params())
+    step = nn.TrainOneStepWithLossScaleCell(net, optimizer, ms.Tensor(8.0))  # which steps in a branch
+    ms.export(step, ms.Tensor(X), ms.Tensor(Y), file_name="step", file_format="MINDIR")
+    stored = Path("step.mindir").read_bytes()
+    assert b"McoApplyAdamW" in stored and b"pyfunc" not in stored
+    assert optimizer._planner.guard() is not None
+    monkeypatch.setenv("MS_COMPILER_CACHE_ENABLE", "1")
+    assert optimizer._planner.guard() is None
+
+
+@pytest.mark.parametrize("device", ["ascend"], indirect=True)  # MindSpore's cell does not run on a CPU
+def test_a_loss_scaling_step_skips_an_overflow_and_then_follows_pytorch(mode, device):
+    net, optimizer = linear_model(device)
+    expected, scaler = trained_in_pytorch(net), nn.DynamicLossScaleUpdateCell(2**10, 2, 100)
+    step = nn.TrainOneStepWithLossScaleCell(net, optimizer, scaler)
+    overflows = [bool(step(ms.Tensor(x), ms.Tensor(Y))[1]) for x in (X, X * np.float32(1e30), X, X)]
+    assert overflows == [False, True, False, False] and step.scale_sense.item() == 2**9
+    expected.assert_equals(net.trainable_params())
+
+
+def test_amps_scaler_leaves_the_skipping_to_the_optimiser(mode, device):
+    net, optimizer = linear_model(device)
+    expected, scaler = trained_in_pytorch(net), ms.amp.DynamicLossScaler(2**10, 2, 100)
+
+    def scaled_loss(x):
+        return scaler.scale(net(x, y))
+
+    def step(x):
+        norm = optimizer(scaler.unscale(ms.grad(scaled_loss, None, optimizer.parameters)(x)))
+        scaler.adjust(ms.ops.isfinite(norm))
+        return norm
+
+    y, run = ms.Tensor(Y), ms.jit(step) if mode == "graph" else step
+    finite = [math.isfinite(run(ms.Tensor(x))) for x in (X, X * np.float32(1e30), X, X)]
+    assert finite == [True, False, True, True] and scaler.scale_value.item() == 2**9
+    expected.assert_equals(net.trainable_params())
 
 
 def test_model_train(graph_mode, device):

@@ -85,7 +85,7 @@ def results():
     yield "ckpt adapted", [model(IDS)]
     step = Step()
     missing, unused = ms.load_param_into_net(step, ms.load_checkpoint("step.ckpt"), strict_load=True)
-    assert set(missing) <= {"master.narrow"} and not unused
+    assert {name.partition(".")[0] for name in missing} <= {"master", "missed_steps"} and not unused
     adam = step.optimizer
     yield "ckpt step", [*step(*GRADIENTS), *adam.moment1, *adam.moment2, adam.global_step]
 

@@ -68,4 +68,7 @@ class Host:
             name = signal.Signals(-done.returncode).name
             raise RuntimeError(f"{subject}: its code in op_host {cause} ({name})\n{done.stderr}".rstrip())
         *printed, cause = done.stderr.splitlines() or ["its code in op_host exits"]
+        if missing := re.search(r"undefined symbol: (\w+)", cause):
+            name = subprocess.check_output(["c++filt", missing[1]], text=True).strip()
+            cause = f"no .cpp file in op_host defines {name}. If a shared folder has it, copy that file there"
         raise ValueError("\n".join([f"{subject}: {cause}", *printed]))

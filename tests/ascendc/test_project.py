@@ -122,3 +122,12 @@ def test_a_project_in_the_style_of_canns_libraries(tmp_path):
     )
     y, _ = ascendc.load_project(tmp_path).run(X, shifts=[0.5, 7])
     np.testing.assert_array_equal(y, np.arange(32) + 0.5)
+
+
+def test_a_function_that_op_host_lacks_is_named(tmp_path):
+    shutil.copytree(HERE / "project", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "op_host/more.cpp").write_text(
+        "namespace shared { int Cores(int); }\nint n = shared::Cores(1);\n"
+    )
+    with pytest.raises(ValueError, match=r"no \.cpp file in op_host defines shared::Cores\(int\)"):
+        ascendc.load_project(tmp_path)

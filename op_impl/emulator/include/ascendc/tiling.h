@@ -16,7 +16,7 @@
   const auto name##Whole = ::mco::emulator::TilingAt<Type>(address); \
   auto* name = &name##Whole
 
-#define TILING_KEY_IS(key) ::mco::emulator::HostTiling::KeyIs(key)
+#define TILING_KEY_IS(key) (::mco::emulator::HostTiling::KeyIs(key))
 
 // The values of ORIG_DTYPE_*.
 #define DT_FLOAT 0

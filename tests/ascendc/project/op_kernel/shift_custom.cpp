@@ -13,7 +13,7 @@ extern "C" __global__ __aicore__ void shift_custom(GM_ADDR x, GM_ADDR y, GM_ADDR
   float shift = 0;
   if (TILING_KEY_IS(1)) {
     shift = t.shifts[0];
-  } else if (TILING_KEY_IS(27)) {
+  } else if TILING_KEY_IS (27) {  // CANN's macro has its own parentheses
     shift = t.shifts[1];
   }
   GlobalTensor<DTYPE_X> xs, copies;

@@ -88,7 +88,11 @@ class Kernel:
         result = Profile(subject=self.entry)
         result.append(Call(self.entry, []), report, chip)
         if arguments.placeholders:
-            result.blind = any(i < 0 or arguments.tensors[i].array is None for i in report["scalar_sources"])
+            # Such a run stores nothing, so what the kernel reads back from a real array is wrong too.
+            result.blind = any(
+                i < 0 or arguments.tensors[i].array is None or report["written_by_tensor"][i]
+                for i in report["scalar_sources"]
+            )
         # Bytes that are moved more than once count once.
         read, written = (
             sum(min(moved, m.bytes) for moved, m in zip(report[key], arguments.tensors, strict=False))

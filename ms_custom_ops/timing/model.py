@@ -2,7 +2,7 @@
 
 "Add", "copy" and "Matmul" are the measurements in validation.py, made on an Atlas A2 with 48 vector cores at 1850 MHz.
 "Fitted" constants are rounded from a least-squares fit to the operators that docs/figures/timing-cases.csv marks so.
-Its times are cann-bench's, from a 910B2. After any change to the model, that table has to be made again.
+Their times are cann-bench's, from a 910B2. After any change to the model, that table has to be made again.
 The .ini files are CANN's data/platform_config.
 """
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from ms_custom_ops.timing import trust
-from ms_custom_ops.timing.model import Soc
+from ms_custom_ops.timing.model import Model, Soc
 from ms_custom_ops.timing.native import PIPES, Call
 from ms_custom_ops.timing.timeline import Instruction, write_plot, write_trace
 
 NOTICE = "Modelled from the kernel's instruction trace, not measured on an NPU."
 BLIND = (
-    "the kernel reads values. Beside a placeholder all of UB reads as 0, even what came from a real array. "
-    "If values steer the kernel, give arrays for all tensors"
+    "the kernel reads values. Beside a placeholder all of UB reads as 0, even what came from a real array, "
+    "and nothing is stored. If values steer the kernel, give arrays for all tensors"
 )
 CHANNELS = ("memory bandwidth", "read and write bandwidth", "L2 bandwidth")
 
@@ -37,8 +37,10 @@ class Profile:
     timeline: list[Instruction] = field(default_factory=list)
     guessed: list[str] = field(default_factory=list)  # calls whose cost the vendor does not publish
     blind: bool = False  # the kernel read values, which placeholders had turned into zeros
+    scattered_us: float = 0  # not charged: what short rows with gaps would add, at 512 bytes for each
     subject: str = ""
     soc: str = ""
+    megahertz: int = 0
     ub_capacity: int = 0
 
     @property
@@ -60,8 +62,20 @@ class Profile:
     @property
     def likely_us(self) -> tuple[float, float] | None:
         """The times that measured launches like this one suggest. None if there are too few of them."""
-        band = None if self.blind or self.pipe_us["cube"] else self._band()
+        band = None if self._doubt() else self._band()
         return (band.least * self.time_us, band.most * self.time_us) if band else None
+
+    def _doubt(self) -> str | None:
+        """Why no measured launch is a guide to this one, whatever its length."""
+        if self.blind:
+            return "placeholders may have changed the time"
+        if self.pipe_us["cube"]:
+            return "the cube is checked only against one large Matmul"
+        if self.scattered_us > trust.MOST_SCATTERED * self.time_us:
+            return "short rows are written with gaps, which can take several times the modelled time"
+        if self.megahertz < trust.SLOWEST_MEGAHERTZ:
+            return f"no measured launch is from a chip like the {self.soc}"
+        return None
 
     def _band(self) -> trust.Band | None:
         return trust.band_of(self.time_us, self.plans[0]["cores"]) if len(self.plans) == 1 else None
@@ -94,8 +108,9 @@ class Profile:
             self.channel_us[channel] += us(busy)
         self.time_us += us(report["cycles"])
         self.fetch_us += us(report["fetching"])
+        self.scattered_us += us(max(core["scattered_shortfall"] for core in cores) / Model().core_write_rate)
         self.ub_bytes = max(self.ub_bytes, report["ub_bytes"])
-        self.soc, self.ub_capacity = soc.name, soc.ub_bytes
+        self.soc, self.megahertz, self.ub_capacity = soc.name, soc.megahertz, soc.ub_bytes
         self.guessed = sorted({*self.guessed, *report["guessed"]})
         self.plans.append({"kernel": call.operator, "cores": len(cores), **report["plan"]})
 
@@ -113,12 +128,8 @@ class Profile:
 
     def _trust(self) -> str:
         if self.likely_us:
-            return "{:.1f} to {:.1f} us, going by operators of this size on a 910B2".format(*self.likely_us)
-        if self.blind:
-            return "unknown: placeholders may have changed the time"
-        if self.pipe_us["cube"]:
-            return "unknown: the cube is checked only against one large Matmul"
-        return "unknown: too few measured launches have this length and these cores"
+            return "{:.1f} to {:.1f} us, going by measured operators of this size".format(*self.likely_us)
+        return f"unknown: {self._doubt() or 'too few measured launches have this length and these cores'}"
 
     def __str__(self) -> str:
         shares = self.utilisation.items()

@@ -1,6 +1,6 @@
-// Kernels that repeat the vendor's experiments on copies and on bank conflicts, and one that tries the
-// scalar unit. They have no result, and ignore the rules on what they leave in UB, so they are only good for
-// a trace.
+// Kernels that repeat the vendor's experiments on copies and on bank conflicts, and two that try the
+// scalar unit and the vector pipe. They have no result, and ignore the rules on what they leave in UB, so
+// they are only good for a trace.
 #include "common.h"
 #include "op_impl/studies/study.h"
 
@@ -74,6 +74,26 @@ const Operator kScalarReads(ProbeSchema("scalar_probe", {"x"}, {"passes", "waits
                                       }
                                     });
                             });
+
+// One instruction of each class of cost, on 4096 floats, and then a barrier of all cores.
+const Operator kVectorCosts(ProbeSchema("vector_probe", {"x"}, {}), [](const Launch& launch) {
+  Probe(launch, kVectorCosts.schema(), [](const Attrs&, GlobalTensor<half>, Scratch& ub) {
+    constexpr uint32_t kCount = 4096;
+    const LocalTensor<float> a = ub.Get<float>(), b = a[kCount + 64], c = b[kCount + 64];
+    AscendC::Mul(c, a, b, kCount);
+    AscendC::Div(c, a, b, kCount);
+    AscendC::Exp(c, a, kCount);
+    AscendC::Sqrt(c, a, kCount);
+    AscendC::Cast(c.ReinterpretCast<half>(), a, AscendC::RoundMode::CAST_RINT, kCount);
+    AscendC::Gather(c, a, b.ReinterpretCast<uint32_t>(), 0, kCount);
+    AscendC::Brcb(c, a, kCount / 64, {1, 8});
+    AscendC::BlockReduceSum(c, a, kCount / 64, 64, 1, 1, 8);
+    AscendC::WholeReduceSum(c, a, 64, kCount / 64, 1, 1, 8);
+    AscendC::ReduceMax(c, a, b, kCount);
+    AscendC::ReduceSum(c, a, b, kCount);
+    AscendC::SyncAll();
+  });
+});
 
 }  // namespace
 }  // namespace mco::studies

@@ -5,6 +5,7 @@ from pathlib import Path
 
 SCALE = Path(__file__).with_name("scale.asc")
 NO_BARRIER, RAW_POINTER, DIVISION, SAME_PLACE, READS_NEIGHBOUR, REPEATS_BY_DATA, SUMS = range(1, 8)
+READS_BACK, READS_REGISTER, SCATTERS = range(8, 11)
 
 
 class Options(ctypes.Structure):

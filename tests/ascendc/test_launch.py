@@ -72,7 +72,7 @@ def test_a_dtype_macro_checks_its_array(shift):
     ("mistake", "line", "rule"),
     [
         (kernels.NO_BARRIER, "Muls(", "sync"),
-        (kernels.SAME_PLACE, "DataCopy(ys", "write-race"),
+        (kernels.SAME_PLACE, "DataCopy(ys,", "write-race"),
         (kernels.RAW_POINTER, "= x[0]", "bounds"),
         pytest.param(
             *(kernels.DIVISION, "/ first", "range"),

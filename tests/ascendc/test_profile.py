@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ms_custom_ops import cli
-from ms_custom_ops.ascendc import Placeholder
+from ms_custom_ops.ascendc import Placeholder, load
 from ms_custom_ops.timing.model import Model
 
 from . import kernels
@@ -47,6 +47,21 @@ def test_the_report_says_when_placeholders_may_have_changed_the_time(scale):
     assert blind.time_us < real.time_us
     assert (real.blind, blind.blind, blind.likely_us) == (False, True, None)
     assert "placeholders may have changed the time" in str(blind)
+
+
+@pytest.mark.parametrize("read", [kernels.READS_BACK, kernels.READS_REGISTER])
+def test_placeholders_also_hide_stored_results_and_registers(scale, read):
+    y = np.zeros((8, 64), np.float32)
+    assert scale.profile(8, ROWS, y, 1, 0, Options(read)).blind
+    assert not scale.profile(8, ROWS, y, 1, 0, Options()).blind
+
+
+def test_short_rows_with_gaps_have_no_likely_range(cache):
+    kernel, rows = load(SCALE, "scale<16384>"), Placeholder((32, 16384), np.float32)
+    assert kernel.profile(8, rows, rows, 1, 0, Options()).likely_us
+    scattered = kernel.profile(8, rows, rows, 1, 0, Options(kernels.SCATTERS))
+    assert scattered.likely_us is None
+    assert "unknown: short rows are written with gaps" in str(scattered)
 
 
 def test_the_report_names_guessed_costs(scale):

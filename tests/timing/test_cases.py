@@ -5,6 +5,7 @@ same model. If those have moved, model every case again as docs/pipelines.md des
 """
 
 import csv
+import statistics
 from dataclasses import fields, replace
 from pathlib import Path
 
@@ -14,8 +15,10 @@ from ms_custom_ops.timing import native, trust
 from ms_custom_ops.timing.model import Model
 from ms_custom_ops.timing.native import Call, Tensor, Tuning
 
-with open(Path(__file__).parents[2] / "docs/figures/timing-cases.csv") as file:
+DOCS = Path(__file__).parents[2] / "docs"
+with open(DOCS / "figures/timing-cases.csv") as file:
     ROWS = list(csv.DictReader(file))
+MEASURED = [row for row in ROWS if row["use"] != "probe"]
 
 
 def halves(*shape):
@@ -34,6 +37,7 @@ PROBES = {
     "banks": (Call("bank_probe", [halves(1, 1)], (0, 0x10000, 0x14100, 1, 8)), Tuning(cores=1), 192),
     "table": (Call("scalar_probe", [halves(512, 32)], (2, 0)), Tuning(cores=4), 192),
     "waits": (Call("scalar_probe", [halves(600, 32)], (2, 1)), Tuning(cores=1), 192),
+    "costs": (Call("vector_probe", [halves(1, 1)]), Tuning(cores=2), 192),
     "cube": (Call("matmul_probe", [halves(512, 512)] * 2, (512, 512, 1, 128, 256, 1, 1, 1)), Tuning(), 192),
 }
 
@@ -66,11 +70,20 @@ def test_the_probes_notice_each_constant(constant, monkeypatch):
 def test_a_likely_range_is_that_of_enough_measured_launches(band):
     cases = [
         row
-        for row in ROWS
-        if row["use"] != "probe" and trust.band_of(float(row["modelled us"]), int(row["cores"])) == band
+        for row in MEASURED
+        if not row["scattered"] and trust.band_of(float(row["modelled us"]), int(row["cores"])) == band
     ]
     assert len(cases) >= 10
     assert len({case["operator"] for case in cases}) >= 2
     ratios = [float(case["measured us"]) / float(case["modelled us"]) for case in cases]
     assert 0 <= min(ratios) - band.least < 0.01
     assert 0 <= band.most - max(ratios) < 0.01
+
+
+@pytest.mark.parametrize("operator", sorted({row["operator"] for row in MEASURED}))
+def test_the_manual_gives_the_errors_of_the_table(operator):
+    cases = [row for row in MEASURED if row["operator"] == operator]
+    errors = [float(case["modelled us"]) / float(case["measured us"]) - 1 for case in cases]
+    median, extremes = statistics.median(map(abs, errors)), f"{min(errors):+.0%} to {max(errors):+.0%}"
+    line = f"| `{operator}` | {cases[0]['use']} | {len(cases)} | {median:.0%} | {extremes} |"
+    assert line in (DOCS / "pipelines.md").read_text()

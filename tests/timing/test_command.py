@@ -64,6 +64,9 @@ def test_the_report_says_how_far_to_trust_it(run):
     for unlike in ("--shape 1,1024", "--shape 512,11008 --cores 2", "--shape 65536,11008"):
         assert "likely      unknown: too few measured launches" in run(f"swiglu {unlike}")
     assert "likely      unknown: the cube" in run("linear_swiglu --shape 16,4096 --features 1024")
+    assert "likely      unknown: no measured launch is from a chip like the Ascend910B4" in run(
+        "swiglu --shape 512,11008 --soc Ascend910B4"
+    )
 
 
 def test_a_sweep_varies_what_is_not_given(run):

@@ -29,6 +29,16 @@ int64_t BytesOf(const GlobalOperand* transfers, size_t count, Access access) {
   return bytes;
 }
 
+// What the written rows that have gaps between them lack to a burst of 512 bytes each.
+int64_t ScatteredShortfall(const CoreTrace& core) {
+  int64_t bytes = 0;
+  for (const GlobalOperand& transfer : core.transfers) {
+    if (transfer.access == kWrite && transfer.rows > 1 && transfer.pitch > transfer.row_bytes)
+      bytes += transfer.rows * std::max<int64_t>(0, 512 - transfer.row_bytes);
+  }
+  return bytes;
+}
+
 std::vector<int64_t> BytesByTensor(const Trace& trace, Access access) {
   std::vector<int64_t> bytes;
   for (const CoreTrace& core : trace.cores) {
@@ -57,8 +67,8 @@ std::vector<int64_t> ScalarSources(const Trace& trace) {
   for (const CoreTrace& core : trace.cores) {
     for (const Event& event : core.events) {
       const std::string_view name = event.name;
-      if (event.pipe == kScalar ? event.count == 0 || name == "SetValue" || name == kSyncAllName
-                                : name != "GatherMask")
+      if (event.pipe == kScalar ? name == "GET_TILING_DATA" || name == "SetValue" || name == kSyncAllName
+                                : name != "GatherMask" && name != "MrgSort")
         continue;
       const GlobalOperand* transfer = event.transfer_count ? &core.transfers[event.first_transfer] : nullptr;
       sources.insert(transfer ? static_cast<int64_t>(GlobalMemory::TensorAt(transfer->start.byte)) : -1);
@@ -72,7 +82,7 @@ void WriteCore(std::ostream& json, const CoreTrace& core, const Schedule& schedu
   json << "{\"results\":" << core.results
        << ",\"read_bytes\":" << BytesOf(core.transfers.data(), core.transfers.size(), kRead)
        << ",\"written_bytes\":" << BytesOf(core.transfers.data(), core.transfers.size(), kWrite)
-       << ",\"busy\":";
+       << ",\"scattered_shortfall\":" << ScatteredShortfall(core) << ",\"busy\":";
   WriteList(json, kPipeCount, [&](size_t pipe) { json << schedule.busy[index][pipe]; });
   json << ",\"events\":";
   WriteList(json, events ? core.events.size() : 0, [&](size_t i) {

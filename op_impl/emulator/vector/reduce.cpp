@@ -201,13 +201,21 @@ void ReduceTensor(const Reduction& call, const Extent& extent, Strided dst, Stri
   reducer.Write(result, out.start.byte);
 }
 
+// An event that takes no time, so that a report can tell that a value may have steered the kernel.
+static void NoteRegisterRead(const char* name, Site site) {
+  Core& core = Core::Current();
+  if (core.tracing()) core.trace().events.push_back({name, site, kScalar, false, 0, 0, {}, 0, 0, {}});
+}
+
 void ReadSum(void* sum, size_t bytes, Site site) {
+  NoteRegisterRead("GetAccVal", site);
   const std::optional<uint64_t>& bits = Core::Current().registers().sum;
   if (!bits) Fail(site, Rule::kUninitialised, "no ReduceSum by count has left a defined result");
   std::memcpy(sum, &*bits, bytes);
 }
 
 uint64_t ReadExtreme(Site site) {
+  NoteRegisterRead("GetReduceMaxMinCount", site);
   const std::optional<uint64_t>& bits = Core::Current().registers().extreme;
   if (!bits) Fail(site, Rule::kUninitialised, "no reduction has left a defined maximum or minimum");
   return *bits;

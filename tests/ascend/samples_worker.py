@@ -23,7 +23,8 @@ def report(trainer):
 
 
 def fine_tune(flags):
-    steps = []
+    steps, command = [], ["fine-tune", *(flag for flag in flags if flag != "--interrupt")]
+    print("\nrun into", cli.parse(command).output, flush=True)
 
     def step(self, rows, step=Trainer.step):
         steps.append(rows)
@@ -39,7 +40,7 @@ def fine_tune(flags):
 
     try:
         with mock.patch.object(Trainer, "step", step), mock.patch.object(Log, "plot"):
-            cli.run(["fine-tune", *(flag for flag in flags if flag != "--interrupt")])
+            cli.run(command)
     except SystemExit as stop:
         if "stopped after step 2" not in str(stop):
             raise

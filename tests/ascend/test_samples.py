@@ -27,15 +27,65 @@ LORA = "--lora=2 --accumulate=2 --recompute"
 WORKER = Path(__file__).with_name("samples_worker.py")
 
 
-@pytest.fixture(autouse=True)
-def _data(_clean_state):
+TWENTY = f"{COMMAND} --steps=20"
+SHARED = f"{COMMAND} --model=wide --steps=3 --precision=float32 {VALIDATION}"
+# The flags of one worker on a CPU, and of each run of two. LoRA is first, as the others leave a parallel mode set.
+WAYS = {
+    "LoRA": (LORA, [f"{LORA} --interrupt", f"{LORA} --resume"]),
+    "data-parallel": ("--accumulate=2", ["--accumulate=2 --interrupt", "--accumulate=2 --resume"]),
+    "tensor-parallel": ("", ["--batch=2 --tensor-parallel=2"]),
+}
+shares_runs = pytest.mark.xdist_group("samples")  # so that one process makes the two fixtures below
+
+
+def write_data():
     write(*TALKS, talk("x", "y"), talk("one", "1"))
 
 
-def test_twenty_packed_steps_follow_the_cpus(run):
-    save_base(**QWEN3, num_hidden_layers=2)
-    command = f"{COMMAND} --steps=20"
-    expected = figures(": loss", start(sys.executable, WORKER, "--cpu", f"{command} --output=cpu"))
+def by_output(printed):
+    """What the runs printed, for each output folder."""
+    parts, found = re.split(r"^run into (\S+)$", printed, flags=re.MULTILINE), {}
+    for name, text in zip(parts[1::2], parts[2::2], strict=True):
+        found[name] = found.get(name, "") + text
+    return found
+
+
+@pytest.fixture(autouse=True)
+def _data(_clean_state):
+    write_data()
+
+
+@pytest.fixture(scope="module")
+def cpu(tmp_path_factory):
+    """A folder with every run on a CPU, and what each printed."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("runs"))
+        write_data()
+        save_base(**QWEN3)
+        save_base("deep", **QWEN3, num_hidden_layers=2)
+        # MindSpore splits only large states.
+        save_base("wide", **QWEN3, intermediate_size=640, tie_word_embeddings=True)
+        runs = [
+            f"{TWENTY} --model=deep --output=twenty",
+            f"{COMMAND} --batch=4 --steps=80 --learning-rate=0.02 --output=trained",
+            *(f"{SHARED} {alone} --batch=2 --output=one-{way}" for way, (alone, _) in WAYS.items()),
+        ]
+        return folder, by_output(start(sys.executable, WORKER, "--cpu", *runs))
+
+
+@pytest.fixture(scope="module")
+def two(cpu):
+    """What each of two workers printed. They save into the CPU's folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(cpu[0])
+        runs = (f"{SHARED} {flags} --output={way}" for way, (_, each) in WAYS.items() for flags in each)
+        return [by_output(printed) for printed in two_workers(WORKER, *runs)]
+
+
+@shares_runs
+def test_twenty_packed_steps_follow_the_cpus(run, cpu):
+    folder, printed = cpu
+    command, expected = f"{TWENTY} --model={folder}/deep", figures(": loss", printed["twenty"])
     assert len(expected) == 20 and expected[-1] < 0.8 * expected[0]
     for flags, dtype, tolerance in (("--precision=float32", "float32", 1e-4), ("", "bfloat16", 2e-2)):
         with recording() as launches:
@@ -44,7 +94,7 @@ def test_twenty_packed_steps_follow_the_cpus(run):
         np.testing.assert_allclose(figures(": loss", output), expected, rtol=tolerance)
         assert {x[0][0] for name, x in launched if "FlashAttention" in name} == {dtype}
         assert not [name for name, _ in launched if "Softmax" in name and "Mco" not in name]
-    assert distance(saved("float32"), saved("cpu")) < 1e-3
+    assert distance(saved("float32"), saved(folder / "twenty")) < 1e-3
 
 
 def test_bfloat16_weights_take_the_steps_of_float32_ones_and_resume(run, monkeypatch):
@@ -84,9 +134,9 @@ def test_lora_on_a_rounded_base_is_merged_into_the_exact_one_and_recomputed(run)
         assert np.linalg.matrix_rank(change, 1e-6) == 2 if "down_proj" in name else not change.any()
 
 
-def test_a_trained_model_chats_and_completes_in_16_bits(run, monkeypatch):
-    save_base(**QWEN3)
-    start(sys.executable, WORKER, "--cpu", f"{COMMAND} --batch=4 --steps=80 --learning-rate=0.02")
+@shares_runs
+def test_a_trained_model_chats_and_completes_in_16_bits(run, monkeypatch, cpu):
+    Path("fine-tuned").symlink_to(cpu[0] / "trained")
     monkeypatch.setattr(sys, "stdin", io.StringIO("hi\nand?\n"))
     with recording() as launches:
         assert run("chat.py", "--max-new-tokens=8") == "yo\né大\n"
@@ -105,20 +155,11 @@ def test_the_other_samples_run(run):
     assert quantised == pytest.approx([exact] * 2, rel=0.05)
 
 
-@pytest.mark.parametrize(
-    ("alone", "runs"),
-    [
-        ("--accumulate=2", ["--accumulate=2 --interrupt", "--accumulate=2 --resume"]),
-        ("", ["--batch=2 --tensor-parallel=2"]),
-        (LORA, [f"{LORA} --interrupt", f"{LORA} --resume"]),
-    ],
-    ids=["data-parallel and resumed", "tensor-parallel", "LoRA and resumed"],
-)
-def test_two_workers_give_the_weights_of_one(alone, runs):
-    save_base(**QWEN3, intermediate_size=640, tie_word_embeddings=True)  # MindSpore splits only large states
-    command = f"{COMMAND} --steps=3 --precision=float32 {VALIDATION}"
-    expected = start(sys.executable, WORKER, "--cpu", f"{command} {alone} --batch=2 --output=one")
-    first, second = two_workers(WORKER, *(f"{command} {flags}" for flags in runs))
+@shares_runs
+@pytest.mark.parametrize("way", WAYS)
+def test_two_workers_give_the_weights_of_one(way, cpu, two):
+    (folder, printed), (alone, runs) = cpu, WAYS[way]
+    expected, (first, second) = printed[f"one-{way}"], (worker[way] for worker in two)
     assert first.count("resuming after step 2") == len(runs) - 1
     assert second.count("DistributedTrainer" if alone == LORA else "part: (320, 32)") == 3
     assert "loss" not in second
@@ -126,7 +167,7 @@ def test_two_workers_give_the_weights_of_one(alone, runs):
         np.testing.assert_allclose(figures(name, first), figures(name, expected), rtol=1e-3)
     last, expected_last = (figures("validation loss", output)[-1] for output in (first, expected))
     assert last == pytest.approx(expected_last, abs=1e-3)
-    assert distance(saved(), saved("one")) < 1e-3
+    assert distance(saved(folder / way), saved(folder / f"one-{way}")) < 1e-3
 
 
 def test_one_rank_of_eight_compiles():

@@ -22,6 +22,7 @@ ACTIVATIONS = {
 # Many rows in a tile, rows too far apart for a repeat stride, and rows in chunks.
 SHAPES = [(0, 8), (0, 20011), (3, 0), (1,), (2, 7), (3500, 3), (423, 92), (50, 576), (50, 2100), (3, 20011)]
 SHAPES += [(1301, 64), (77, 320)]  # short rows, which are reduced block by block
+SHAPES += [(900, 128), (301, 256)]  # head-sized rows, in tiles on either side of kLargeTile
 
 
 def run(name, inputs, attr):
@@ -68,6 +69,12 @@ def test_wide_rows_in_several_runs():
     check("rms_norm_grad", normal_inputs("rms_norm_grad", (48 * 32 + 5, 6100)), 1e-6)
 
 
+@pytest.mark.slow
+def test_long_rows_in_several_runs(monkeypatch):
+    monkeypatch.setenv("MS_CUSTOM_OPS_SOC", "Ascend910B4")
+    check("rms_norm_grad", normal_inputs("rms_norm_grad", (40 * 32 + 5, 5200), "bfloat16"), 1e-6)
+
+
 def test_dweight_of_many_equal_rows():
     check("rms_norm_grad", [np.full_like(x, 1.1) for x in normal_inputs("rms_norm_grad", (420_000, 2))], 0.3)
 
@@ -83,10 +90,13 @@ def test_a_row_depends_on_neither_the_batch_nor_the_chip(name, width, monkeypatc
 
 
 @pytest.mark.parametrize("name", RMS_NORMS)
-@pytest.mark.parametrize("width", [64, 1000, 13000])
-def test_a_row_is_the_same_when_its_core_starts_again(name, width):
+@pytest.mark.parametrize(
+    ("width", "dtype"),
+    [(64, "float32"), (256, "float32"), (1000, "float32"), (1100, "bfloat16"), (13000, "float32")],
+)
+def test_a_row_is_the_same_when_its_core_starts_again(name, width, dtype):
     """A row whose squares overflow makes its core redo all of its rows, guarded."""
-    inputs = normal_inputs(name, (100, width))
+    inputs = normal_inputs(name, (100, width), dtype)
     x = inputs[positions_of_x(name)[0]]
     x *= np.geomspace(1e-5, 1e5, 100, dtype=np.float32)[:, None]
     before = run(name, inputs, 1e-12)[0]
@@ -98,7 +108,7 @@ def test_a_row_is_the_same_when_its_core_starts_again(name, width):
 
 
 @pytest.mark.parametrize("name", RMS_NORMS)
-@pytest.mark.parametrize("width", [92, 20011])
+@pytest.mark.parametrize("width", [92, 1100, 20011])
 @pytest.mark.parametrize(
     ("dtype", "sizes"),
     [("float16", [1e-6, 3e3]), ("bfloat16", [1e-30, 1e-20, 1e20, 1e36]), ("float32", [1e-36, 1e36])],
@@ -115,7 +125,13 @@ def test_squares_that_leave_the_range(name, width, dtype, sizes):
 
 @pytest.mark.parametrize("name", RMS_NORMS)
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-@pytest.mark.parametrize("width", [92, 20011])
+def test_an_eps_that_overflows_when_summed(name, dtype):
+    check(name, normal_inputs(name, (2, 1100), dtype), 2.0**126)
+
+
+@pytest.mark.parametrize("name", RMS_NORMS)
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("width", [92, 1100, 20011])
 def test_inf_and_nan_get_through_and_zeros_stay_finite(name, dtype, width):
     for index in range(ACTIVATIONS[name]):
         inputs = normal_inputs(name, (4, width), dtype)

@@ -50,6 +50,21 @@ def test_heads_whose_squares_leave_float32(rotary_dim, tail, fused):
     check(dataclasses.replace(call, options={**call.options, "eps": 0.0}), fused)
 
 
+@pytest.mark.parametrize(
+    ("tokens", "heads", "head_dim", "form"),
+    [
+        (41, [8, 2], 256, {}),  # the products' scratch holds half of a tile's rows
+        (61, [12, 3], 128, {"interleaved": True}),
+        (330, [32, 1], 128, {}),  # the weight is spread
+        (2100, [31, 1], 2, {}),  # the column sums take several runs
+    ],
+)
+def test_tall_tiles_and_many_of_them(tokens, heads, head_dim, form):
+    call = with_norms(rope_call(1, tokens, heads, head_dim, "bfloat16", **form))
+    call.inputs[0][0, 5:10, -1] *= 2.0**80  # so one core starts again
+    check(call, "emulator")
+
+
 def test_a_head_too_large_for_the_unified_buffer(fused):
     check(with_norms(rope_call(1, 2, [1, 1], 70001, "bfloat16", rotary_dim=3000)), fused)
 

@@ -7,7 +7,8 @@
 
 namespace mco {
 
-enum class Op { kAdd, kSub, kMul, kDiv, kMax };
+// kMulAdd also reads its result: to = to * other + from.
+enum class Op { kAdd, kSub, kMul, kDiv, kMax, kMulAdd };
 
 // The second source of Combine, with its steps in blocks. A step of 0 broadcasts.
 struct Spread {
@@ -39,6 +40,11 @@ __aicore__ inline void Repeat(const LocalTensor<float>& to, const LocalTensor<fl
   if constexpr (kOp == Op::kMul) AscendC::Mul(to, from, other.start, mask, times, strides);
   if constexpr (kOp == Op::kDiv) AscendC::Div(to, from, other.start, mask, times, strides);
   if constexpr (kOp == Op::kMax) AscendC::Max(to, from, other.start, mask, times, strides);
+  if constexpr (kOp == Op::kMulAdd) {
+    const AscendC::BinaryRepeatParams swapped{1,      strides.src1BlkStride, 1,
+                                              stride, strides.src1RepStride, stride};
+    AscendC::FusedMulAdd(to, other.start, from, mask, times, swapped);
+  }
 }
 
 // to = from (op) other. Repeats run down the columns or along the rows, whichever takes fewer instructions.
@@ -108,11 +114,14 @@ __aicore__ inline void ReduceRows(const LocalTensor<float>& results, const Local
   }
 }
 
-// Leaves the sum of all rows, taken pairwise, in the first.
-__aicore__ inline void AddUpColumns(const LocalTensor<float>& plane, const Rows& rows) {
-  for (uint32_t left = rows.count; left > 1; left = (left + 1) / 2) {
+// Adds the rows pairwise until at most `most` are left, at the start. Returns how many are.
+__aicore__ inline uint32_t AddUpColumns(const LocalTensor<float>& plane, const Rows& rows,
+                                        uint32_t most = 1) {
+  uint32_t left = rows.count;
+  for (; left > most; left = (left + 1) / 2) {
     AscendC::Add(plane, plane, plane[(left + 1) / 2 * rows.ub_pitch], left / 2 * rows.ub_pitch);
   }
+  return left;
 }
 
 // A sum of many vectors. They are added in runs, so that n of them round about 32 + n / 32 times in a row.

@@ -37,9 +37,11 @@ __aicore__ inline LocalTensor<float> ReserveFloats(AscendC::TPipe& pipe, uint32_
   return buffer.Get<float>();
 }
 
-class RowQueues {
+// kDepth is how many tiles may be requested and not yet taken.
+template <int32_t kDepth>
+class DeepRowQueues {
  public:
-  __aicore__ inline RowQueues(AscendC::TPipe& pipe, const RowBuffers& buffers) : buffers_(buffers) {
+  __aicore__ inline DeepRowQueues(AscendC::TPipe& pipe, const RowBuffers& buffers) : buffers_(buffers) {
     pipe.InitBuffer(in_, buffers.inputs, buffers.input_bytes);
     pipe.InitBuffer(out_, buffers.outputs, buffers.output_bytes);
   }
@@ -47,11 +49,21 @@ class RowQueues {
   template <class T>
   __aicore__ inline void Read(const LocalTensor<float>& to, const GlobalTensor<T>& from,
                               const RowTile& tile) {
-    LocalTensor<T> buffer = in_.AllocTensor<T>();
+    Request(from, tile);
+    Take<T>(to, tile);
+  }
+
+  // The two halves of Read, for a kernel that loads ahead.
+  template <class T>
+  __aicore__ inline void Request(const GlobalTensor<T>& from, const RowTile& tile) {
+    const LocalTensor<T> buffer = in_.template AllocTensor<T>();
     Load(buffer, from[tile.start], tile.rows);
     in_.EnQue(buffer);
+  }
 
-    buffer = in_.DeQue<T>();
+  template <class T>
+  __aicore__ inline void Take(const LocalTensor<float>& to, const RowTile& tile) {
+    LocalTensor<T> buffer = in_.template DeQue<T>();
     Widen(to, buffer, tile.count);
     in_.FreeTensor(buffer);
   }
@@ -101,9 +113,11 @@ class RowQueues {
   }
 
   const RowBuffers& buffers_;
-  InQueue in_;
+  AscendC::TQue<AscendC::TPosition::VECIN, kDepth> in_;
   OutQueue out_;
 };
+
+using RowQueues = DeepRowQueues<1>;
 
 // One value for each column, such as a weight, plus an offset. It is read again only when a tile has other
 // columns.
@@ -113,7 +127,8 @@ class ColumnValues {
   __aicore__ inline ColumnValues(AscendC::TPipe& pipe, GM_ADDR address, uint32_t columns, float offset = 0)
       : source_(TensorAt<T>(address)), values_(ReserveFloats(pipe, columns)), offset_(offset) {}
 
-  __aicore__ inline const LocalTensor<float>& For(const RowTile& tile, RowQueues& queues) {
+  template <class Queues>
+  __aicore__ inline const LocalTensor<float>& For(const RowTile& tile, Queues& queues) {
     if (column_ == tile.column) return values_;
     queues.ReadVector(values_, source_[tile.column], tile.rows.length);
     if (offset_ != 0) AscendC::Adds(values_, values_, offset_, tile.rows.length);

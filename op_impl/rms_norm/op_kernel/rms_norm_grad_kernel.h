@@ -22,13 +22,14 @@ struct RmsNormGradTensors {
 };
 
 template <class T, class W, bool kResidual>
-class RmsNormGradKernel : RmsNormRows<T, W, kResidual> {
-  using Base = RmsNormRows<T, W, kResidual>;
+class RmsNormGradKernel : RmsNormRows<T, W, kResidual, DeepRowQueues<2>> {
+  using Base = RmsNormRows<T, W, kResidual, DeepRowQueues<2>>;
   using Base::cut_;
   using Base::queues_;
   using Base::scales_;
   using Base::work_;
   using Base::x_;
+  using Base::x_source_;
 
  public:
   __aicore__ inline RmsNormGradKernel(AscendC::TPipe& pipe, const RmsNormGradTensors& at,
@@ -65,20 +66,20 @@ class RmsNormGradKernel : RmsNormRows<T, W, kResidual> {
  private:
   __aicore__ inline uint32_t SavedFloats() const { return kRmsNormSaved * cut_.lanes; }
 
-  // Saves the row's scale and mean(g n) in the workspace.
+  // Saves the row's scale and -mean(g n) in the workspace.
   __aicore__ inline void MeasureWideRow(int64_t band) {
     products_.Clear();
     for (int64_t chunk = 0; chunk < cut_.chunks; ++chunk) {
       const RowTile tile(cut_, band, chunk);
       Base::Fetch(tile);
-      scales_.Measure(x_, tile, &products_);
+      scales_.Measure(x_, work_, tile, &products_);
       queues_.Read(dy_, dy_source_, tile);
       Base::Weigh(dy_, tile);
-      SumProducts(tile);
+      scales_.SumProducts(mean_, dy_, x_, work_, tile);
       products_.Add(mean_, 1);
     }
     scales_.Finish();
-    AscendC::Muls(mean_, products_.Total(), t_.inverse_width, cut_.lanes);
+    AscendC::Muls(mean_, products_.Total(), -t_.norm.inverse_width, cut_.lanes);
     AscendC::Mul(mean_, mean_, scales_.scale(), cut_.lanes);
     queues_.WriteVector(saved_[band * SavedFloats()], scales_.saved(), SavedFloats());
   }
@@ -95,65 +96,111 @@ class RmsNormGradKernel : RmsNormRows<T, W, kResidual> {
       const RowTile columns(cut_, 0, chunk);
       const GlobalTensor<float> sums = core_sums_[core_ * cut_.width + columns.column];
       AscendC::Duplicate(column_sums_, 0.0f, cut_.tile_columns);
-      for (int64_t band = first; band < end; band += cores_) Differentiate(band, RowTile(cut_, band, chunk));
+      if (!kResidual && t_.long_rows) {
+        DifferentiateLongRows(first, end);
+      } else {
+        for (int64_t band = first; band < end; band += cores_)
+          Differentiate(band, RowTile(cut_, band, chunk));
+      }
       if (first != core_) {
         Synchronise<AscendC::HardEvent::MTE3_MTE2>();
         queues_.ReadVector(work_, sums, columns.rows.length);
         AscendC::Add(column_sums_, column_sums_, work_, columns.rows.length);
       }
-      queues_.WriteVector(sums, column_sums_, columns.rows.length);
+      if (end == cut_.bands && cut_.chunks == 1) {  // the last sums can leave from where they are
+        Synchronise<AscendC::HardEvent::V_MTE3>();
+        Store(sums, column_sums_, OneRow(columns.rows.length));
+      } else {
+        queues_.WriteVector(sums, column_sums_, columns.rows.length);
+      }
     }
   }
 
   __aicore__ inline void Differentiate(int64_t band, const RowTile& tile) {
     Normalise(band, tile);
     queues_.Read(dy_, dy_source_, tile);
-    AscendC::Mul(work_, dy_, x_, tile.count);
-    AddToColumnSums(tile.rows);
+    AddProducts(column_sums_, 1, dy_, x_, work_, tile.rows);
 
     Base::Weigh(dy_, tile);
     if (cut_.chunks == 1) {
-      SumProducts(tile);
-      AscendC::Muls(mean_, mean_, t_.inverse_width, cut_.lanes);
+      scales_.SumProducts(mean_, dy_, x_, work_, tile);
+      AscendC::Muls(mean_, mean_, -t_.norm.inverse_width, cut_.lanes);
     }
-    scales_.MultiplyRows(x_, mean_, tile);
-    AscendC::Sub(work_, dy_, x_, tile.count);
-    scales_.Scale(work_, tile);
-    scales_.Prescale(work_, tile);
+    scales_.MultiplyAndAdd(x_, mean_, dy_, tile);
+    scales_.Scale(x_, tile);
+    scales_.Prescale(x_, tile);
     if constexpr (kResidual) {
-      queues_.Read(x_, dsum_, tile);
-      AscendC::Add(work_, work_, x_, tile.count);
+      queues_.Read(dy_, dsum_, tile);
+      AscendC::Add(x_, x_, dy_, tile.count);
     }
-    queues_.Write(dx_, work_, tile);
+    queues_.Write(dx_, x_, tile);
+  }
+
+  // The same for bands of a few long rows, where factors that are scalars save two and a half passes.
+  // While the scalar unit waits for them, the vector pipe widens dy, and then the next band's x.
+  __aicore__ inline void DifferentiateLongRows(int64_t first, int64_t end) {
+    if (first >= end) return;
+    const uint32_t width = static_cast<uint32_t>(cut_.width), pitch = cut_.tile_columns;
+    const event_t reduced = static_cast<event_t>(GetTPipePtr()->FetchEventID(AscendC::HardEvent::V_S));
+    // Two planes hold x in turn, and both lie in other banks than dy.
+    const LocalTensor<float> dy = work_, planes[2] = {x_, x_[cut_.tile_rows * pitch]};
+    queues_.Read(x_, x_source_, RowTile(cut_, first, 0));
+    const LocalTensor<float> weight = Base::weight_.For(RowTile(cut_, first, 0), queues_);
+    Request(dy_source_, first, end);
+    Request(x_source_, first + cores_, end);
+    for (int64_t band = first, turn = 0; band < end; band += cores_, turn = 1 - turn) {
+      const RowTile tile(cut_, band, 0);
+      const LocalTensor<float> x = planes[turn], work = planes[1 - turn];
+      scales_.Measure(x, work, tile);
+      scales_.FindScales();
+      AscendC::SetFlag<AscendC::HardEvent::V_S>(reduced);
+      TakeAndRequest(dy, dy_source_, band, end);
+      AscendC::WaitFlag<AscendC::HardEvent::V_S>(reduced);
+
+      float scale[kMostRepeats * kRepeatFloats / kLongRow];
+      for (uint32_t row = 0, at = 0; row < tile.rows.count; ++row, at += pitch) {
+        scale[row] = scales_.TakeScale(row);
+        AscendC::Muls(x[at], x[at], scale[row], width);
+        AscendC::MulAddDst(column_sums_, dy[at], x[at], width);
+      }
+      Combine<Op::kMul>(dy, dy, PerColumn(weight), tile.rows);
+      scales_.SumProducts(mean_, dy, x, work, tile);
+      AscendC::SetFlag<AscendC::HardEvent::V_S>(reduced);
+      if (band + cores_ < end) TakeAndRequest(work, x_source_, band + cores_, end);
+      AscendC::WaitFlag<AscendC::HardEvent::V_S>(reduced);
+
+      for (uint32_t row = 0, at = 0; row < tile.rows.count; ++row, at += pitch) {
+        AscendC::Axpy(dy[at], x[at], mean_.GetValue(row) * -t_.norm.inverse_width, width);
+        AscendC::Muls(dy[at], dy[at], scale[row], width);
+      }
+      scales_.Prescale(dy, tile);
+      queues_.Write(dx_, dy, tile);
+    }
+  }
+
+  // A scalar unit that waits cannot issue copies ahead of the vector pipe, so they are asked for a band
+  // early.
+  __aicore__ inline void TakeAndRequest(const LocalTensor<float>& to, const GlobalTensor<T>& from,
+                                        int64_t band, int64_t end) {
+    queues_.template Take<T>(to, RowTile(cut_, band, 0));
+    Request(from, band + cores_, end);
+  }
+
+  __aicore__ inline void Request(const GlobalTensor<T>& from, int64_t band, int64_t end) {
+    if (band < end) queues_.Request(from, RowTile(cut_, band, 0));
   }
 
   // Leaves n in x_.
   __aicore__ inline void Normalise(int64_t band, const RowTile& tile) {
     Base::Fetch(tile);
     if (cut_.chunks == 1) {
-      scales_.Measure(x_, tile);
+      scales_.Measure(x_, work_, tile);
       scales_.Finish();
     } else {
       queues_.ReadVector(scales_.saved(), saved_[band * SavedFloats()], SavedFloats());
       scales_.Prescale(x_, tile);
     }
     scales_.Scale(x_, tile);
-  }
-
-  // Each row's sum of dy_ x_, into mean_.
-  __aicore__ inline void SumProducts(const RowTile& tile) {
-    AscendC::Mul(work_, dy_, x_, tile.count);
-    ReduceRows<Op::kAdd>(mean_, work_, tile.rows);
-  }
-
-  // Of work_. Two rows may lie in the same banks, so it is quicker to add each than to add them first.
-  __aicore__ inline void AddToColumnSums(const Rows& rows) {
-    if (rows.count == 2) {
-      AscendC::Add(column_sums_, column_sums_, work_[rows.ub_pitch], rows.length);
-    } else {
-      AddUpColumns(work_, rows);
-    }
-    AscendC::Add(column_sums_, column_sums_, work_, rows.length);
   }
 
   const RmsNormTiling& t_;

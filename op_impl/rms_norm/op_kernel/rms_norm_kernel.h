@@ -36,7 +36,7 @@ class RmsNormKernel : RmsNormRows<T, W, kResidual> {
   __aicore__ inline void FirstPass(const RowTile& tile) {
     Base::Fetch(tile);
     if constexpr (kResidual) queues_.Write(sum_, x_, tile);
-    scales_.Measure(x_, tile);
+    scales_.Measure(x_, Base::work_, tile);
   }
 
   __aicore__ inline void SecondPass(const RowTile& tile) {

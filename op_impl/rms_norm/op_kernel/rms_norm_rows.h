@@ -5,7 +5,7 @@
 
 namespace mco {
 
-template <class T, class W, bool kResidual>
+template <class T, class W, bool kResidual, class Queues = RowQueues>
 class RmsNormRows {
  protected:
   // `floats` holds the planes, end to end. The weight follows, so that neighbours are in different banks.
@@ -14,9 +14,9 @@ class RmsNormRows {
       : cut_(tiling.cut),
         work_(ReserveFloats(pipe, floats)),
         x_(work_[cut_.plane]),
-        weight_(pipe, weight, cut_.tile_columns, tiling.offset),
+        weight_(pipe, weight, cut_.tile_columns, tiling.norm.offset),
         queues_(pipe, cut_.buffers),
-        scales_(pipe, tiling, work_, !AscendC::IsSameType<T, half>::value),
+        scales_(pipe, tiling.norm, cut_.lanes, cut_.lanes, !AscendC::IsSameType<T, half>::value),
         x_source_(TensorAt<T>(x, cut_.bypass_l2)),
         residual_source_(TensorAt<T>(residual, cut_.bypass_l2)) {}
 
@@ -36,11 +36,11 @@ class RmsNormRows {
   LocalTensor<float> work_;
   LocalTensor<float> x_;
   ColumnValues<W> weight_;
-  RowQueues queues_;
+  Queues queues_;
   RowScales scales_;
+  GlobalTensor<T> x_source_;
 
  private:
-  GlobalTensor<T> x_source_;
   GlobalTensor<T> residual_source_;
 };
 

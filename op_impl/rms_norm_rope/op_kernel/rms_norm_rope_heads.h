@@ -3,7 +3,7 @@
 // A head that is one unbroken chunk in UB is read once. Any other is read twice, first to be measured.
 #pragma once
 
-#include "rms_norm_rope_tiling.h"
+#include "rms_norm_rope_core.h"
 #include "rms_norm_scales.h"
 #include "rope_rotation.h"
 
@@ -21,37 +21,36 @@ struct NormRopeAddresses {
 template <class T, class Table>
 class NormRopeHeads {
  protected:
-  // The planes lie end to end, with x_ in the last. The second is weighed and turned, so it starts in
-  // one half of the banks, and the weight and cos in the other.
+  // The planes lie end to end. The second is weighed and turned, so it starts in one half of the banks,
+  // and the weight and cos in the other.
   __aicore__ inline NormRopeHeads(AscendC::TPipe& pipe, const NormRopeAddresses& at, GM_ADDR q_result,
-                                  GM_ADDR k_result, const NormRopeTiling& tiling, uint32_t planes)
-      : tensor_(AscendC::GetBlockIdx() < tiling.parts[0].cores ? 0 : 1),
-        part_(tiling.parts[tensor_]),
-        t_(part_.rope),
+                                  GM_ADDR k_result, const NormRopeTiling& tiling)
+      : core_(tiling),
+        t_(core_.rope),
+        norm_(tiling.norm),
         float_weights_(tiling.float_weights),
-        read_once_(part_.norm.cut.chunks == 1),
-        core_(AscendC::GetBlockIdx() - tensor_ * tiling.parts[0].cores),
-        weight_(ReserveVector(pipe)),
-        work_(ReserveFloats(pipe, planes * t_.plane + (planes + 1) % 2 * kRepeatFloats)),
-        x_(work_[(planes - 1) * t_.plane]),
+        read_once_(!norm_.chunked),
+        lanes_(t_.tokens == 0 ? kBlockFloats : AlignUp(t_.tile_tokens * t_.tile_heads, kBlockFloats)),
+        work_rows_(tiling.lends_buffer ? AlignUp(lanes_ / 2, kBlockFloats) : lanes_),
+        weight_(ReserveFloats(pipe, AlignUp(t_.tile_channels, kBankFloats))),
+        planes_(ReserveFloats(pipe, PlaneFloats(tiling))),
+        x_(planes_[t_.backward ? 0 : t_.plane]),
         rotation_(pipe, at.cos, at.sin, at.positions, t_),
-        vectors_(pipe, part_.norm.cut.buffers),
-        scales_(pipe, part_.norm, work_, !AscendC::IsSameType<T, half>::value),
-        x_source_(TensorAt<T>(at.x[tensor_], t_.bypass_l2)),
-        results_(TensorAt<T>(tensor_ == 0 ? q_result : k_result)),
-        weight_source_(at.weights[tensor_]) {
-    pipe.InitBuffer(in_, t_.buffers + t_.backward, t_.plane * sizeof(T));
-    pipe.InitBuffer(out_, t_.buffers, t_.plane * sizeof(T));
+        vectors_(pipe, tiling.vectors),
+        scales_(pipe, norm_, lanes_, work_rows_, !AscendC::IsSameType<T, half>::value),
+        x_source_(TensorAt<T>(at.x[core_.tensor], t_.bypass_l2)),
+        results_(TensorAt<T>(core_.tensor == 0 ? q_result : k_result)),
+        weight_source_(at.weights[core_.tensor]) {
+    const uint32_t bytes = t_.plane * sizeof(T), lent = work_rows_ * t_.tile_channels * sizeof(float);
+    pipe.InitBuffer(out_, t_.buffers, bytes);
+    pipe.InitBuffer(in_, t_.buffers + t_.backward, tiling.lends_buffer ? lent : bytes);
   }
 
-  __aicore__ inline LocalTensor<float> ReserveVector(AscendC::TPipe& pipe) const {
-    return ReserveFloats(pipe, AlignUp(t_.tile_channels, 2 * kRepeatFloats));
-  }
-
-  // The first cores start first, so they take the bands that are left over.
-  __aicore__ inline int64_t FirstBand(int64_t core) const {
-    const int64_t bands = part_.norm.cut.bands;
-    return core * (bands / part_.cores) + Lesser<int64_t>(core, bands % part_.cores);
+  // An odd number of repeats. Forward, the spread weight comes last.
+  __aicore__ inline uint32_t PlaneFloats(const NormRopeTiling& tiling) const {
+    const uint32_t planes = t_.backward && !tiling.lends_buffer ? kRmsNormGradPlanes : kRmsNormPlanes;
+    return (planes * t_.plane + (tiling.spreads_weight[core_.tensor] ? 2 * t_.table_plane : 0)) |
+           kRepeatFloats;
   }
 
   __aicore__ inline RopeTile TileOf(int64_t band, int64_t chunk) const {
@@ -80,11 +79,22 @@ class NormRopeHeads {
     return rows;
   }
 
-  // The caller frees the buffer.
-  __aicore__ inline LocalTensor<T> Fetch(const GlobalTensor<T>& from, const RopeTile& tile) {
+  __aicore__ inline void Request(const GlobalTensor<T>& from, const RopeTile& tile) {
     const LocalTensor<T> buffer = in_.AllocTensor<T>();
     MoveTile<Direction::kIn>(buffer, {from, from}, tile, t_);
     in_.EnQue(buffer);
+  }
+
+  // A core is slow to get through its first band, whose code it has to fetch. The next one loads meanwhile.
+  __aicore__ inline void RequestSecondBand(const GlobalTensor<T>& first_fetched, int64_t band) {
+    requested_ = read_once_ && band == core_.first_band && band + 1 < core_.end_band;
+    if (requested_) Request(first_fetched, TileOf(band + 1, 0));
+  }
+
+  // The caller frees the buffer.
+  __aicore__ inline LocalTensor<T> Fetch(const GlobalTensor<T>& from, const RopeTile& tile) {
+    if (!requested_) Request(from, tile);
+    requested_ = false;
     return in_.DeQue<T>();
   }
 
@@ -119,7 +129,7 @@ class NormRopeHeads {
       } else {
         ReadChannels(weight_, TensorAt<T>(weight_source_), tile);
       }
-      if (part_.norm.offset != 0) AscendC::Adds(weight_, weight_, part_.norm.offset, tile.pitch);
+      if (norm_.offset != 0) AscendC::Adds(weight_, weight_, norm_.offset, tile.pitch);
       weight_channel_ = tile.channel;
     }
     return weight_;
@@ -129,26 +139,28 @@ class NormRopeHeads {
     Combine<Op::kMul>(plane, plane, PerColumn(WeightOf(tile)), RowsOf(tile).rows);
   }
 
-  const uint32_t tensor_;  // 0 for q, 1 for k
-  const NormRopePart& part_;
+  const NormRopeCore core_;
   const RopeTiling& t_;
+  const NormConstants& norm_;
   const bool float_weights_;
   const bool read_once_;
-  const int64_t core_;  // among those of this tensor
+  const uint32_t lanes_;
+  const uint32_t work_rows_;  // that the scratch for products holds
   LocalTensor<float> weight_;
-  LocalTensor<float> work_;
+  LocalTensor<float> planes_;
   LocalTensor<float> x_;
   RopeRotation<Table> rotation_;
   RowQueues vectors_;
   RowScales scales_;
   InQueue in_;
+  GlobalTensor<T> x_source_;
 
  private:
   OutQueue out_;
-  GlobalTensor<T> x_source_;
   GlobalTensor<T> results_;
   GM_ADDR weight_source_;
   int64_t weight_channel_ = -1;
+  bool requested_ = false;
 };
 
 }  // namespace mco

@@ -35,11 +35,11 @@ def contiguous(x: Any) -> Any:
 
 
 def is_still_view(x: Tensor) -> bool:
-    """After `set_dtype`, a tensor goes on giving the storage that it had when it was first asked."""
-    if not is_view(x):
-        return False
-    storage = x.untyped_storage()
-    return not x.is_contiguous() or 0 <= x.data_ptr() - storage.data_ptr() < storage.size()
+    """A tensor goes on giving its earlier storage after `set_dtype`, and on MindSpore 2.7.1 after `set_data`.
+
+    A new tensor around its data does not, but is too slow to make for each.
+    """
+    return (is_view(x) or x.storage_offset() > 0) and is_view(Tensor(x))
 
 
 def lacks_data(x: Tensor) -> bool:

@@ -76,34 +76,52 @@ inline void CutRows(RopeTiling& t, int64_t token_blocks, int64_t heads) {
 inline int64_t UbBytes(const RopeTiling& t, const Sizes& sizes) {
   const int64_t wide = sizeof(float);
   return 2 * t.plane * t.buffers * sizes.element + 2 * t.float_plane * wide +
-         2 * t.table_plane * (sizes.table + wide) +
-         (kRepeatFloats + (t.gathers ? 2 * kPairOffsets : 0)) * wide;
+         2 * t.table_plane * (sizes.table + wide) + (kRepeatFloats + (t.gathers ? kPairOffsets : 0)) * wide;
 }
 
-inline TileCost CostOf(const RopeTiling& t, const Sizes& sizes, int64_t cores) {
+// Whether each core can take the same number of whole blocks.
+inline bool SharesWholeBlocks(const RopeTiling& t, int64_t cores) {
+  return t.tiles == 0 || t.tiles % (cores * t.head_blocks) == 0;
+}
+
+// Unless `all_start`, fewer than `cores` may run, and where they split blocks is not known.
+inline TileCost CostOf(const RopeTiling& t, const Sizes& sizes, int64_t cores, bool all_start = true) {
   const double tokens = t.tile_tokens, heads = t.tile_heads, channels = t.tile_channels;
   const double turning = static_cast<double>(TurningChannels(t));
   const double row_repeats = static_cast<double>(DivideUp(TurningChannels(t), kRepeatFloats));
   const double inner = t.heads_outside ? tokens : heads, outer = t.heads_outside ? heads : tokens;
   const bool either_axis = inner * turning * sizeof(float) <= kMostRepeats * kBlockBytes;
-  const double multiplies = 2 * row_repeats * (either_axis ? std::min(inner, outer) : outer);
-  const double swap = !t.interleaved ? 0 : sizes.element == 2 ? 2.5 : 13;
+  const double by_rows = row_repeats * (either_axis ? std::min(inner, outer) : outer);
+  const bool unbroken_heads = (t.heads_outside || t.tile_heads == 1) && tokens > heads;
+  const double by_cos = unbroken_heads ? heads : by_rows;
+  const double multiplies = by_cos + (t.interleaved ? by_cos : by_rows);
+  const double kGather = 13;  // cycles for a repeat
+  const double swap = !t.interleaved ? 0 : sizes.element == 2 ? 2.5 : kGather;
+  const double table_swap = t.interleaved && t.backward ? kGather : 0;
   // A core loads the tables again for each block that it starts.
-  const double loads = 1.0 / static_cast<double>(std::min(t.head_blocks, DivideUp(t.tiles, cores)));
+  const double share = static_cast<double>(std::max<int64_t>(1, DivideUp(t.tiles, cores)));
+  const double per_block = 1 / static_cast<double>(std::max<int64_t>(1, t.head_blocks));
+  const double splits = SharesWholeBlocks(t, cores) ? 0 : (1 - per_block) / share;
+  const double loads = all_start ? per_block + splits : std::max(per_block, 1 / share);
 
   TileCost cost;
   cost.elements = t.tile_tokens * t.tile_heads * t.tile_channels;
-  cost.instructions = multiplies + (t.interleaved ? 7 : 3) + 2 * loads;
-  cost.repeat_cycles = tokens * row_repeats * (heads * (5 + swap) + 3 * loads);
+  cost.instructions = multiplies + (t.interleaved ? 6 : 2) + (table_swap ? 3 : 2) * loads;
+  cost.repeat_cycles = tokens * row_repeats * (heads * (5 + swap) + (3.5 + table_swap) * loads);
+  // A core waits for the tables of its later blocks, where they take longer to load than a tile to turn.
+  const double kSharedRead = 16;  // bytes per cycle, while all cores read
+  const double table_bytes = tokens * 2 * turning * sizes.table;
+  const double wait = std::max(0.0, table_bytes / kSharedRead - cost.repeat_cycles);
+  cost.repeat_cycles += std::max(0.0, loads - 1 / share) * wait;
   if (t.whole_heads) {  // three copies within UB
     cost.instructions += 3;
     cost.repeat_cycles +=
         tokens * heads * (channels + 2 * turning) * sizes.element / (kRepeatFloats * sizeof(float));
   }
-  cost.read_bytes = tokens * (channels * heads * sizes.element + 2 * turning * sizes.table * loads);
+  cost.read_bytes = tokens * channels * heads * sizes.element + table_bytes * loads;
   cost.written_bytes = tokens * channels * heads * sizes.element;
   cost.row_bytes = inner * channels * sizes.element;
-  cost.first_bytes = tokens * (channels * heads * sizes.element + 2 * turning * sizes.table);
+  cost.first_bytes = tokens * channels * heads * sizes.element + table_bytes;
   cost.group = t.head_blocks;
   return cost;
 }
@@ -113,10 +131,11 @@ inline uint32_t Cut(RopeTiling& t, const Sizes& sizes, int64_t bytes, const Plat
   const int64_t all_heads = t.heads[0] + t.heads[1];
   const int64_t most = platform.tuning.tile ? std::max(platform.tuning.tile, t.tile_channels) : INT64_MAX;
   const int64_t table_bytes = 2 * std::min(t.table_rows, t.sequences * t.tokens) * t.rotary_dim * sizes.table;
-  TileSearch search(platform, bytes + table_bytes, bytes);
+  const bool fills_chip = CoresFor(platform, 2 * bytes) == platform.cores;
+  TileSearch search(platform, bytes + table_bytes, bytes, fills_chip);
   RopeTiling trial = t;
   const auto offer = [&] {
-    if (search.Offer(trial.tiles, CostOf(trial, sizes, platform.cores))) t = trial;
+    if (search.Offer(trial.tiles, CostOf(trial, sizes, platform.cores, fills_chip))) t = trial;
   };
   for (int64_t heads = std::min<int64_t>(all_heads, kMostRepeats); heads > 0; --heads) {
     if (!IsEvenCut(all_heads, heads)) continue;
@@ -128,11 +147,17 @@ inline uint32_t Cut(RopeTiling& t, const Sizes& sizes, int64_t bytes, const Plat
       offer();
       // With the same number of whole blocks on every core, no two load the same rows of the tables.
       const int64_t whole = RoundUp(fewest * t.sequences, platform.cores) / t.sequences;
-      if (whole == fewest || DivideUp(t.tokens, whole) != tokens || whole > t.tokens) continue;
+      if (whole == fewest || trial.head_blocks == 1 || DivideUp(t.tokens, whole) != tokens ||
+          whole > t.tokens)
+        continue;
       CutRows(trial, whole, heads);
       offer();
     }
   }
+  // A lead would split blocks that are now whole, and one of under half a tile overshoots.
+  const uint32_t lead = search.Lead(t.tiles, CostOf(t, sizes, search.cores()));
+  const bool keeps_blocks = t.head_blocks > 1 && SharesWholeBlocks(t, search.cores());
+  t.lead = keeps_blocks || 2 * lead < kLeadUnit ? 0 : static_cast<uint16_t>(lead);
   return search.cores();
 }
 
@@ -143,7 +168,7 @@ inline Plan<RopeTiling> PlanFor(const RopeProblem& problem, const DTypes& dtypes
   RopeTiling& t = plan.tiling;
   t = Describe(problem, dtypes);
   const int64_t bytes = t.sequences * t.tokens * (t.heads[0] + t.heads[1]) * t.head_dim * sizes.element;
-  t.buffers = BuffersFor(platform);
+  t.buffers = static_cast<uint16_t>(BuffersFor(platform));
   t.bypass_l2 = BypassesL2(platform, 2 * bytes);
 
   const int64_t forced = platform.tuning.tile;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "layout.h"
+#include "lead_tiling.h"
 
 namespace mco {
 
@@ -37,7 +38,8 @@ struct RopeTiling {
   uint32_t plane;        // elements that hold a tile
   uint32_t float_plane;  // elements that hold its channels that turn
   uint32_t table_plane;  // elements that hold its cos, or its sin
-  uint32_t buffers;
+  uint16_t buffers;
+  uint16_t lead;            // see lead_tiling.h
   uint32_t position_bytes;  // 0 without positions
   uint32_t heads_outside;
   uint32_t interleaved;

@@ -21,9 +21,14 @@ struct Work {
 inline Work WorkOf(Activation activation, bool backward) {
   const bool clamped = activation == Activation::kClamped, gelu = activation == Activation::kGelu;
   // The instructions that an activation adds to SwiGLU's take about one cycle for each repeat.
-  const double more = backward ? (clamped ? 9 : gelu ? 8 : 0) : (clamped ? 4 : gelu ? 3 : 0);
+  const double more = backward ? (clamped || gelu ? 8 : 0) : (clamped ? 4 : gelu ? 3 : 0);
   if (!backward) return {kSwigluInputs, kSwigluScratch, kSwigluOutputs, 7 + more, 10 + more, false};
   return {kSwigluGradInputs, kSwigluGradScratch + gelu, kSwigluGradOutputs, 15 + more, 19 + more, clamped};
+}
+
+// With Select, the bits of a plane fill whole blocks.
+inline int64_t PlaneOf(int64_t tile, const Work& work) {
+  return work.selects ? RoundUp(std::max<int64_t>(tile, 1), 8 * kBlockBytes) : PlaneFor(tile);
 }
 
 inline TileCost CostOf(const SwigluTiling& t, const Work& work, int64_t size) {
@@ -57,9 +62,7 @@ inline uint32_t Cut(SwigluTiling& t, const Work& work, int64_t size, int64_t mos
       if (search.Offer(trial.tiles, CostOf(trial, work, size))) t = trial;
     }
   }
-  // The first cores also take the tiles that are left over, which stands in for a lead of less than one.
-  const double lead = search.Lead(t.tiles, CostOf(t, work, size));
-  t.lead = lead < 1 && t.tiles % search.cores() != 0 ? 0 : static_cast<uint32_t>(kLeadUnit * lead);
+  t.lead = search.Lead(t.tiles, CostOf(t, work, size));
   return search.cores();
 }
 
@@ -83,16 +86,16 @@ inline Plan<SwigluTiling> Make(const SwigluProblem& problem, const std::string& 
   const bool gathers = t.interleaved && work.outputs == 2 && size == wide;
   const int64_t per_element = t.buffers * (work.inputs + work.outputs) * size + work.scratch * wide;
   const int64_t kSelectBytes = 8 * 1024;  // that Select borrows
-  const int64_t constant_blocks = (work.outputs == 2) + (t.interleaved && dtype == "bfloat16");
-  const int64_t other_bytes = constant_blocks * kBlockBytes + (gathers ? 2 * kPairOffsets * wide : 0);
+  const int64_t masks = t.interleaved && dtype == "bfloat16" ? kBlockBytes : 0;
+  const int64_t other_bytes = masks + ((work.outputs == 2) * kRepeatFloats + gathers * kPairOffsets) * wide;
   // Copies are fastest from 512-byte boundaries.
   const int64_t unit = platform.tuning.tile % (512 / size) == 0 ? 512 / size : kRowAlignment;
   const int64_t most = LargestTile(platform, unit, [&](int64_t tile) {
-    const int64_t plane = PlaneFor(tile), bits = RoundUp(plane / 8, kBlockBytes);
-    return plane * per_element + other_bytes + (work.selects ? 2 * bits + kSelectBytes : 0);
+    const int64_t plane = PlaneOf(tile, work), bits = RoundUp(plane / 4 + kBlockBytes, kRepeatFloats * wide);
+    return plane * per_element + other_bytes + (work.selects ? bits + kSelectBytes : 0);
   });
   if (bytes > 0) plan.cores = Cut(t, work, size, most, unit, platform);
-  t.plane = static_cast<uint32_t>(PlaneFor(t.tile_rows * t.tile_columns));
+  t.plane = static_cast<uint32_t>(PlaneOf(t.tile_rows * t.tile_columns, work));
 
   plan.summary = {{"buffers", t.buffers},
                   {"tile", t.tile_rows * t.tile_columns},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "layout.h"
+#include "lead_tiling.h"
 
 namespace mco {
 
@@ -25,18 +26,14 @@ struct SwigluTiling {
   uint32_t tile_rows;
   uint32_t tile_columns;
   // A buffer holds several tensors' tiles, in planes of this many elements. It is an odd number of
-  // repeats, which puts neighbouring float planes in different banks.
+  // repeats, which puts neighbouring float planes in different banks. The clamped gradient has its own rule.
   uint32_t plane;
   uint32_t buffers;
   uint32_t interleaved;
   uint32_t bypass_l2;
-  // Cores start one after another. So that they end together, the first takes lead / kLeadUnit tiles more
-  // than its share, the last as many fewer, and the others in proportion.
-  uint32_t lead;
+  uint32_t lead;  // see lead_tiling.h
   Clamping clamping;
 };
-
-constexpr int64_t kLeadUnit = 64;
 
 // Planes in each buffer of the input queue, in the float32 scratch, and in each output buffer.
 constexpr uint32_t kSwigluInputs = 2, kSwigluScratch = 3, kSwigluOutputs = 1;

@@ -5,6 +5,7 @@
 // sketch of the timing model (docs/pipelines.md), with its constants.
 #pragma once
 
+#include "lead_tiling.h"
 #include "plan.h"
 
 namespace mco {
@@ -61,12 +62,15 @@ class TileSearch {
 
   uint32_t cores() const { return cores_; }
 
-  // How many tiles the first core gets ahead of the average one, beyond those left over that it takes.
-  double Lead(int64_t tiles, const TileCost& tile) const {
+  // How far the first core gets ahead of the average one, beyond the tiles left over that it takes.
+  uint32_t Lead(int64_t tiles, const TileCost& tile) const {
     const int64_t share = tiles / cores_;
     if (share < kLeastToLead) return 0;
     const double kSlowing = 0.9;  // of the first core, as the others come to share memory
-    return std::min(kSlowing * kCoreStart * cores_ / 2 / Pace(tile), static_cast<double>(share - 1));
+    const double lead =
+        std::min(kSlowing * kCoreStart * cores_ / 2 / Pace(tile), static_cast<double>(share - 1));
+    // Those left over stand in for a lead of less than one tile.
+    return lead < 1 && tiles % cores_ != 0 ? 0 : static_cast<uint32_t>(kLeadUnit * lead);
   }
 
  private:

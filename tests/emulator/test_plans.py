@@ -35,12 +35,11 @@ def check(workload, soc, tuning=None):
     tiles = [core["results"] for core in report["cores"]]
     assert sum(core["written_bytes"] for core in report["cores"]) == sum(y.bytes for y in call.outputs())
     assert sum(tiles) == report["plan"]["tiles"]
-    spread = 1
-    if workload.operator.startswith(
-        "swiglu"
-    ):  # the first core may also take what it reads before the last starts
-        head_start = Model().launch_per_core * len(tiles) * Model().core_memory_rate
-        spread += math.ceil(head_start / (2 * report["plan"]["tile"] * np.dtype(workload.dtype).itemsize))
+    # The first core may also take what it reads before the last starts.
+    head_start = Model().launch_per_core * len(tiles) * Model().core_memory_rate
+    inputs = 2 if workload.operator.startswith("swiglu") else 1
+    tile_bytes = inputs * report["plan"]["tile"] * np.dtype(workload.dtype).itemsize
+    spread = 1 + math.ceil(head_start / tile_bytes)
     assert min(tiles) >= max(1, max(tiles) - spread)
     assert len(tiles) <= soc.vector_cores
     assert report["ub_bytes"] <= soc.ub_bytes

@@ -13,21 +13,24 @@ __aicore__ inline LocalTensor<U> As(const LocalTensor<T>& tensor) {
   return tensor.template ReinterpretCast<U>();
 }
 
+constexpr uint64_t kEvenLanes = 0x5555555555555555;  // a mask for one repeat of floats
+
 // Fills pair k of the result from elements step * k + first and step * k + second of the source.
 class PairGather {
  public:
   __aicore__ inline void Init(AscendC::TPipe& pipe, int32_t step, int32_t first, int32_t second) {
     constexpr int32_t kSize = sizeof(float);
     step_ = step;
-    pipe.InitBuffer(buffer_, 2 * kPairOffsets * kSize);
-    const LocalTensor<int32_t> lane = buffer_.Get<int32_t>(), pair = lane[kPairOffsets];
-    // Lane i is in pair i / 2, and is its second element when i - 2 * (i / 2) is 1.
-    AscendC::CreateVecIndex(lane, 0, kPairOffsets);
-    AscendC::ShiftRight(pair, lane, 1, kPairOffsets);
-    AscendC::Muls(pair, pair, (step - 2 * (second - first)) * kSize, kPairOffsets);
-    AscendC::Muls(lane, lane, (second - first) * kSize, kPairOffsets);
-    AscendC::Add(lane, lane, pair, kPairOffsets);
-    AscendC::Adds(lane, lane, first * kSize, kPairOffsets);
+    pipe.InitBuffer(buffer_, kPairOffsets * kSize);
+    const LocalTensor<int32_t> offsets = buffer_.Get<int32_t>();
+    AscendC::CreateVecIndex(offsets, 0, kPairOffsets);
+    AscendC::ShiftRight(offsets, offsets, 1, kPairOffsets);
+    AscendC::Muls(offsets, offsets, step * kSize, kPairOffsets);
+    for (uint32_t odd = 0; odd < 2; ++odd) {
+      uint64_t lanes[2] = {kEvenLanes << odd, 0};
+      AscendC::Adds(offsets, offsets, (odd ? second : first) * kSize, lanes, kPairOffsets / kRepeatFloats,
+                    {1, 1, 8, 8});
+    }
   }
 
   __aicore__ inline void Apply(const LocalTensor<float>& to, const LocalTensor<float>& from, uint32_t count) {

@@ -1,6 +1,7 @@
 // RoPE of one tensor or two, forward or backward.
 #pragma once
 
+#include "first_tile.h"
 #include "rope_rotation.h"
 #include "row_queues.h"
 
@@ -23,14 +24,16 @@ class RopeKernel {
 
   __aicore__ inline void Process() {
     KeepInfAndNan();
-    // The first cores start first, so they take the tiles that are left over.
-    const int64_t core = AscendC::GetBlockIdx(), share = t_.tiles / AscendC::GetBlockNum();
-    const int64_t left_over = t_.tiles % AscendC::GetBlockNum(),
-                  first = core * share + Lesser(core, left_over);
-    for (int64_t i = first; i < first + share + (core < left_over ? 1 : 0); ++i) {
-      const RopeTile tile(t_, i);
+    const int64_t core = AscendC::GetBlockIdx(), first = FirstTile(t_, core), end = FirstTile(t_, core + 1);
+    if (first == end) return;
+    // With two buffers a tile is asked for one turn early, behind the tables of the one before it.
+    RopeTile next(t_, first);
+    for (int64_t i = first; i < end; ++i) {
+      const RopeTile tile = next;
+      next = RopeTile(t_, i + 1);
+      if (i == first || t_.buffers == 1) CopyIn(tile);
       rotation_.Select(tile, scratch_);
-      CopyIn(tile);
+      if (i + 1 < end && t_.buffers > 1) CopyIn(next);
       Compute(tile);
       CopyOut(tile);
     }
@@ -88,7 +91,7 @@ class RopeKernel {
   GlobalTensor<T> y_[2];
   LocalTensor<float> scratch_;
   RopeRotation<Table> rotation_;
-  InQueue in_;
+  AscendC::TQue<AscendC::TPosition::VECIN, 2> in_;
   OutQueue out_;
 };
 

@@ -50,15 +50,14 @@ class RopeRotation {
                                 const RopeTile& tile) {
     const LocalTensor<float> sin = tables_.Sin();
     if (t_.interleaved) {
-      MulByTable(crossed, crossed, sin, tile.pitch, tile);
+      ByTable<kMultiply>(crossed, crossed, sin, tile.pitch, tile);
     } else {
       // The gradient takes each sine from the partner's channel.
       const uint32_t b = tile.part_pitch;
-      MulByTable(crossed, x[b], sin[t_.backward ? b : 0], b, tile);
-      MulByTable(crossed[b], x, sin[t_.backward ? 0 : b], b, tile);
+      ByTable<kMultiply>(crossed, x[b], sin[t_.backward ? b : 0], b, tile);
+      ByTable<kMultiply>(crossed[b], x, sin[t_.backward ? 0 : b], b, tile);
     }
-    MulByTable(x, x, tables_.Cos(), tile.pitch, tile);
-    AscendC::Add(x, x, crossed, tile.count);
+    ByTable<kMultiplyAndAdd>(x, crossed, tables_.Cos(), tile.pitch, tile);
   }
 
   // All of the above for a tile in float32, in place. `work` is a plane.
@@ -92,23 +91,38 @@ class RopeRotation {
   }
 
  private:
-  // Multiplies the first `width` channels of every row by its token's row of a table. An instruction
-  // repeats along the longer axis; along the heads, a repeat stride of 0 rereads one row of the table.
-  __aicore__ inline void MulByTable(const LocalTensor<float>& to, const LocalTensor<float>& x,
-                                    const LocalTensor<float>& table, uint32_t width, const RopeTile& tile) {
+  enum Step { kMultiply, kMultiplyAndAdd };  // to = table * x, or to = to * table + x
+
+  // For the first `width` channels of every row, and its token's row of a table. An instruction repeats along
+  // the longer axis; along the heads, a repeat stride of 0 rereads one row of the table.
+  template <Step kStep>
+  __aicore__ inline void ByTable(const LocalTensor<float>& to, const LocalTensor<float>& x,
+                                 const LocalTensor<float>& table, uint32_t width, const RopeTile& tile) {
     constexpr uint32_t kLongestPitch = kMostRepeats * kBlockBytes / sizeof(float);
     const bool along_heads =
         tile.token_pitch > kLongestPitch || (tile.head_pitch <= kLongestPitch && tile.heads >= tile.tokens);
-    const uint8_t repeats = static_cast<uint8_t>(along_heads ? tile.heads : tile.tokens);
-    const uint8_t stride = BlocksOf(along_heads ? tile.head_pitch : tile.token_pitch);
-    const AscendC::BinaryRepeatParams strides{1,      1,      1,
-                                              stride, stride, BlocksOf(along_heads ? 0 : tile.pitch)};
+    uint32_t repeats = along_heads ? tile.heads : tile.tokens;
+    uint32_t pitch = along_heads ? tile.head_pitch : tile.token_pitch;
+    uint32_t table_pitch = along_heads ? 0 : tile.pitch;
+    // Where a head's rows are unbroken, as the table's are, one instruction takes them all.
+    if (pitch == width && table_pitch == width && width % kRepeatFloats == 0 &&
+        repeats * width <= kMostRepeats * kRepeatFloats) {
+      repeats *= width / kRepeatFloats;
+      width = pitch = table_pitch = kRepeatFloats;
+    }
+    const uint8_t times = static_cast<uint8_t>(repeats);
+    const AscendC::BinaryRepeatParams strides{
+        1, 1, 1, BlocksOf(pitch), BlocksOf(table_pitch), BlocksOf(pitch)};
     for (uint32_t i = 0; i < (along_heads ? tile.tokens : tile.heads); ++i) {
       const uint32_t row = i * (along_heads ? tile.token_pitch : tile.head_pitch);
       const uint32_t table_row = along_heads ? i * tile.pitch : 0;
       for (uint32_t at = 0; at < width; at += kRepeatFloats) {
         const uint64_t mask = Lesser(kRepeatFloats, width - at);
-        AscendC::Mul(to[row + at], x[row + at], table[table_row + at], mask, repeats, strides);
+        if constexpr (kStep == kMultiply) {
+          AscendC::Mul(to[row + at], table[table_row + at], x[row + at], mask, times, strides);
+        } else {
+          AscendC::FusedMulAdd(to[row + at], table[table_row + at], x[row + at], mask, times, strides);
+        }
       }
     }
   }

@@ -3,7 +3,7 @@
 //   Prepare(gate, up, n)    turns gate and up into g and u
 //   MinusZ(to, g, n)        to = -z(g)
 //
-// swiglu_slopes.h adds what their gradients need.
+// swiglu_gradients.h has their gradients.
 #pragma once
 
 #include "common.h"
@@ -50,7 +50,7 @@ class ClampedGate {
     AscendC::Muls(to, g, -c_.alpha, n);
   }
 
- protected:
+ private:
   const Clamping c_;
 };
 

@@ -1,6 +1,7 @@
 // Where a SwiGLU tile lies, and how gate and up travel in each of their three forms.
 #pragma once
 
+#include "first_tile.h"
 #include "pairs.h"
 #include "row_queues.h"
 #include "swiglu_tiling.h"
@@ -24,13 +25,6 @@ struct SwigluTile {
   Rows rows;       // of y and dy
   uint32_t count;  // elements in a plane, padding included
 };
-
-// A core's tiles end where the next core's begin. The first cores take those that are left over, and a lead.
-__aicore__ inline int64_t FirstTile(const SwigluTiling& t, int64_t core) {
-  const int64_t cores = AscendC::GetBlockNum();
-  return t.tiles / cores * core + Lesser(core, t.tiles % cores) +
-         t.lead * core * (cores - core) / (kLeadUnit * cores);
-}
 
 __aicore__ inline uint8_t RepeatsOf(uint32_t floats) {
   return static_cast<uint8_t>(AlignUp(floats, kRepeatFloats) / kRepeatFloats);
@@ -97,8 +91,11 @@ class GateAndUp {
       const LocalTensor<uint32_t> words = As<uint32_t>(planes);
       Narrow(apart, planes, t_.plane + count);
       Widen(planes, As<bfloat16_t>(apart), t_.plane + count);
-      AscendC::ShiftRight(words, words, 16u, count);
-      JoinHalves(to, words, words[t_.plane], count);
+      // The scratch is free again, and this much of it is in the other half of the banks from up.
+      const LocalTensor<uint32_t> low =
+          words[2 * t_.plane + (t_.plane + kRepeatFloats) % (2 * kRepeatFloats)];
+      AscendC::ShiftRight(low, words, 16u, count);
+      JoinHalves(to, low, words[t_.plane], count);
     }
   }
 

@@ -26,7 +26,6 @@ _FOLDERS = {
     "runtime": "infer_shape_context storage_shape",
     "graph": "operator ge_error_codes tensor ascend_string",
     "graph/utils": "type_utils",
-    "base": "err_msg",
     "register": "op_def op_def_factory",
     "platform": "platform_ascendc platform_info_def platform_infos_def soc_spec",
     "common/util/error_manager": "error_manager",

@@ -13,6 +13,8 @@ from .conftest import HERE
 
 X = np.arange(32).reshape(2, 16).astype(ml_dtypes.bfloat16)
 AS_IN_THE_LIBRARIES = """
+#include "base/err_msg.h"
+void Report() { REPORT_INNER_ERR_MSG("E1", "%d", 1); }
 #include "log/log.h"
 static_assert(OP == 63);
 #include "base/alog_pub.h"
@@ -116,7 +118,7 @@ def test_a_project_in_the_style_of_canns_libraries(tmp_path):
     (host / "arch32/tiling.cpp").write_text(AS_IN_THE_LIBRARIES + (host / "shift_custom.cpp").read_text())
     (host / "shift_custom.cpp").unlink()
     kernel.write_text(
-        '#include "kernel_operator.h"\n'
+        '#include "kernel_operator.h"\n#include "toolchain/slog.h"\n'
         "__aicore__ inline void Sum(AscendC::LocalTensor<float> x) { ReduceSum<float>(x, x, x, 8); }\n"
         + kernel.read_text()
     )

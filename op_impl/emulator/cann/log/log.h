@@ -5,6 +5,7 @@
 #include <iostream>
 #include <sstream>
 
+#include "base/err_msg.h"
 #include "exe_graph/runtime/tiling_context.h"
 #include "toolchain/slog.h"
 
@@ -46,7 +47,6 @@ void LogInvalid(const char* what, const Operator&, const Parts&... parts) {
 #define D_OP_LOGW OP_LOGW
 #define D_OP_LOGE OP_LOGE
 #define OP_LOGE_WITHOUT_REPORT OP_LOGE
-#define REPORT_INNER_ERR_MSG(...) (void)0
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)

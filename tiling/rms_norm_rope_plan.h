@@ -69,6 +69,11 @@ inline int64_t UbBytes(const Part& part, const rope_plan::Sizes& sizes) {
          floats * wide + 3 * VectorBytes(t);
 }
 
+inline bool WeighsTables(const Part& part) {
+  const RopeTiling& t = part.rope;
+  return !t.backward && !part.norm.chunked && !t.interleaved && !t.whole_heads;
+}
+
 // What is left of UB saves instructions on each tile.
 inline void UseSpareUb(Part& part, const rope_plan::Sizes& sizes, const Platform& platform) {
   const RopeTiling& t = part.rope;
@@ -79,9 +84,8 @@ inline void UseSpareUb(Part& part, const rope_plan::Sizes& sizes, const Platform
       part.sum_rows = (part.sum_rows + 1) / 2;
   } else {
     const int64_t kBandsThatRepay = 8;
-    const bool weighs_tables = !part.norm.chunked && !t.interleaved && !t.whole_heads;
-    part.spreads_weight =
-        weighs_tables && t.head_blocks == 1 && t.sequences * t.token_blocks >= kBandsThatRepay * part.cores;
+    part.spreads_weight = WeighsTables(part) && t.head_blocks == 1 &&
+                          t.sequences * t.token_blocks >= kBandsThatRepay * part.cores;
     if (UbBytes(part, sizes) > platform.ub_bytes) part.spreads_weight = false;
   }
 }
@@ -90,12 +94,21 @@ inline void UseSpareUb(Part& part, const rope_plan::Sizes& sizes, const Platform
 inline double Cycles(const Part& part, const rope_plan::Sizes& sizes, int64_t all_cores) {
   const double kInstructionStart = 22, kSharedRead = 16, kCoreStart = 81;
   const RopeTiling& t = part.rope;
-  const TileCost rotation = rope_plan::CostOf(t, sizes, part.cores);
+  // These tiles take long enough to hide the loads of all tables but the first.
+  const TileCost rotation = rope_plan::CostOf(t, {sizes.element, 0}, part.cores);
+  const double first_bytes = rope_plan::CostOf(t, sizes, part.cores).first_bytes;
   const double row_repeats = static_cast<double>(t.tile_channels) / kRepeatFloats;
   const uint32_t rows = t.tile_tokens * t.tile_heads;
   const int tails = rows % kBlockFloats == 0 ? 0 : 1;  // of each sum along the rows
-  double tile = kInstructionStart * (rotation.instructions + (t.backward ? 27 + 2 * tails : 15 + tails)) +
+  double tile = kInstructionStart * (rotation.instructions + (t.backward ? 27 + 2 * tails : 11 + tails)) +
                 rotation.repeat_cycles + (t.backward ? 11.5 : 3.5) * rows * row_repeats;
+  if (WeighsTables(part)) {
+    const double instructions = part.spreads_weight ? 1 : 2 * row_repeats;
+    tile += (kInstructionStart * instructions + 2 * t.tile_tokens * row_repeats) /
+            static_cast<double>(std::max<int64_t>(t.head_blocks, 1));
+  } else if (!t.backward) {
+    tile += (kInstructionStart + rows) * row_repeats;
+  }
   if (part.norm.head_sized && rotation.elements < kLargeTile) tile += rotation.elements / kBankFloats;
   for (uint32_t left = (rows + 1) / 2; t.backward && left > part.sum_rows; left = (left + 1) / 2) {
     tile += kInstructionStart + left / 2 * row_repeats;
@@ -104,7 +117,7 @@ inline double Cycles(const Part& part, const rope_plan::Sizes& sizes, int64_t al
   const double band = tile * static_cast<double>(t.chunks);
   const double starts = kCoreStart * static_cast<double>(all_cores);
   const double last = left_over == 0 ? 0 : band + starts * static_cast<double>(left_over) / part.cores;
-  return rotation.first_bytes / kSharedRead + static_cast<double>(bands / part.cores) * band +
+  return first_bytes / kSharedRead + static_cast<double>(bands / part.cores) * band +
          std::max(last, bands < part.cores ? 0 : starts);
 }
 

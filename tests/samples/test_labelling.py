@@ -176,7 +176,9 @@ def test_only_the_start_of_a_huge_record_is_tokenised(form, handed, monkeypatch,
     assert found == rows() and max(handed) > len(huge)
 
 
-@pytest.mark.parametrize("piece", ["aaa b 大😀\n", "a", "x" * 50], ids=["words", "one word", "long tokens"])
+@pytest.mark.parametrize(
+    "piece", ["aaa b 大😀\n", "a", "x" * 50, "大"], ids=["words", "one word", "long tokens", "bytes"]
+)
 def test_a_huge_text_is_tokenised_in_windows_to_the_tokens_of_the_whole(piece, handed, monkeypatch):
     monkeypatch.setattr(tokenising, "WINDOW", 301)
     monkeypatch.setattr(tokenising, "MARGIN", 8)
@@ -185,6 +187,22 @@ def test_a_huge_text_is_tokenised_in_windows_to_the_tokens_of_the_whole(piece, h
     ((ids, labels),) = documents({"text": text}, tokenizer)
     assert ids.tolist() == tokenizer.encode(text + "</s>") and (labels[1:] == ids[1:]).all()
     assert max(handed) < len(text) / 4
+
+
+def test_a_word_is_not_cut_where_its_end_decides_its_start(monkeypatch):
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    monkeypatch.setattr(tokenising, "WINDOW", 300)
+    monkeypatch.setattr(tokenising, "MARGIN", 8)
+    unigram = Tokenizer(models.Unigram([("b", -1.0), ("a", -9.0), ("aa", -1.0), ("ba", -1.0)]))
+    unigram.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=unigram)
+    for count in (1000, 1001):
+        ids = tokenizer.encode(text := "b" + "a" * count + " b" * 2000)
+        ((start, found),) = tokenising.starts(tokenizer, [text], 4)
+        assert found.ids[:4] == ids[:4] and len(start) < len(text) / 2
+        assert tokenising.running(tokenizer, text).tolist() == ids
 
 
 def test_a_key_that_an_empty_one_hides_is_named_in_any_record():

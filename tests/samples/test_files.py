@@ -56,16 +56,22 @@ def test_shards_are_read_in_the_order_of_their_names():
             read(*paths)
 
 
-def test_a_split_is_also_known_by_its_folder_but_not_by_one_further_up():
-    for name in ("dev/set/train/0", "dev/set/train/1", "dev/set/test/0", "more"):
+def test_a_split_is_also_known_by_its_folder_but_not_by_one_above_all_the_data():
+    for name in ("dev/set/train/en/0", "dev/set/train/en/1", "dev/set/test/en/0", "dev/more"):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         write(RECORDS[0], path=Path(name))
-    for pattern in ("*", "*/*"):
+    for pattern in ("*", "*/*", "*/*/*"):
         with pytest.raises(ValueError, match="several splits"):
             read(*Path("dev/set").glob(pattern))
-    assert len(read("dev/set/train/0", "dev/set/train/1", "more")) == 3
+    assert len(read("dev/set/train/en/0", "dev/set/train/en/1", "dev/more")) == 3
     with pytest.raises(ValueError, match="may be copies"):
-        read("dev/set/train", "dev/set/train/1")
+        read("dev/set/train", "dev/set/train/en/1")
+
+
+def test_a_folder_may_be_validated_on_itself():
+    (folder := Path("set")).mkdir()
+    write(*RECORDS, path=folder / "a")
+    assert shards.find([folder], held=[folder, folder / "a"]) == [folder / "a"]
 
 
 def test_no_shard_is_passed_over_for_its_name_or_for_a_link():

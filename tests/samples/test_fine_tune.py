@@ -142,8 +142,8 @@ def test_what_a_shell_expands_is_trained_only_if_it_is_for_training(fine_tune, c
 
     assert counts("train-0 train-1 val-0 val-1 --validation val-0 val-1") == [3, 12]
     assert counts("train-0 test-0 --all-files --validation val-0 --validation val-1") == [17, 12]
-    assert counts("--validation val-0 train-1") == [2, 4]
-    for paths in ("--validation val-0 val-1 train-0", "--validation val-0 val-1", ""):
+    assert counts("--validation val-0 test-0") == [16, 4]  # whatever its name, as in version 0.1
+    for paths in ("--validation val-0 val-1 train-0", "--validation val-0 --validation train-0", ""):
         with pytest.raises(ValueError, match="DATA is missing"):
             counts(paths)
     for name in ("fine-tune", "evaluate"):

@@ -7,7 +7,6 @@ from pathlib import Path
 from ...backends import BACKENDS
 from .. import command, log
 from ..command import names, positive, within
-from ..data import shards
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--validation",
         type=Path,
         nargs="+",
-        action="extend",
+        action="append",
         metavar="DATA",
         help="default: a part of the data",
     )
@@ -62,11 +61,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _settle_data(args: argparse.Namespace) -> None:
     """In `--validation held.jsonl data.jsonl` the flag takes both paths. With more, its own end is not known."""
-    if args.data:
-        return
-    if len(args.validation or []) != 2 or shards.split_of(Path(args.validation[1].name)) != "train":
-        raise ValueError("DATA is missing: name the training data first, before the flags")
-    args.data = [args.validation.pop()]
+    groups = args.validation or []  # one for each time that the flag is given
+    if not args.data:
+        if [len(group) for group in groups] != [2]:
+            raise ValueError("DATA is missing: name the training data first, before the flags")
+        args.data = [groups[0].pop()]
+    args.validation = [path for group in groups for path in group] or None
 
 
 def run(args: argparse.Namespace) -> int:

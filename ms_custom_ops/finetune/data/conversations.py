@@ -41,8 +41,6 @@ def parse(record: Any, ignored: Collection[str] = ()) -> Example:
     record = messages.fields(record, ignored)
     # An export fills a row's unused columns with "". That is a value only as text, or beside its pair's other half.
     kept = {"text", *(key for pair in _PAIRS if any(record.get(x, "") != "" for x in pair) for key in pair)}
-    if record.get("input"):
-        kept.add("instruction")
     record = {key: value for key, value in record.items() if value != "" or key in kept}
     for key in _TURNS:
         if turns := messages.listed(record.get(key)):

@@ -27,8 +27,8 @@ class Sources(NamedTuple):
 
 
 def read(args: argparse.Namespace) -> Sources:
-    held = shards.find(args.validation, [args.output], args.all_files) if args.validation else []
-    training = shards.find(args.data, [args.output, *(args.validation or []), *held], args.all_files)
+    held = shards.find(args.validation, [args.output], unchecked=args.all_files) if args.validation else []
+    training = shards.find(args.data, [args.output], [*(args.validation or []), *held], args.all_files)
     validation = reading.read(held, args.encoding, args.ignore_keys) if held else None
     return Sources(reading.read(training, args.encoding, args.ignore_keys), validation)
 

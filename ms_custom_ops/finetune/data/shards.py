@@ -13,27 +13,34 @@ _ENDINGS = re.compile(r"(\.(jsonl?|ndjson|parquet|gz|bak|backup|old|orig)|~)+$",
 _ADVICE = "name only the files to read, or pass --all-files"
 
 
-def find(paths: Iterable[Path], apart: Iterable[Path] = (), unchecked: bool = False) -> list[Path]:
-    """A folder stands for the files in and below it, by name.
+def find(
+    paths: Iterable[Path], apart: Iterable[Path] = (), held: Iterable[Path] = (), unchecked: bool = False
+) -> list[Path]:
+    """A folder stands for the files in and below it, by name, without those that are `apart`.
 
-    What is `apart` is left out, unless nothing else is named. Several splits, and copies, are refused unless
+    What is `held` is left out, unless nothing else is named. Several splits, and copies, are refused unless
     `unchecked`: a shell's `data/*.parquet` brings the test shards as readily as the folder does.
     """
-    paths, others = [path.expanduser() for path in paths], {path.expanduser().resolve() for path in apart}
-    paths = [path for path in paths if path.resolve() not in others] or paths
-    # A folder above the data, such as /home/dev, says nothing of its split.
+    paths, others, held = [path.expanduser() for path in paths], _resolved(apart), _resolved(held)
+    if rest := [path for path in paths if path.resolve() not in held]:
+        paths, others = rest, others | held
+    # A folder above all the data, such as /home/dev, says nothing of its split.
     common = Path(os.path.commonpath([os.path.abspath(path) for path in paths]))
     found: list[tuple[Path, str]] = []
     for path in paths:
-        near = Path(os.path.abspath(path)).relative_to(common).parts[-2:]
+        near = Path(os.path.abspath(path)).relative_to(common)
         for file in _in_folder(path, others) if path.is_dir() else [path]:
-            found.append((file, split_of(Path(*near, file.relative_to(path)))))
+            found.append((file, _split_of(near / file.relative_to(path))))
     if not unchecked:
         _require_one_set(found)
     return [file for file, _ in found]
 
 
-def split_of(name: Path) -> str:
+def _resolved(paths: Iterable[Path]) -> set[Path]:
+    return {path.expanduser().resolve() for path in paths}
+
+
+def _split_of(name: Path) -> str:
     return ["train", *_SPLIT.findall(str(name).lower())][-1]
 
 

@@ -10,7 +10,7 @@ from mindspore import Tensor, mint, nn
 from ...ops.latent_qkv import latent_qkv
 from ...ops.rms_norm_rope import rms_norm_rope_qk
 from ...ops.rope import rope
-from ...runtime.staging import widen
+from ...runtime.staging import narrow, widen
 from ..rules import Members, Operators
 from ..view import View, borrowed, view
 from .norms import local, weight_for
@@ -28,8 +28,7 @@ class _Turning(View):
         """Without `rotary_interleaved`, mindformers' angles are in two equal halves."""
         if self.config.rotary_interleaved:
             return table
-        half = table.narrow(-1, 0, table.shape[-1] // 2)
-        return mint.stack((half, half), -1).reshape(table.shape)
+        return mint.repeat_interleave(table.narrow(-1, 0, table.shape[-1] // 2), 2, table.ndim - 1)
 
     def tables(self, freqs: Tensor, mscale: float = 1) -> tuple[Tensor, Tensor]:
         """mindformers scales the angles, not cos and sin."""
@@ -60,7 +59,7 @@ class _Latent(_Turning):
         q = q.reshape(*q.shape[:2], -1, cell.q_head_dim)
         kv = kv.reshape(*kv.shape[:2], -1, cell.qk_head_dim + cell.v_head_dim)
         heads = latent_qkv(q, kv, k_rope.unsqueeze(2), cos, sin, **_PAIRS, backend=self.backend)
-        q, k, v = (cell.cast(x, cell.compute_dtype) for x in heads)
+        q, k, v = (narrow(x, cell.compute_dtype) for x in heads)
         if cell.input_layout == "TND":
             q, k, v = map(cell.sbh2tnd, (q, k, v))
         return q, k, v

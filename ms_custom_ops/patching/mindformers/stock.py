@@ -31,10 +31,12 @@ def marks(cell: nn.Cell, *names: str) -> set[str]:
 
 
 def _is_stock(part: Any, owner: nn.Cell) -> bool:
-    if stock_class(part) not in _KNOWN:
+    kind = stock_class(part)
+    if kind not in _KNOWN:
         return False
     recomputed = "output_recompute" in part.get_flags()  # only a call of its own `recompute` sets this
-    return is_untouched(part, owner) and not recomputed and not marks(part)
+    marked = kind.startswith(GRAPH) and marks(part)  # PyNative mode has none, and would search at every call
+    return is_untouched(part, owner) and not recomputed and not marked
 
 
 def has_stock_parts(cell: nn.Cell, names: tuple[str, ...]) -> bool:

@@ -1,4 +1,4 @@
-# A job for mindformers' Trainer, after its own finetune_qwen3.yaml. The stand-in for CANN has no data sink.
+# A job for mindformers' Trainer, after its own finetune_qwen3.yaml. Like that, it sinks its data.
 seed: 42
 output_dir: ./output
 load_checkpoint: ''
@@ -8,7 +8,7 @@ run_mode: train
 use_legacy: False
 
 trainer: {type: CausalLanguageModelingTrainer, model_name: Qwen3}
-runner_config: {epochs: 1, batch_size: 2, sink_mode: False}
+runner_config: {epochs: 1, batch_size: 2}
 optimizer: {type: AdamW, betas: [0.9, 0.95], eps: 1.e-8, weight_decay: 0.0}
 lr_schedule: {type: ConstantWarmUpLR, learning_rate: 1.e-3, warmup_ratio: 0, total_steps: -1}
 runner_wrapper: {type: MFTrainOneStepCell, scale_sense: 1.0, use_clip_grad: True}

@@ -24,6 +24,7 @@ if __name__ == "__main__":
     build_context(config)
     with recording() as launches:
         Trainer(config, callbacks=[losses]).train()
-        ours = sorted({name for name, _ in launches() if "Mco" in name})
-    result = {"losses": losses.values, "ours": ours}
+        names = [name for name, _ in launches()]
+    ours = sorted({name for name in names if "Mco" in name})
+    result = {"losses": losses.values, "ours": ours, "sunk": names.count("GetNext")}
     Path(f"rank_{os.environ.get('MS_NODE_ID', 0)}.pickle").write_bytes(pickle.dumps(result))

@@ -60,6 +60,7 @@ def test_a_yaml_job_gives_the_same_losses_and_checkpoint(stages, monkeypatch):
     assert not any(each["ours"] for each in plain)
     assert all({"aclnnMcoAddRmsNorm", "aclnnMcoSwigluPacked"} <= set(each["ours"]) for each in patched)
     assert "aclnnMcoCrossEntropyGrad" in patched[-1]["ours"]
+    assert all(each["sunk"] == 4 for each in plain + patched)
     losses = plain[-1]["losses"]
     assert len(losses) == 4 and losses[-1] < losses[0] - 0.3
     np.testing.assert_allclose(patched[-1]["losses"], losses, atol=1e-3)

@@ -14,6 +14,7 @@ from .backends import choice
 from .layers.settings import Settings
 from .ops.adam_w import adam_w
 from .optimizer_counts import Counts
+from .optimizer_guard import Guard
 from .optimizer_plan import Planner, check_state, check_written
 from .parallel.gradient_norm import global_squares
 from .runtime.lists import pick
@@ -57,6 +58,7 @@ class AdamW(nn.Optimizer):
         self._planner = Planner(
             weights, zip(map(id, rates), decays, strict=True), counts, backend, self._add_up is not None
         )
+        self._guard = Guard(self._planner)
         self.moment1, self.moment2 = _zeros(weights, "moment1"), _zeros(weights, "moment2")
         self.master = _zeros((x for x in weights if x.dtype != ms.float32), "master")
         self._whole_sizes = tuple(None if x.sliced else x.size for x in weights)
@@ -83,9 +85,9 @@ class AdamW(nn.Optimizer):
         squares = global_squares(gradients, moving, lists, self._whole_sizes, self.backend)
         if steps_taken is not None:
             squares = ops.depend(squares, steps_taken)
-        guard = _guard(self)
+        guard = _guard_of(self)
         if guard is not None:
-            squares = ops.depend(squares, guard(self.missed_steps))
+            squares = ops.depend(squares, guard(self.missed_steps, _assumed(self)))
         if self._add_up is not None:
             squares = self._add_up(squares.reshape(1))
         if not updates:
@@ -148,7 +150,8 @@ _plan = AtCompileTime(
     lambda optimizer, _weights, gradients: optimizer._planner.eagerly(gradients),
     lambda optimizer, weights, gradients: optimizer["value"]._planner.in_graph(weights, gradients),
 )
-_guard = AtCompileTime("guard_step", lambda _: None, lambda optimizer: optimizer["value"]._planner.guard())
+_guard_of = AtCompileTime("guard_step", lambda _: None, lambda x: x["value"]._guard.operator())
+_assumed = AtCompileTime("assumed_by_step", lambda _: None, lambda x: x["value"]._guard.assumed())
 
 
 def _one_number(value: Any, name: str) -> Tensor:

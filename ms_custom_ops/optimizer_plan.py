@@ -2,15 +2,12 @@
 
 import itertools
 import warnings
-import weakref
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import mindspore as ms
-import numpy as np
-from mindspore import Parameter, Tensor, ops
+from mindspore import Parameter, Tensor
 
-from ._mindspore.graphs import is_to_be_stored
 from ._mindspore.training import trainable
 from .backends import choice
 from .optimizer_counts import Counts
@@ -22,9 +19,6 @@ from .runtime.storage import is_still_view, lacks_data
 Plan = tuple[Indices, tuple[Indices, ...], tuple[tuple[Indices, Indices, int], ...]]
 
 _ADVICE = "Make a new optimiser, of model.trainable_params()."
-_COMPILE_AGAIN = (
-    "Nothing has moved. Make a new TrainOneStepCell, Model or ms.jit function around this optimiser."
-)
 _RETIRED = ".retired"
 
 
@@ -113,29 +107,7 @@ class Planner:
         """What a graph's plan rests on, and MindSpore would not compile it again for."""
         return trainable(self.weights), self.counts.stored()
 
-    def guard(self) -> Any:
-        """A host operator on the counts' parameter, which raises once the present assumptions no longer hold.
-
-        MindSpore runs nothing else of an inner cell's Python in a compiled step. A file cannot hold the operator.
-        """
-        if is_to_be_stored():
-            return None
-        self._missed(trainable(self.weights))
-        (flags, stored), planner = self.assumptions(), weakref.ref(self)  # MindSpore never frees `check`
-
-        def check(counts: np.ndarray) -> np.ndarray:
-            if (alive := planner()) and (now := trainable(alive.weights)) != flags:
-                index = next(i for i, flag in enumerate(flags) if flag != now[i])
-                change = f"{alive.weights[index].name} was {'frozen' if flags[index] else 'unfrozen'}"
-            elif counts.tobytes() != stored:
-                change = "the weights' own step counts were loaded or changed"
-            else:
-                return counts
-            raise RuntimeError(f"AdamW: {change} after this step was compiled. {_COMPILE_AGAIN}")
-
-        return ops.Custom(check, lambda shape: shape, lambda dtype: dtype, "pyfunc")
-
-    def _missed(self, flags: Sequence[bool]) -> list[int]:
+    def missed(self, flags: Sequence[bool]) -> list[int]:
         return self.counts.missed(flags) if any(flags) or self.has_peers else []  # else no step is counted
 
     def _plan(
@@ -154,7 +126,7 @@ class Planner:
         def lists(keys: Iterable[Hashable]) -> tuple[Indices, ...]:
             return tuple(tuple(moving[place] for place in places) for places in batches(keys))
 
-        missed = self._missed(flags)
+        missed = self.missed(flags)
         updates = [
             (
                 indices,

@@ -1,10 +1,11 @@
 """The graphs that MindSpore has compiled."""
 
 import inspect
-import os
+import itertools
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import mindspore as ms
 from mindspore import Parameter
@@ -12,18 +13,23 @@ from mindspore import Parameter
 from .names import find
 
 _FEATURE = "changing an adapter"
+_host_functions = itertools.count(1)
 
 
-def is_to_be_stored() -> bool:
-    """Whether the graph that is compiling goes into a file: the compile cache's, or that of `ms.export`.
-
-    MindSpore has no query for the latter, and analyses a graph's branches on threads of their own.
-    """
-    cached = ms.get_context("enable_compile_cache")
-    if (os.getenv("MS_COMPILER_CACHE_ENABLE") if cached is None else cached) in (True, "1"):
-        return True
+def is_exporting() -> bool:
+    """Whether `ms.export` is running. MindSpore has no query, and analyses branches on threads of their own."""
     export, threads = inspect.unwrap(ms.export).__code__, sys._current_frames().values()
     return any(frame.f_code is export for top in threads for frame, _ in traceback.walk_stack(top))
+
+
+def register_host_function(function: Callable[..., Any]) -> int:
+    """A `fn_id` for a pyfunc operator, which the program's next run gives again, as the compile cache needs.
+
+    MindSpore's own is the function's address. It never frees the function.
+    """
+    number = next(_host_functions)
+    find("AdamW", "mindspore.ops.operations._pyfunc_registry:add_pyfunc")(number, function)
+    return number
 
 
 def forget_graphs_with(parameters: Iterable[Parameter]) -> None:

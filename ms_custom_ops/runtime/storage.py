@@ -21,9 +21,8 @@ def check_tensor(name: str, argument: str, x: Tensor) -> None:
         raise RuntimeError(
             f"{public_name(name)}: {argument} is uninitialized. Load it from a checkpoint, or call its init_data()."
         )
-    if argument in library.load("cpu").schemas[name].written and is_still_view(
-        x
-    ):  # the kernel would get a copy
+    written = library.load("cpu").schemas[name].written
+    if argument in written and is_still_view(x):  # the kernel would get a copy
         raise ValueError(
             f"{public_name(name)}: {argument} is written in place, so it cannot be a view of another tensor"
         )

@@ -1,6 +1,9 @@
 """mco.AdamW as an optimiser. The generic tests hold its kernels to float64."""
 
 import math
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import mindspore as ms
@@ -434,7 +437,7 @@ def test_a_compiled_step_refuses_to_overlook_loaded_counts(device):
         step()
 
 
-def test_a_step_that_goes_into_a_file_calls_no_python(graph_mode, monkeypatch):
+def test_an_exported_step_calls_no_python(graph_mode):
     """Another process could not run it."""
     net = Regression()
     optimizer = mco.AdamW(net.trainable_params())
@@ -442,9 +445,31 @@ def test_a_step_that_goes_into_a_file_calls_no_python(graph_mode, monkeypatch):
     ms.export(step, ms.Tensor(X), ms.Tensor(Y), file_name="step", file_format="MINDIR")
     stored = Path("step.mindir").read_bytes()
     assert b"McoApplyAdamW" in stored and b"pyfunc" not in stored
-    assert optimizer._planner.guard() is not None
-    monkeypatch.setenv("MS_COMPILER_CACHE_ENABLE", "1")
-    assert optimizer._planner.guard() is None
+
+
+CACHED_STEP = """
+import mindspore as ms
+import ms_custom_ops as mco
+
+ms.set_context(mode=ms.GRAPH_MODE)
+net, x = ms.nn.Dense(1, 1, "ones", "zeros"), ms.Tensor([[1.0]])
+step = ms.nn.TrainOneStepCell(net, mco.AdamW(net.trainable_params(), 0.25, weight_decay=0.0))
+step(x).asnumpy()
+net.bias.requires_grad = False
+try:
+    step(x).asnumpy()
+except RuntimeError as error:
+    print(f"{net.weight.item():.2f} {net.bias.item():.2f}", error)
+"""
+
+
+def test_a_step_from_the_compile_cache_refuses_to_overlook_freezing():
+    Path("cached.py").write_text(CACHED_STEP)
+    environment = os.environ | {"MS_COMPILER_CACHE_ENABLE": "1", "GLOG_v": "2"}
+    for cached in (False, True):
+        done = subprocess.run([sys.executable, "cached.py"], env=environment, capture_output=True, text=True)
+        assert "0.75 -0.25 AdamW: bias was frozen" in done.stdout, done.stderr[-2000:]
+        assert ("Use the compilation cache" in done.stderr) == cached
 
 
 @pytest.mark.parametrize("device", ["ascend"], indirect=True)  # MindSpore's cell does not run on a CPU

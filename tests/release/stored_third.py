@@ -85,8 +85,9 @@ def results():
     yield "ckpt adapted", [model(IDS)]
     step = Step()
     missing, unused = ms.load_param_into_net(step, ms.load_checkpoint("step.ckpt"), strict_load=True)
-    assert {name.partition(".")[0] for name in missing} <= {"master", "missed_steps"} and not unused
     adam = step.optimizer
+    added = [adam.missed_steps, *adam.master] if hasattr(adam, "master") else []
+    assert sorted(missing) == sorted(x.name for x in added) and not unused
     yield "ckpt step", [*step(*GRADIENTS), *adam.moment1, *adam.moment2, adam.global_step]
 
     layers = pickle.loads(Path("layers.pickle").read_bytes())

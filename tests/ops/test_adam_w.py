@@ -452,14 +452,14 @@ import mindspore as ms
 import ms_custom_ops as mco
 
 ms.set_context(mode=ms.GRAPH_MODE)
-net, x = ms.nn.Dense(1, 1, "ones", "zeros"), ms.Tensor([[1.0]])
+net, x = mco.RMSNorm(2), ms.Tensor([[1.0, 1.0]])
 step = ms.nn.TrainOneStepCell(net, mco.AdamW(net.trainable_params(), 0.25, weight_decay=0.0))
 step(x).asnumpy()
-net.bias.requires_grad = False
+net.weight.requires_grad = False
 try:
     step(x).asnumpy()
 except RuntimeError as error:
-    print(f"{net.weight.item():.2f} {net.bias.item():.2f}", error)
+    print(f"{net.weight.asnumpy()[0]:.2f}", error)
 """
 
 
@@ -468,7 +468,7 @@ def test_a_step_from_the_compile_cache_refuses_to_overlook_freezing():
     environment = os.environ | {"MS_COMPILER_CACHE_ENABLE": "1", "GLOG_v": "2"}
     for cached in (False, True):
         done = subprocess.run([sys.executable, "cached.py"], env=environment, capture_output=True, text=True)
-        assert "0.75 -0.25 AdamW: bias was frozen" in done.stdout, done.stderr[-2000:]
+        assert "0.75 AdamW: weight was frozen" in done.stdout, done.stderr[-2000:]
         assert ("Use the compilation cache" in done.stderr) == cached
 
 

@@ -6,10 +6,11 @@ MindSpore runs none of an inner cell's Python in such a step, so the check is a 
 import weakref
 from collections.abc import Sequence
 
+import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, ops
 
-from ._mindspore.graphs import is_exporting, register_host_function
+from ._mindspore.graphs import register_host_function
 from ._mindspore.training import trainable
 from .optimizer_plan import Planner
 
@@ -33,8 +34,8 @@ class Guard:
         self.planner, self.check, self.number = planner, check, register_host_function(check)
 
     def operator(self) -> ops.Custom | None:
-        """Takes the counts' parameter and `assumed()`. An exported graph runs without an optimiser to ask."""
-        if is_exporting():
+        """Takes the counts' parameter and `assumed()`. A strict graph, as `ms.export` asks for, calls no Python."""
+        if ms.get_context("jit_syntax_level") == ms.STRICT:
             return None
         operator = ops.Custom(self.check, lambda shape, _: shape, lambda dtype, _: dtype, "pyfunc")
         return operator.add_prim_attr("fn_id", self.number)

@@ -1,9 +1,7 @@
 """The graphs that MindSpore has compiled."""
 
-import inspect
 import itertools
 import sys
-import traceback
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -14,12 +12,6 @@ from .names import find
 
 _FEATURE = "changing an adapter"
 _host_functions = itertools.count(1)
-
-
-def is_exporting() -> bool:
-    """Whether `ms.export` is running. MindSpore has no query, and analyses branches on threads of their own."""
-    export, threads = inspect.unwrap(ms.export).__code__, sys._current_frames().values()
-    return any(frame.f_code is export for top in threads for frame, _ in traceback.walk_stack(top))
 
 
 def register_host_function(function: Callable[..., Any]) -> int:

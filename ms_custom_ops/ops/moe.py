@@ -11,7 +11,7 @@ from .._mindspore import AtCompileTime
 from ..backends.primitive import Bprop
 from ..runtime.axes import Axes, declare_axes
 from ..runtime.dispatch import define, launch
-from ..runtime.staging import no_grad, placeholder, widen
+from ..runtime.staging import is_empty, no_grad, placeholder, widen
 
 # As in tiling/moe_shape.h and moe_scores_tiling.h.
 MOST_EXPERTS = 2048
@@ -135,17 +135,25 @@ def _unfused_route(
     normalize: bool,
     scale: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
+    shape = logits.shape[:-1] + (top_k,)  # noqa: RUF005  (a graph cannot unpack here)
+    if is_empty(logits):
+        return (
+            ops.zeros(shape, ms.float32),
+            ops.zeros(shape, ms.int32),
+            ops.zeros(logits.shape[-1:], ms.int32),
+        )
     scores = _scores(logits, score).reshape(-1, logits.shape[-1])
     keys = _keys(scores + widen(bias) if biased else scores)
     experts, taken = _take_best(_among_best_groups(keys, groups, top_groups) if groups else keys, top_k)
     weights = ops.gather_elements(scores, 1, experts)
     if normalize:
         weights = weights / (weights.sum(-1, keepdims=True) + _EPS)
-    shape = logits.shape[:-1] + (top_k,)  # noqa: RUF005  (a graph cannot unpack here)
     return (weights * scale).reshape(shape), experts.reshape(shape), _count(taken)
 
 
 def _unfused_load(logits: Tensor, top_k: int, score: int) -> tuple[Tensor, Tensor]:
+    if is_empty(logits):
+        return ops.zeros(logits.shape[1:], ms.float32), ops.zeros(logits.shape[1:], ms.int32)
     scores = _scores(logits, score)
     shares = scores / (scores.sum(-1, keepdims=True) + _EPS)
     return shares.sum(0), _count(_take_best(_keys(scores), top_k)[1])

@@ -26,6 +26,15 @@ def test_the_bias_chooses_but_does_not_weigh(backend):
     assert_close(first_weights_gradient([2, 0, -1, 1], 2, **options), [0, -0.1206, 0, 0.0649], 5e-5)
 
 
+def test_no_tokens(backend, mode):
+    def both(logits):
+        return mco.moe_route(logits, 2, backend=backend) + mco.moe_load(logits, 2, backend=backend)
+
+    weights, experts, *sums = (ms.jit(both) if mode == "graph" else both)(tensor(np.zeros((0, 4))))
+    assert weights.shape == experts.shape == (0, 2)
+    assert [x.tolist() for x in sums] == [[0] * 4] * 3
+
+
 @pytest.mark.parametrize(("bias", "expected"), [([-5] * 4, [3, 2]), ([-np.inf] * 3 + [0], [3, 2])])
 def test_groups_are_ranked_by_two_scores_and_the_others_are_out(bias, expected, backend):
     options = {"score": "sigmoid", "bias": tensor(bias), "groups": 2, "top_groups": 1, "backend": backend}

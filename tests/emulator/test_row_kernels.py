@@ -75,6 +75,11 @@ def test_long_rows_in_several_runs(monkeypatch):
     check("rms_norm_grad", normal_inputs("rms_norm_grad", (40 * 32 + 5, 5200), "bfloat16"), 1e-6)
 
 
+def test_long_rows_that_load_two_bands_ahead(monkeypatch):
+    monkeypatch.setenv("MS_CUSTOM_OPS_SOC", "Ascend910B4")
+    check("rms_norm_grad", normal_inputs("rms_norm_grad", (601, 1024), "bfloat16"), 1e-6)
+
+
 def test_dweight_of_many_equal_rows():
     check("rms_norm_grad", [np.full_like(x, 1.1) for x in normal_inputs("rms_norm_grad", (420_000, 2))], 0.3)
 
@@ -127,6 +132,15 @@ def test_squares_that_leave_the_range(name, width, dtype, sizes):
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_an_eps_that_overflows_when_summed(name, dtype):
     check(name, normal_inputs(name, (2, 1100), dtype), 2.0**126)
+
+
+@pytest.mark.parametrize("name", RMS_NORMS)
+@pytest.mark.parametrize("width", [92, 1100])
+def test_a_row_of_zeros_and_an_eps_whose_inverse_overflows(name, width):
+    inputs = normal_inputs(name, (2, width), "float16")
+    for x in inputs[:-1]:
+        x[0] = 0
+    check(name, inputs, 2.0**-130)
 
 
 @pytest.mark.parametrize("name", RMS_NORMS)

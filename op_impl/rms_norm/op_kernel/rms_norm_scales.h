@@ -15,13 +15,13 @@ namespace mco {
 class RowScales {
  public:
   // Measure's scratch holds `work_rows`, a multiple of 8: all `lanes`, or at least half if they are
-  // head-sized.
+  // head-sized. Without `can_stray`, as in float16, only an extreme eps can take a scale out of range.
   __aicore__ inline RowScales(AscendC::TPipe& pipe, const NormConstants& constants, uint32_t lanes,
                               uint32_t work_rows, bool can_stray)
       : t_(constants),
         lanes_(lanes),
         work_rows_(work_rows),
-        can_stray_(can_stray || t_.eps > kFarthest),
+        can_stray_(can_stray || t_.eps > kFarthest || t_.eps < kLeastSafeEps),
         blocks_(ReserveFloats(pipe, (t_.head_sized ? 2 : 1) * kBlockFloats * lanes_)),
         prescale_(ReserveFloats(pipe, kVectors * lanes_)),
         scale_(prescale_[lanes_]),
@@ -125,7 +125,8 @@ class RowScales {
  private:
   // A row whose scale is within kFarthest of 1 has a peak between the other two.
   static constexpr float kFarthest = 0x1p22f, kLeastSafePeak = 0x1p-24f, kGreatestSafePeak = 0x1p42f;
-  static constexpr uint32_t kVectors = 9;  // from prescale_ to peak_
+  static constexpr float kLeastSafeEps = 0x1p-126f;  // a row of zeros takes its inverse
+  static constexpr uint32_t kVectors = 9;            // from prescale_ to peak_
 
   __aicore__ inline void MultiplyRows(const LocalTensor<float>& plane, const LocalTensor<float>& factors,
                                       const RowTile& tile) {

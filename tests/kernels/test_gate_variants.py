@@ -55,6 +55,15 @@ def test_the_gradient_stops_at_the_first_float_past_the_limit(engine, limit):
         assert (dgate != 0).tolist() == (dup != 0).tolist() == [True, True, False]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_limit_near_the_largest_float(engine, dtype):
+    """The slope times the clamped up overflows, though the gradient does not."""
+    values = np.array([3.38e38, -3.38e38, 1e38, 2.4, -0.5], dtype)
+    gate, up = (x.ravel() for x in np.meshgrid(values, values))
+    for dy in (0, 0.25):
+        engine.check("swiglu_clamped_grad", [np.full_like(gate, dy), gate, up], (1.0, 3.3e38, 0.0))
+
+
 def test_a_clamp_does_not_hide_an_overflow_from_loss_scaling(engine):
     dy, big = np.float16([np.inf]), np.float16([100])
     assert not np.isfinite(engine.run("swiglu_clamped_grad", [dy, big, big], (1.0, 7.0, 0.0))).any()

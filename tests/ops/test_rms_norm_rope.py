@@ -56,6 +56,8 @@ def test_heads_whose_squares_leave_float32(rotary_dim, tail, fused):
         (41, [8, 2], 256, {}),  # the products' scratch holds half of a tile's rows
         (61, [12, 3], 128, {"interleaved": True}),
         (330, [32, 1], 128, {}),  # the weight is spread
+        (330, [32, 1], 128, {"layout": "BHSD"}),
+        (41, [8, 2], 128, {"rotary_dim": 32, "tail": True}),
         (2100, [31, 1], 2, {}),  # the column sums take several runs
     ],
 )

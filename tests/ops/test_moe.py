@@ -136,9 +136,14 @@ def test_against_transformers(family, device):
     assert_close(gradient, torch.autograd.grad(expected, x)[0])
 
 
-@pytest.mark.parametrize("row", [row for row in SPEC.rows if "compile*" in row.peers][::4], ids=str)
+@pytest.mark.parametrize("row", [x for x in SPEC.rows if "compile*" in x.peers and x.backward], ids=str)
 def test_the_benchmarks_rewritten_form_computes_the_same(row):
+    """Against float64, since `topk` breaks the ties of bfloat16 logits in any order."""
     torch = pytest.importorskip("torch")
     call = dataclasses.replace(row, tokens=50).call()
-    inputs = [x if x is None else torch.tensor(x) for x in call.inputs]
-    torch.testing.assert_close(call.in_torch_rewritten(*inputs), call.in_torch(*inputs))
+    logits, bias = (x if x is None else torch.tensor(x.astype(np.float32)) for x in call.inputs)
+    logits, douts = logits.to(getattr(torch, row.dtype)).requires_grad_(), call.douts()
+    results = call.in_torch_rewritten(logits, bias)
+    results += torch.autograd.grad(results[0], logits, torch.tensor(douts[0]))
+    for found, expected in zip(results, call.expected() + call.expected_grads(douts), strict=True):
+        torch.testing.assert_close(found, torch.tensor(expected.value).to(found.dtype))

@@ -11,9 +11,11 @@ from mindformers import MindFormerConfig, build_context
 from mindformers.core.context.build_context import set_context
 from mindformers.core.parallel_config import build_parallel_config
 from mindformers.models.build_model import build_model
+from mindformers.parallel_core.training_graph.transformer import attention
 from mindspore import nn
 
 from ..ascend.stand_in.device import recording
+from . import attention_dtypes
 
 BATCH, LENGTH, VOCABULARY = 2, 16, 128
 SIZES = {
@@ -56,6 +58,7 @@ def start(mode="graph", **job):
 
 
 def build(parallel=None, recompute=None, spread=0.1, **changes):
+    attention.mstype = attention_dtypes
     """In the current mode, with seeded weights. Without a `spread` for the matrices, with its own."""
     job = MindFormerConfig(
         parallel_config={"pipeline_stage": 1, **(parallel or {})}, recompute_config=recompute
@@ -118,7 +121,7 @@ def run(model, inputs=None):
 
 
 def assert_close(actual, expected, loss=2e-5, gradients=2e-3):
-    """The defaults are for float32, in which mindformers still runs attention in float16."""
+    """The defaults are for float32. mindformers' PyNative models still run attention in float16."""
     assert abs(actual.loss - expected.loss) <= loss
     assert actual.gradients.keys() == expected.gradients.keys()
     sizes = {name: np.linalg.norm(wanted) for name, wanted in expected.gradients.items()}

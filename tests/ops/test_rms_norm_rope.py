@@ -61,10 +61,11 @@ def test_heads_whose_squares_leave_float32(rotary_dim, tail, fused):
         (2100, [31, 1], 2, {}),  # the column sums take several runs
     ],
 )
-def test_tall_tiles_and_many_of_them(tokens, heads, head_dim, form):
+@pytest.mark.parametrize("backend", ["emulator"], indirect=True)
+def test_tall_tiles_and_many_of_them(tokens, heads, head_dim, form, backend):
     call = with_norms(rope_call(1, tokens, heads, head_dim, "bfloat16", **form))
     call.inputs[0][0, 5:10, -1] *= 2.0**80  # so one core starts again
-    check(call, "emulator")
+    check(call, backend)
 
 
 def test_a_head_too_large_for_the_unified_buffer(fused):

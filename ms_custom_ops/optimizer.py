@@ -53,6 +53,9 @@ class AdamW(nn.Optimizer):
         weights = self.parameters
         rates = self.group_lr if self.is_group else [None] * len(weights)
         decays = self.group_weight_decay if self.is_group else rates
+        # After `no_init_parameters`, a graph under semi_auto_parallel would leave it uninitialised.
+        self.global_step.set_data(Tensor([0], ms.int32))
+        self.global_step.init_data()
         counts = Counts(weights, self.global_step)
         self.missed_steps = counts.parameter
         self._planner = Planner(

@@ -29,7 +29,7 @@ class Counts:
         """Notes which weights are frozen from now on, and gives the steps that each of the others has missed."""
         stored, frozen = self.parameter.asnumpy(), ~np.array(trainable)[self.order]
         if (changed := (stored < 0) != frozen).any():
-            steps = 0 if self.global_step.has_init else int(self.global_step.asnumpy()[0])
+            steps = int(self.global_step.asnumpy()[0])
             turned = np.where(frozen, ~np.maximum(steps - stored, 0), np.maximum(steps - ~stored, 0))
             stored = np.where(changed, turned, stored).astype(np.int32)
             self.parameter.set_data(Tensor(stored))

@@ -1,11 +1,13 @@
 """The private state that a training step depends on: frozen parameters and random numbers."""
 
+import contextlib
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from mindspore import Generator, Parameter, Tensor, get_rng_state
+from mindspore.nn.utils import no_init_parameters
 
 from .names import find
 
@@ -18,6 +20,22 @@ def trainable(parameters: Sequence[Parameter]) -> tuple[bool, ...]:
         return tuple(map(_is_trainable, parameters))
     except AttributeError:
         return tuple(x.requires_grad for x in parameters)
+
+
+@contextlib.contextmanager
+def parameters_without_values() -> Iterator[None]:
+    """`no_init_parameters`, without the mark that it leaves on the class.
+
+    Under semi_auto_parallel, that mark keeps a graph from initialising any later parameter, without an error.
+    """
+    before = vars(Parameter).get("init_param")
+    try:
+        with no_init_parameters():
+            yield
+    finally:
+        Parameter.init_param = before
+        if before is None:
+            del Parameter.init_param
 
 
 def generator_for_graphs() -> Any:

@@ -87,6 +87,13 @@ def test_a_wrapped_model_saves_its_own_names(saved):
     assert safetensors.numpy.load_file(WEIGHTS).keys() == saved.keys()
 
 
+def test_loading_leaves_later_parameters_to_be_initialised(saved, monkeypatch):
+    """With this attribute, a graph under semi_auto_parallel would run on whatever their memory holds."""
+    monkeypatch.delattr(ms.Parameter, "init_param", raising=False)
+    LlamaForCausalLM.from_pretrained("model")
+    assert not hasattr(ms.Parameter, "init_param")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_config_as_people_save_it(encoding):
     expected = load().config

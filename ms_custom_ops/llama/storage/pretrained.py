@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 import mindspore as ms
 import numpy as np
-from mindspore.nn.utils import no_init_parameters
 
+from ..._mindspore.training import parameters_without_values
 from ...layers.settings import read_json
 from ..config import TOKEN_KEYS, LlamaConfig, token_ids
 from . import adapters, checkpoint, generation
@@ -196,7 +196,7 @@ def _without_values(
     dtype: str = "float32",
     backend: str | None = None,
 ) -> Any:
-    with no_init_parameters():  # no memory is taken until a checkpoint is known to fit the config
+    with parameters_without_values():  # no memory is taken until a checkpoint is known to fit the config
         return kind(config, fuse_projections=fuse, dtype=getattr(ms, dtype), backend=backend)
 
 

@@ -2,6 +2,7 @@
 // Every stream is synchronous, so events have always happened.
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
@@ -61,11 +62,16 @@ int aclrtGetDeviceCount(uint32_t* count) { return *count = 8, 0; }
 int aclrtGetRunMode(int* mode) { return *mode = 1 /* ACL_HOST */, 0; }
 
 // MindSpore takes a few large blocks and manages them, so nothing is ever given back.
+// CANN does not clear a block. Its two ends, which MindSpore uses first, hold NaN.
 int aclrtMalloc(void** address, size_t bytes) {
   static std::atomic<size_t> used{0};
   const size_t offset = used.fetch_add((bytes + 1023) / 512 * 512);
   *address = stand_in::DeviceMemory() + offset;
-  return offset + bytes > stand_in::kMemoryBytes;
+  if (offset + bytes > stand_in::kMemoryBytes) return 1;
+  const size_t end = std::min<size_t>(bytes, 16 << 20);
+  for (size_t start : {size_t{0}, bytes - end})
+    std::memset(stand_in::DeviceMemory() + offset + start, 0xff, end);
+  return 0;
 }
 
 int aclrtMallocAlign32(void** address, size_t bytes) { return aclrtMalloc(address, bytes); }

@@ -58,8 +58,8 @@ def start(mode="graph", **job):
 
 
 def build(parallel=None, recompute=None, spread=0.1, **changes):
-    attention.mstype = attention_dtypes
     """In the current mode, with seeded weights. Without a `spread` for the matrices, with its own."""
+    attention.mstype = attention_dtypes
     job = MindFormerConfig(
         parallel_config={"pipeline_stage": 1, **(parallel or {})}, recompute_config=recompute
     )
